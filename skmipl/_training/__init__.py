@@ -1,0 +1,1 @@
+"""The one training loop: skorch, fed with packed batches."""

@@ -1,0 +1,91 @@
+"""Translate an estimator's settings into a skorch net."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from skorch.callbacks import Callback, Checkpoint, EarlyStopping, LRScheduler
+from skorch.helper import predefined_split
+
+from skmipl._training import callbacks as own
+from skmipl._training.batches import BagDataset, BatchLoader
+from skmipl._training.net import PackedNet
+from skmipl._training.objective import Objective
+from skmipl._training.optimizers import SCHEDULES, resolve_optimizer
+from skmipl._training.runtime import CPU
+from skmipl.nn._networks import Network
+
+
+def assemble_net(
+    name: str,
+    settings: Any,
+    network: Network,
+    objective: Objective,
+    device: torch.device = CPU,
+    seed: int = 0,
+    held_out: BagDataset | None = None,
+) -> PackedNet:
+    """Return an uninitialised net."""
+    return PackedNet(
+        network,
+        criterion=objective,
+        optimizer=resolve_optimizer(settings.optimizer, device),
+        optimizer__weight_decay=float(settings.weight_decay),
+        lr=float(settings.lr),
+        max_epochs=int(settings.max_epochs),
+        batch_size=int(settings.batch_size),
+        iterator_train=BatchLoader,
+        iterator_train__max_batch_instances=settings.max_batch_instances,
+        iterator_train__instance_dropout=getattr(settings, "instance_dropout", 0.0),
+        iterator_train__max_bag_instances=getattr(settings, "max_bag_instances", None),
+        iterator_train__seed=seed,
+        iterator_valid=BatchLoader,
+        iterator_valid__max_batch_instances=settings.max_batch_instances,
+        train_split=None if held_out is None else predefined_split(held_out),
+        callbacks=_callbacks(name, settings),
+        predict_nonlinearity=torch.nn.Softmax(dim=1),
+        verbose=int(settings.verbose > 1),
+        device=device,
+    )
+
+
+def _callbacks(name: str, settings: Any) -> list[Any]:
+    given = copy.deepcopy(list(settings.callbacks or []))  # training changes callbacks
+    unnamed = [_check_callback(entry, settings) for entry in given]
+    callbacks: list[Any] = [own.DivergenceCheck()]
+    if settings.lr_schedule in SCHEDULES and not any(isinstance(c, LRScheduler) for c in unnamed):
+        callbacks.append(own.Schedule(SCHEDULES[settings.lr_schedule]))
+    if settings.verbose == 1:
+        callbacks.append(own.EpochBar(name))
+    callbacks += given
+    if settings.early_stopping:
+        patience = settings.n_iter_no_change
+        callbacks.append(own.RestoringEarlyStopping(patience=patience, load_best=True))
+    return [*callbacks, own.TrimHistory()]
+
+
+def _check_callback(entry: Any, settings: Any) -> Callback:
+    callback = entry[1] if isinstance(entry, tuple) and len(entry) == 2 else entry
+    if not isinstance(callback, Callback):
+        raise ValueError(
+            f"callbacks must hold skorch callback objects or (name, callback) pairs; got {entry!r}."
+        )
+    monitor = getattr(callback, "monitor", "")
+    watches = isinstance(callback, Checkpoint | EarlyStopping)
+    if watches and monitor in ("valid_loss", "valid_loss_best") and not settings.early_stopping:
+        raise ValueError(
+            f"The callback {type(callback).__name__} watches {monitor!r}, but no examples are "
+            f"held out. Set early_stopping=True, or monitor={monitor.replace('valid', 'train')!r}."
+        )
+    return callback
+
+
+def plain_history(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the numbers and text in skorch's record of each epoch, as built-in types."""
+
+    def plain(row: dict[str, Any]) -> dict[str, Any]:
+        items = ((k, v.item() if isinstance(v, np.generic) else v) for k, v in row.items())
+        return {key: value for key, value in items if isinstance(value, int | float | str)}
+
+    return [plain(row) | {"batches": list(map(plain, row["batches"]))} for row in history]

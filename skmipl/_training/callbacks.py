@@ -1,0 +1,89 @@
+"""The skorch callbacks that the core installs itself."""
+
+from collections.abc import Callable
+from math import isfinite
+from typing import Any
+
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping
+from tqdm.auto import tqdm
+
+
+class Schedule(Callback):
+    """Scale the learning rate before every step.
+
+    torch's schedulers need the number of steps, which varies when batches are capped.
+    """
+
+    def __init__(self, factor: Callable[[float, int], float]) -> None:
+        self.factor = factor
+
+    def on_batch_begin(self, net: NeuralNet, batch: Any, training: bool, **kwargs: Any) -> None:
+        """Set the rate for this batch."""
+        if training:
+            factor = self.factor(net.criterion_.epoch + batch[0].position, net.max_epochs)
+            for group in net.optimizer_.param_groups:
+                group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
+
+
+class DivergenceCheck(Callback):
+    """Stop with advice once the loss or a parameter has blown up."""
+
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Compare the epoch's loss with that of the untrained network."""
+        if len(net.history) == 1:
+            self.limit_ = 1e4 * max(abs(net.history[0, "batches", 0, "train_loss"]), 1)
+        loss = net.history[-1, "train_loss"]
+        exploded = not isfinite(loss) or loss > getattr(self, "limit_", loss)
+        if exploded or not all(p.isfinite().all() for p in net.module_.parameters()):
+            raise ValueError(
+                f"Training diverged in epoch {len(net.history)}: the loss is {loss:.3g}. "
+                f"Lower lr (now {net.lr:g}), and keep standardize=True or scale the features."
+            )
+
+
+class RestoringEarlyStopping(EarlyStopping):
+    """Early stopping that restores the best epoch's label weights along with its network."""
+
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Remember the label weights of a new best epoch."""
+        super().on_epoch_end(net, **kwargs)
+        if self.best_epoch_ == len(net.history):
+            self.label_weights_ = net.criterion_.label_weights.clone()
+
+    def on_train_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Go back to the best epoch."""
+        if self.best_epoch_:
+            super().on_train_end(net, **kwargs)
+            net.criterion_.label_weights.copy_(self.label_weights_)
+
+
+class EpochBar(Callback):
+    """One progress bar over all epochs."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+
+    def on_train_begin(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Open the bar."""
+        self.bar_ = tqdm(desc=self.title, total=net.max_epochs, unit="epoch")
+
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Show the latest losses."""
+        row = net.history[-1]
+        losses = {name: f"{row[name]:.4f}" for name in ("train_loss", "valid_loss") if name in row}
+        self.bar_.set_postfix(losses, refresh=False)
+        self.bar_.update()
+
+    def on_train_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Close the bar, and let go of it so that the net can be pickled."""
+        self.bar_.close()
+        del self.bar_
+
+
+class TrimHistory(Callback):
+    """Keep one batch row per epoch, so that memory does not grow with the number of steps."""
+
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Drop all rows but the last, which skorch's Checkpoint needs."""
+        del net.history[-1]["batches"][:-1]

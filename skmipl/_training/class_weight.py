@@ -1,0 +1,46 @@
+"""Class weights when the class of an example is uncertain."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from skmipl._labels import uniform_weights
+from skmipl._validation import NON_NEGATIVE, name_items
+from skmipl.base import TrainingSet
+
+
+def class_weights(
+    class_weight: str | Mapping[Any, float], classes: np.ndarray, data: TrainingSet
+) -> np.ndarray:
+    """Return one weight per class, scaled so that the average example weighs 1."""
+    shares = estimate_class_shares(data.candidates, data.sample_weight)
+    if isinstance(class_weight, str):
+        weights = 1 / np.maximum(shares, 1 / len(data.candidates))
+    else:
+        labels = classes.tolist()
+        unknown = [label for label in class_weight if label not in labels]
+        # A fold may lack a class, so spare keys are fine once every class has its weight.
+        if unknown and any(label not in class_weight for label in labels):
+            raise ValueError(
+                f"class_weight has the {name_items('key', unknown)}, outside the "
+                f"{name_items('class', classes)}."
+            )
+        for label, weight in class_weight.items():
+            NON_NEGATIVE.check(f"class_weight[{label!r}]", weight, "the estimator")
+        weights = np.array([class_weight.get(label, 1) for label in labels], dtype=float)
+    if not weights @ shares > 0:
+        raise ValueError("class_weight is zero for every class in the training data.")
+    return weights / (weights @ shares)
+
+
+def estimate_class_shares(candidates: np.ndarray, sample_weight: np.ndarray) -> np.ndarray:
+    """Estimate how common each true class is, by expectation-maximisation.
+
+    Counting candidates would make classes look more alike than they are, since false
+    candidates are spread over all of them.
+    """
+    shares = np.ones(candidates.shape[1])
+    for _ in range(50):
+        shares = np.average(uniform_weights(candidates * shares), axis=0, weights=sample_weight)
+    return shares

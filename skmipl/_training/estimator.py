@@ -1,0 +1,289 @@
+"""The base class of every neural classifier: its parameters, its fit and its stored state."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from math import ceil, isqrt, prod, sqrt
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from skorch.history import History
+from torch import Tensor, nn
+
+from skmipl import _validation as rule
+from skmipl._declaration import parameters
+from skmipl._training.assembly import assemble_net, plain_history
+from skmipl._training.batches import BagDataset
+from skmipl._training.class_weight import class_weights
+from skmipl._training.inference import Readout, evaluate
+from skmipl._training.net import PackedNet
+from skmipl._training.objective import Objective
+from skmipl._training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerFactory
+from skmipl._training.runtime import CPU, resolve_device, seeded
+from skmipl._training.scaling import Scaling, measure
+from skmipl.bags import Bags
+from skmipl.base import BaseCandidateClassifier, TrainingSet
+from skmipl.model_selection import CandidateShuffleSplit
+from skmipl.nn._encoders import ENCODERS, IMAGE_ENCODERS, make_encoder
+from skmipl.nn._networks import Network
+
+_AUTO = rule.one_of("auto")
+
+
+@parameters
+class NeuralClassifier(BaseCandidateClassifier):
+    """A classifier that trains a network on the shared loop.
+
+    A subclass builds its network in ``_make_network`` and names its ``_objective``.
+
+    Parameters
+    ----------
+    encoder : {"auto", "linear", "mlp", "cnn", "lenet"} or torch.nn.Module, default="auto"
+        Maps each instance to a vector. "linear" is one ReLU layer and "mlp" two. "cnn" is a
+        small strided network for images of any size, and "lenet" the slower one of the MIPL
+        papers; both read flat vectors as square grey images. "auto" is "cnn" for images and
+        "mlp" otherwise. A module is copied, and trained from its present weights.
+    embedding_dim : int, default=64
+        The width of that vector. A module of your own sets its own width.
+    dropout : float, default=0.2
+        The dropout rate after a built-in encoder.
+    standardize : bool, default=True
+        Whether to centre and scale each feature, or each channel of images, by the training
+        instances.
+    augmentation : "auto", callable or None, default="auto"
+        Random changes to the training instances. "auto" shifts images by up to 4 % of their
+        side. A callable maps a tensor of standardised instances to one of the same shape.
+    max_epochs : int or "auto", default="auto"
+        The number of passes over the data. It also sets the pace of the schedules, so a short
+        fit is not the beginning of a long one. "auto" is 30, or up to 200 on small data, to
+        take at least 400 steps.
+    batch_size : int, default=16
+        The number of examples in a step.
+    max_batch_instances : int, default=16384
+        Closes a batch early to bound its memory. A larger bag is a batch by itself in
+        training, and is encoded in chunks in prediction.
+    optimizer : {"adamw", "adam", "sgd", "nesterov"} or callable, default="adamw"
+        Both forms of SGD have momentum 0.9. A callable, such as a torch optimiser class,
+        receives the parameters, ``lr`` and ``weight_decay``.
+    lr : float or "auto", default="auto"
+        The peak learning rate. "auto" suits Adam: 0.01 for fully connected encoders, falling
+        with the square root of the number of features beyond 64, and 0.003 for others.
+    lr_schedule : {"one_cycle", "cosine", "constant"}, default="one_cycle"
+        "one_cycle" warms up for 30 % of the steps and then decays; "cosine" decays once per
+        epoch. An ``LRScheduler`` among the callbacks replaces this.
+    weight_decay : float, default=0.05
+        Decoupled for "adamw", and added to the gradient otherwise, where it should be far
+        smaller.
+    class_weight : dict, "balanced" or None, default=None
+        Each example counts with the expected weight of its true class, under its current
+        label weights. "balanced" inverts the class frequencies estimated from the candidates.
+    early_stopping : bool, default=False
+        Whether to hold out some examples, stop when their candidate log loss no longer
+        improves, and return to the best epoch. No true labels are needed.
+    validation_fraction : float, default=0.1
+        The share of the examples held out for early stopping.
+    n_iter_no_change : int, default=10
+        The number of epochs without improvement after which to stop early.
+    callbacks : list of skorch callbacks, default=None
+        They are copied in ``fit``; the copies that ran are in ``net_.callbacks_``.
+    device : str or torch.device, default="auto"
+        "auto" takes a CUDA GPU if there is one, and the CPU otherwise.
+    verbose : int, default=0
+        1 shows a progress bar, and 2 prints skorch's table of epochs instead.
+    random_state : int, NumPy generator or None, default=None
+        Seeds the weights, batches, dropout and validation split. Global generators are left
+        as they were.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+    net_ : skorch.NeuralNet
+        The fitted net, with ``module_`` and ``history``.
+    n_iter_ : int
+        The number of epochs run.
+    loss_curve_ : list of float
+        The mean training loss of each epoch.
+    """
+
+    encoder: str | nn.Module = "auto"
+    embedding_dim: int = 64
+    dropout: float = 0.2
+    standardize: bool = True
+    augmentation: str | Callable[[Tensor], Tensor] | None = "auto"
+    max_epochs: int | str = "auto"
+    batch_size: int = 16
+    max_batch_instances: int = 16384
+    optimizer: str | OptimizerFactory = "adamw"
+    lr: float | str = "auto"
+    lr_schedule: str = "one_cycle"
+    weight_decay: float = 0.05
+    class_weight: Mapping[Any, float] | str | None = None
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 10
+    callbacks: list[Any] | None = None
+    device: str | torch.device = "auto"
+    verbose: int = 0
+    random_state: rule.Seed = None
+
+    _objective: ClassVar[type[Objective]]
+    _rules: ClassVar = {
+        "encoder": rule.one_of("auto", *ENCODERS) | rule.instance_of(nn.Module, "a torch module"),
+        "embedding_dim": rule.POSITIVE_INT,
+        "dropout": rule.BELOW_ONE,
+        "standardize": rule.BOOLEAN,
+        "augmentation": _AUTO | rule.CALLABLE | rule.NONE,
+        "max_epochs": rule.POSITIVE_INT | _AUTO,
+        "batch_size": rule.POSITIVE_INT,
+        "max_batch_instances": rule.POSITIVE_INT,
+        "optimizer": rule.one_of(*OPTIMIZERS) | rule.CALLABLE,
+        "lr": rule.POSITIVE | _AUTO,
+        "lr_schedule": rule.one_of(*SCHEDULES, "constant"),
+        "weight_decay": rule.NON_NEGATIVE,
+        "class_weight": rule.instance_of(Mapping, "a dict") | rule.one_of("balanced") | rule.NONE,
+        "early_stopping": rule.BOOLEAN,
+        "validation_fraction": rule.FRACTION,
+        "n_iter_no_change": rule.POSITIVE_INT,
+        "callbacks": rule.instance_of(list | tuple, "a list of skorch callbacks") | rule.NONE,
+        "device": rule.instance_of(str | torch.device, "'auto' or a torch device"),
+        "verbose": rule.NON_NEGATIVE_INT | rule.BOOLEAN,
+        "random_state": rule.SEED,
+    }
+
+    @abstractmethod
+    def _make_network(self, settings: Any, encoder: nn.Module, width: int) -> Network:
+        """Build the untrained network around an encoder whose output has this width."""
+
+    def embed(self, X: Any) -> np.ndarray:
+        """Return the vector from which each example is classified.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, embedding_dim)
+            One vector per example.
+        """
+        return self._evaluate(
+            self._read_examples(X), lambda n, *batch: n.classify(*batch).embedding
+        )
+
+    def _fit(self, data: TrainingSet) -> np.ndarray:
+        device = resolve_device(self.device)
+        seed = int(rule.make_rng(self.random_state).randint(2**31))
+        train, valid = self._hold_out(data, seed)
+        with seeded(seed, device), torch.enable_grad():
+            net, dataset = self._prepare(data[train], data[valid], device, seed)
+            net.fit(dataset)
+        net.train_split = None  # let go of the validation data
+        net.module_.eval().zero_grad()
+        self.net_ = net
+        self.loss_curve_ = [float(row["train_loss"]) for row in net.history if "train_loss" in row]
+        self.n_iter_ = len(self.loss_curve_)
+        label_weights = np.zeros(data.candidates.shape)
+        label_weights[train] = net.criterion_.label_weights.cpu().numpy()
+        return label_weights
+
+    def _hold_out(self, data: TrainingSet, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        if not self.early_stopping:
+            return np.arange(len(data.bags)), np.arange(0)
+        splitter = CandidateShuffleSplit(1, test_size=self.validation_fraction, random_state=seed)
+        return next(splitter.split(data.bags, data.candidates, data.groups))
+
+    def _prepare(
+        self, train: TrainingSet, valid: TrainingSet, device: torch.device, seed: int
+    ) -> tuple[PackedNet, BagDataset]:
+        """Return the untrained net and its training data."""
+        self._settings_ = self._resolve_settings(train)
+        shape = self._settings_["shape"]
+        self._moments_ = measure(train.bags, shape) if self.standardize else ()
+        settings = SimpleNamespace(**self._settings_)
+
+        def on_device(part: TrainingSet) -> BagDataset:
+            return BagDataset(part.bags, part.candidates, part.sample_weight, self._scaling, device)
+
+        dataset = on_device(train)
+        network = self._build_network(settings)
+        objective = self._objective(settings, dataset.candidates)
+        if self.class_weight is not None:
+            weights = class_weights(self.class_weight, self.classes_, train)
+            objective.class_weight = torch.tensor(weights, dtype=torch.float32)
+        held_out = on_device(valid) if len(valid.bags) else None
+        name = type(self).__name__
+        return assemble_net(name, settings, network, objective, device, seed, held_out), dataset
+
+    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
+        """Return the parameters with each "auto" decided, and the sizes found in the data.
+
+        They are kept, so that a later ``set_params`` cannot change what a stored model means.
+        """
+        settings = self.get_params(deep=False)
+        shape, encoder = train.bags.instance_shape, self.encoder
+        if encoder == "auto":
+            encoder = "cnn" if len(shape) == 3 else "mlp"
+        if encoder in IMAGE_ENCODERS and len(shape) == 1:
+            shape = _as_square_image(shape[0], encoder)
+        if self.lr == "auto":
+            dense = encoder in ("linear", "mlp")
+            settings["lr"] = 0.01 * min(1, sqrt(64 / prod(shape))) if dense else 0.003
+        if self.max_epochs == "auto":
+            steps = ceil(len(train.bags) / self.batch_size)
+            settings["max_epochs"] = min(max(30, ceil(400 / steps)), 200)
+        return settings | {"encoder": encoder, "shape": shape, "n_classes": len(self.classes_)}
+
+    def _build_network(self, settings: Any) -> Network:
+        encoder, width = make_encoder(
+            settings.encoder, settings.shape, settings.embedding_dim, settings.dropout
+        )
+        return self._make_network(settings, encoder, width)
+
+    @property
+    def _scaling(self) -> Scaling:
+        return Scaling(self._settings_["shape"], *self._moments_)
+
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        return self._evaluate(bags, lambda n, *batch: n.classify(*batch).logits.log_softmax(dim=1))
+
+    def _evaluate(self, bags: Bags, readout: Readout) -> np.ndarray:
+        device = resolve_device(self.device, fall_back=True)
+        return evaluate(
+            self.net_.module_, bags, readout, self._scaling, device, self.max_batch_instances
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["device"] = str(self.device)
+        if (net := state.pop("net_", None)) is not None:
+            state["_settings_"] = self._settings_ | {"device": "cpu", "callbacks": None}
+            state["_weights"] = {k: v.cpu().numpy() for k, v in net.module_.state_dict().items()}
+            state["_history"] = plain_history(net.history)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        weights, history = state.pop("_weights", None), state.pop("_history", None)
+        super().__setstate__(state)
+        if weights is None:
+            return
+        settings = SimpleNamespace(**self._settings_)
+        with seeded(0, CPU):
+            network = self._build_network(settings).eval()
+        network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
+        objective = Objective(settings, torch.ones(0, settings.n_classes))
+        self.net_ = assemble_net(type(self).__name__, settings, network, objective).initialize()
+        self.net_.history = History(history)
+
+
+def _as_square_image(n_features: int, encoder: object) -> tuple[int, int, int]:
+    side = isqrt(n_features)
+    if side * side != n_features:
+        raise ValueError(
+            f"encoder={encoder!r} needs images, but the instances are vectors of {n_features} "
+            "features. Reshape them to (channels, height, width), or use encoder='mlp'."
+        )
+    return 1, side, side

@@ -1,0 +1,58 @@
+"""Run a trained network over bags, in bounded memory."""
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skmipl._training.scaling import Scaling
+from skmipl._validation import name_items
+from skmipl.bags import Bags
+from skmipl.bags._layout import batch_slices
+from skmipl.nn import Segments
+from skmipl.nn._encoders import Dense
+from skmipl.nn._networks import Network
+
+# Takes the network and encoded instances, and returns a row per bag or per instance.
+Readout = Callable[[Network, Tensor, Segments], Tensor | None]
+
+
+@torch.no_grad()
+def evaluate(
+    network: Network,
+    bags: Bags,
+    readout: Readout,
+    scaling: Scaling,
+    device: torch.device,
+    max_instances: int,
+) -> np.ndarray:
+    """Encode at most ``max_instances`` at a time, and concatenate the readout of all bags."""
+    # Single-precision rounding depends on the batch and on the order of a long sum. Double
+    # precision hides that, and is used wherever it is cheap.
+    precise = torch.float32 if device.type == "mps" else torch.float64
+    encoding = precise if isinstance(network.encoder, Dense) else torch.float32
+    network = copy.deepcopy(network).eval().to(device, precise)
+    network.encoder.to(encoding)
+    results = []
+    for run in batch_slices(bags.sizes, max_instances):
+        some = bags[run]
+        chunks = (scaling(chunk, encoding).to(device) for chunk in some.chunks(max_instances))
+        features = torch.cat([network.encoder(chunk).to(precise) for chunk in chunks])
+        result = readout(network, features, Segments(some.sizes, device))
+        if result is None:
+            raise AttributeError(f"{type(network).__name__} does not compute this quantity.")
+        results.append(result.cpu().numpy())
+    return _checked(np.concatenate(results, dtype=np.float64), bags)
+
+
+def _checked(values: np.ndarray, bags: Bags) -> np.ndarray:
+    if len(rows := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+        if len(values) != len(bags):
+            rows = np.unique(np.cumsum(bags.sizes).searchsorted(rows, side="right"))
+        raise ValueError(
+            f"The network overflowed on {name_items('example', rows)}, whose values lie far "
+            "outside the range of the training data."
+        )
+    return values

@@ -1,0 +1,60 @@
+"""The skorch net, adapted to packed batches at its seams."""
+
+from typing import Any
+
+import torch
+from skorch import NeuralNet
+from torch import Tensor
+
+from skmipl._training.batches import BagDataset, Batch
+from skmipl._training.runtime import interruptible
+from skmipl.nn._losses import candidate_log_loss
+
+
+class PackedNet(NeuralNet):
+    """Trains a ``Network`` under an ``Objective``, keeping skorch's loop and callbacks."""
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
+        """Train, and pass on a Ctrl-C that skorch would swallow."""
+        with interruptible():
+            return super().partial_fit(X, y, classes, **fit_params)
+
+    def infer(self, x: Batch, **fit_params: Any) -> Tensor:
+        """Return the logits of a batch."""
+        return self.module_(x.instances, x.segments).logits
+
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
+    ) -> Tensor:
+        """Return the validation loss, which needs no label weights and is alike for all methods."""
+        losses = candidate_log_loss(y_pred, y_true)
+        return (losses if X.sample_weight is None else losses * X.sample_weight).mean()
+
+    def train_step_single(
+        self, batch: tuple[Batch, Tensor], **fit_params: Any
+    ) -> dict[str, Tensor]:
+        """Compute the objective and its gradient."""
+        # Setting the mode walks every submodule, which would show in a step on one bag.
+        if not self.module_.training:
+            self._set_training(True)
+        loss, logits = self.criterion_(self.module_, batch[0])
+        loss.backward()
+        return {"loss": loss.detach(), "y_pred": logits.detach()}
+
+    def train_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+        """Take an optimiser step, then let the objective update its label weights."""
+        step = super().train_step(batch, **fit_params)
+        with torch.no_grad():
+            self.criterion_.after_step(self.module_, batch[0], step["y_pred"])
+        return step
+
+    def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Tell the objective which epoch it is, counted from 0."""
+        super().on_epoch_begin(net, **kwargs)
+        self.criterion_.epoch = len(self.history) - 1
+        self._set_training(True)
+
+    def on_epoch_end(self, net: NeuralNet, dataset_train: BagDataset, **kwargs: Any) -> None:
+        """Give the objective its turn with the whole training set."""
+        with torch.no_grad():
+            self.criterion_.after_epoch(self.module_, dataset_train)

@@ -1,0 +1,39 @@
+"""Optimisers and learning-rate schedules by name."""
+
+from collections.abc import Callable
+from functools import partial
+from math import cos, pi
+
+import torch
+from torch import optim
+
+OptimizerFactory = Callable[..., optim.Optimizer]
+
+OPTIMIZERS: dict[str, OptimizerFactory] = {
+    "adamw": optim.AdamW,
+    "adam": optim.Adam,
+    "sgd": partial(optim.SGD, momentum=0.9),
+    "nesterov": partial(optim.SGD, momentum=0.9, nesterov=True),
+}
+
+
+def resolve_optimizer(optimizer: str | OptimizerFactory, device: torch.device) -> OptimizerFactory:
+    """Return a function that builds the optimiser, fused into one kernel where torch can."""
+    if not isinstance(optimizer, str):
+        return optimizer
+    return partial(OPTIMIZERS[optimizer], fused=device.type in ("cpu", "cuda"))
+
+
+def one_cycle(epoch: float, n_epochs: int) -> float:
+    """Rise linearly for 30 % of the steps, then fall along a cosine."""
+    progress = min(epoch / n_epochs, 1)
+    return progress / 0.3 if progress < 0.3 else (1 + cos(pi * (progress - 0.3) / 0.7)) / 2
+
+
+def cosine(epoch: float, n_epochs: int) -> float:
+    """Fall along a cosine, once per epoch."""
+    return (1 + cos(pi * int(epoch) / n_epochs)) / 2
+
+
+# Each maps the epochs done so far, as a real number, to a factor on the learning rate.
+SCHEDULES: dict[str, Callable[[float, int], float]] = {"one_cycle": one_cycle, "cosine": cosine}

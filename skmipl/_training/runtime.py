@@ -1,0 +1,70 @@
+"""The process around a fit: its device, its random generators and Ctrl-C."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+import torch
+
+from skmipl._validation import warn
+
+CPU = torch.device("cpu")
+
+
+def resolve_device(device: str | torch.device, *, fall_back: bool = False) -> torch.device:
+    """Return the device to use. One that is absent is an error, or else replaced by the CPU."""
+    if device == "auto":
+        return torch.device("cuda") if torch.cuda.is_available() else CPU
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        problem = f"device={device!r} is not available here ({str(error).splitlines()[0]})."
+        if not fall_back:
+            raise ValueError(f"{problem} Use 'auto', 'cpu', or a device like 'cuda:0'.") from error
+        warn(f"{problem} Using the CPU; set_params(device='auto') silences this.")
+        return CPU
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's generators for the block, and restore them afterwards."""
+    # torch.manual_seed would also reseed every other GPU, for good.
+    accelerator = device.type if device.type in ("cuda", "mps", "xpu") else None
+    with torch.random.fork_rng([device] if accelerator else [], device_type=accelerator or "cuda"):
+        torch.default_generator.manual_seed(seed)
+        if accelerator:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            getattr(torch, accelerator).set_rng_state(state, device)
+        yield
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise after the block if Ctrl-C arrived during it, even if the block caught it.
+
+    skorch catches KeyboardInterrupt because callbacks raise it to stop training. Only the
+    signal tells the two apart.
+    """
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    interrupted = False
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        try:
+            previous(number, frame)
+        except KeyboardInterrupt:
+            interrupted = True
+            raise
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if interrupted:
+            raise KeyboardInterrupt

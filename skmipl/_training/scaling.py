@@ -1,0 +1,45 @@
+"""From raw instances to the standardised tensors that a network takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+
+from skmipl.bags import Bags
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The shape in which a network sees an instance, and its offset and scale, if any."""
+
+    shape: tuple[int, ...]
+    mean: np.ndarray | None = None
+    scale: np.ndarray | None = None
+
+    def __call__(self, instances: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Return a new tensor of shape ``(n_instances, *shape)`` on the CPU."""
+        instances = instances.reshape(-1, *self.shape)
+        # What overflows here is reported by the checks on losses and predictions.
+        with np.errstate(over="ignore"):
+            if self.mean is None:
+                values = np.array(instances, np.float64 if dtype == torch.float64 else np.float32)
+            else:
+                # In double precision, so that a large offset cannot swallow a small spread.
+                values = np.subtract(instances, self.mean, dtype=np.float64)
+                values /= self.scale
+        return torch.from_numpy(np.ascontiguousarray(values)).to(dtype)
+
+
+def measure(bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and spread of each feature, or of each channel of images."""
+    scaler = StandardScaler()
+    with np.errstate(over="ignore", invalid="ignore"):
+        for chunk in bags.chunks():
+            by_channel = np.moveaxis(chunk.reshape(-1, *shape), 1, -1).reshape(-1, shape[0])
+            scaler.partial_fit(by_channel.astype(np.float64))
+    if not np.isfinite(scaler.var_).all():
+        raise ValueError("X holds values too large to standardise. Rescale its features first.")
+    broadcast = (-1,) + (1,) * (len(shape) - 1)
+    return scaler.mean_.reshape(broadcast), scaler.scale_.reshape(broadcast)

@@ -1,0 +1,261 @@
+"""The Bags container."""
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any, Self, overload
+
+import numpy as np
+
+from skmipl._validation import POSITIVE_INT, name_items
+from skmipl.bags._convert import as_numbers, check_instance_axes, check_not_empty, pack
+from skmipl.bags._layout import CHUNK_VALUES, batch_slices, first_rows, member_rows
+
+
+class Bags:
+    """A sequence of bags of instances, stored without padding.
+
+    An integer index gives one bag as an array. A slice, a mask or a list of indices gives a
+    ``Bags`` that shares its memory with this one, so scikit-learn's splitters copy nothing.
+
+    Parameters
+    ----------
+    bags : sequence of array-like
+        A list, object array, Series or stacked array of bags. Each has the shape
+        ``(n_instances, n_features)`` or, for images, ``(n_instances, channels, height, width)``.
+        Missing values are kept, so that an imputer can fill them; estimators refuse them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skmipl import Bags
+    >>> bags = Bags([np.zeros((2, 4)), np.ones((5, 4)), np.ones((1, 4))])
+    >>> bags
+    Bags(3 bags, 8 instances of shape (4,), 1 to 5 per bag, float64)
+    >>> bags[1].shape
+    (5, 4)
+    >>> bags[[2, 0]].sizes
+    array([1, 2])
+    """
+
+    _store: Any
+    _starts: np.ndarray
+    _sizes: np.ndarray
+
+    def __init__(self, bags: Any) -> None:
+        if isinstance(bags, Bags):
+            self._store, self._starts, self._sizes = bags._store, bags._starts, bags._sizes
+        else:
+            self._store, self._sizes = pack(bags)
+            self._starts = first_rows(self._sizes)
+
+    @classmethod
+    def from_instances(cls, instances: Any, sizes: Any) -> Self:
+        """Cut an array of instances into consecutive bags, without copying it.
+
+        Parameters
+        ----------
+        instances : array-like of shape (n_instances, ...)
+            The instances of the first bag, then those of the second, and so on.
+        sizes : array-like of shape (n_bags,)
+            The number of instances in each bag.
+
+        Returns
+        -------
+        Bags
+            The bags.
+        """
+        instances, sizes = as_numbers(instances, "instances"), np.asarray(sizes)
+        check_instance_axes(instances.shape, "instances")
+        if sizes.ndim != 1 or sizes.dtype.kind not in "iu":
+            raise ValueError(f"sizes must be a 1-D sequence of integers; got {sizes!r}.")
+        check_not_empty(sizes)
+        if sizes.sum() != len(instances):
+            raise ValueError(f"sizes adds up to {sizes.sum()}, for {len(instances)} instances.")
+        return cls._over(instances, sizes.astype(np.int64))
+
+    @classmethod
+    def _over(cls, store: Any, sizes: np.ndarray, starts: np.ndarray | None = None) -> Self:
+        """Wrap any store that has ``shape`` and ``dtype`` and gives arrays for its rows."""
+        bags = cls.__new__(cls)
+        bags._store, bags._sizes = store, sizes
+        bags._starts = first_rows(sizes) if starts is None else starts
+        return bags
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of instances in each bag, of shape ``(n_bags,)``."""
+        return self._sizes.copy()
+
+    @property
+    def shape(self) -> tuple[int]:
+        """The tuple ``(n_bags,)``."""
+        return (len(self),)
+
+    @property
+    def n_instances(self) -> int:
+        """The number of instances in all bags together."""
+        return int(self._sizes.sum())
+
+    @property
+    def instance_shape(self) -> tuple[int, ...]:
+        """The shape of one instance: ``(n_features,)`` or ``(channels, height, width)``."""
+        return tuple(self._store.shape[1:])
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the values."""
+        return self._store.dtype
+
+    def pack(self) -> np.ndarray:
+        """Return all instances in one array. Prefer :meth:`chunks` for large data.
+
+        Returns
+        -------
+        ndarray of shape (n_instances, ...)
+            The instances, bag after bag. It may share memory with the bags.
+        """
+        starts, sizes = self._starts, self._sizes
+        if len(self) and np.array_equal(starts[1:], starts[:-1] + sizes[:-1]):
+            return self._store[starts[0] : starts[-1] + sizes[-1]]
+        return self._store[member_rows(starts, sizes)]
+
+    def chunks(self, max_instances: int | None = None) -> Iterator[np.ndarray]:
+        """Iterate over all instances in order, a bounded number at a time.
+
+        Parameters
+        ----------
+        max_instances : int, default=None
+            The most instances in a chunk. By default a chunk holds about four million values.
+
+        Yields
+        ------
+        ndarray of shape (n_chunk_instances, ...)
+            Several whole bags, or a part of one that is larger than a chunk.
+        """
+        if max_instances is None:
+            max_instances = max(1, CHUNK_VALUES // prod(self.instance_shape))
+        POSITIVE_INT.check("max_instances", max_instances, "Bags.chunks")
+        for run in batch_slices(self._sizes, max_instances):
+            instances = self[run].pack()
+            for start in range(0, len(instances), max_instances):
+                yield instances[start : start + max_instances]
+
+    def map(self, function: Callable[[np.ndarray], Any]) -> "Bags":
+        """Transform the instances chunk by chunk, keeping them in their bags.
+
+        Parameters
+        ----------
+        function : callable
+            Takes an array of instances and returns one row for each of them.
+
+        Returns
+        -------
+        Bags
+            The transformed bags.
+        """
+        results = []
+        for chunk in self.chunks():
+            results.append(as_numbers(function(chunk), "The transformed chunk"))
+            if results[-1].shape[:1] != (len(chunk),):
+                raise ValueError(
+                    f"Transforming {len(chunk)} instances gave an array of shape "
+                    f"{results[-1].shape}; expected one row per instance."
+                )
+        return Bags.from_instances(np.concatenate(results), self._sizes) if results else self
+
+    def split(self, values: Any) -> list[np.ndarray]:
+        """Divide values that belong to the instances among the bags.
+
+        Parameters
+        ----------
+        values : array-like of shape (n_instances, ...)
+            One row per instance, in the order of :meth:`pack`.
+
+        Returns
+        -------
+        list of ndarray
+            The rows of each bag.
+        """
+        values = np.asarray(values)
+        if len(values) != self.n_instances:
+            raise ValueError(f"Got {len(values)} values for {self.n_instances} instances.")
+        return np.split(values, np.cumsum(self._sizes))[:-1]
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    @overload
+    def __getitem__(self, key: int | np.integer) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, key: slice | list | tuple | np.ndarray) -> Self: ...
+    def __getitem__(self, key: Any) -> np.ndarray | Self:
+        # scikit-learn indexes whatever has a shape as X[key, ...].
+        if isinstance(key, tuple):
+            if len(key) != 2 or key[1] is not Ellipsis:
+                raise IndexError("Bags have one axis. Index a bag first, as in bags[0][:, 1].")
+            key = key[0]
+        starts, sizes = self._starts[key], self._sizes[key]
+        if sizes.ndim == 0:
+            return self._store[starts : starts + sizes]
+        if sizes.ndim > 1:
+            raise IndexError(f"Bags have one axis, but the index has {sizes.ndim}.")
+        return self._over(self._store, sizes, starts)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if dtype is not None and np.dtype(dtype) != object:
+            raise ValueError(
+                "Bags are not a table of numbers. To apply a scikit-learn transformer to their "
+                "instances, wrap it in InstanceTransformer; pack() gives all instances as an array."
+            )
+        return np.fromiter(self, dtype=object, count=len(self))
+
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        # A subset leaves behind the instances of the bags that it does not hold.
+        return {"instances": self.pack(), "sizes": self._sizes}
+
+    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+        self._store, self._sizes = state["instances"], state["sizes"]
+        self._starts = first_rows(self._sizes)
+
+    def __repr__(self) -> str:
+        if not len(self):
+            return f"Bags(0 bags, instances of shape {self.instance_shape})"
+        low, high = self._sizes.min(), self._sizes.max()
+        return (
+            f"Bags({_counted(len(self), 'bag')}, {_counted(self.n_instances, 'instance')} of shape "
+            f"{self.instance_shape}, {low if low == high else f'{low} to {high}'} per bag, "
+            f"{self.dtype})"
+        )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def check_finite(bags: Bags) -> None:
+    """Raise, naming the bags, if any instance holds NaN or infinity."""
+    if bags.dtype.kind != "f":
+        return
+    finite = [np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in bags.chunks()]
+    if len(rows := np.flatnonzero(~np.concatenate(finite))):
+        owners = np.unique(np.cumsum(bags.sizes).searchsorted(rows, side="right"))
+        raise ValueError(
+            f"X contains NaN or infinity in {name_items('bag', owners)}. Remove those instances, "
+            "or fill in missing values with InstanceTransformer(SimpleImputer())."
+        )
+
+
+def check_instance_shape(bags: Bags, expected: tuple[int, ...], owner: str) -> None:
+    """Raise unless the instances have the shape that ``owner`` was fitted on."""
+    found = bags.instance_shape
+    if len(found) == len(expected) == 1 and found != expected:
+        raise ValueError(
+            f"X has {found[0]} features, but {owner} is expecting {expected[0]} features as input."
+        )
+    if found != expected:
+        raise ValueError(
+            f"X has instances of shape {found}, but {owner} was fitted on the shape {expected}."
+        )

@@ -1,0 +1,95 @@
+"""Turn each accepted form of X into one array of instances and the sizes of the bags."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skmipl._validation import name_items
+
+_EXPECTED = "(n_instances, n_features), or (n_instances, channels, height, width) for images"
+
+
+def pack(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the instances of all bags in one array, and the size of each bag."""
+    if getattr(X, "ndim", None) == 2:
+        raise _not_bags(f"X is a 2-D table of shape {tuple(X.shape)}")
+    if isinstance(X, str | bytes | Mapping | set) or not isinstance(X, Iterable):
+        raise TypeError(f"X must be a sequence of bags, such as a list; got {type(X).__name__}.")
+    if isinstance(X, np.ndarray) and X.ndim in (3, 5) and X.size and X.dtype != object:
+        return as_numbers(X, "X").reshape(-1, *X.shape[2:]), np.full(len(X), X.shape[1])
+    # Iterate, because indexing a Series that was split would look up its labels.
+    given = list(X)
+    if not given:
+        raise ValueError("X holds no bags; at least one is needed.")
+    bags = [as_numbers(bag, f"Bag {index} of X") for index, bag in enumerate(given)]
+    _check_shapes(bags)
+    _check_columns(given)
+    return np.concatenate(bags), np.array([len(bag) for bag in bags])
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Return an array of real numbers, keeping its type if it already is one."""
+    if values is None:
+        raise ValueError(f"{name} is None; expected an array of shape {_EXPECTED}.")
+    if np.ma.is_masked(values):
+        values = values.astype(np.float64).filled(np.nan)
+    try:
+        array = values.toarray() if sparse.issparse(values) else np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} holds values of type {array.dtype}; expected real numbers.")
+    return array
+
+
+def check_instance_axes(shape: tuple[int, ...], name: str) -> None:
+    """Raise unless ``shape`` is that of several feature vectors or images."""
+    if len(shape) not in (2, 4) or 0 in shape[1:]:
+        hint = " For grey images, add the channel axis with [:, None]." if len(shape) == 3 else ""
+        raise ValueError(f"{name} has shape {shape}; expected {_EXPECTED}.{hint}")
+
+
+def check_not_empty(sizes: np.ndarray) -> None:
+    """Raise if a bag has no instances."""
+    if len(empty := np.flatnonzero(sizes < 1)):
+        raise ValueError(
+            f"X has no instances in {name_items('bag', empty)}. Every bag needs at least one: "
+            "drop empty bags together with their labels."
+        )
+
+
+def _not_bags(found: str) -> ValueError:
+    return ValueError(
+        f"{found}; expected a sequence of bags, each of shape {_EXPECTED}. "
+        "Pass [X] if it is a single bag, or X[:, None] if each row is a bag of one instance."
+    )
+
+
+def _check_shapes(bags: list[np.ndarray]) -> None:
+    if all(bag.ndim == 1 and bag.size for bag in bags):
+        raise _not_bags("X is 2-D, a sequence of plain vectors")
+    check_not_empty(np.array([len(bag) if bag.ndim else 1 for bag in bags]))
+    for index, bag in enumerate(bags):
+        check_instance_axes(bag.shape, f"Bag {index} of X")
+    shapes = [bag.shape[1:] for bag in bags]
+    usual = max(dict.fromkeys(shapes), key=shapes.count)
+    if odd := [index for index, shape in enumerate(shapes) if shape != usual]:
+        raise ValueError(
+            f"All bags need the same features, but the instances of {name_items('bag', odd)} "
+            f"have another shape, such as {shapes[odd[0]]}, than the {usual} of bag "
+            f"{shapes.index(usual)}."
+        )
+
+
+def _check_columns(bags: list[Any]) -> None:
+    columns = {i: list(bag.columns) for i, bag in enumerate(bags) if hasattr(bag, "columns")}
+    first = next(iter(columns), 0)
+    if odd := [index for index, names in columns.items() if names != columns[first]]:
+        raise ValueError(
+            f"The columns of {name_items('bag', odd)} differ from those of bag {first} in name "
+            "or order. Select the same columns in every bag."
+        )

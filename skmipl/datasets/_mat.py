@@ -1,0 +1,130 @@
+"""The MATLAB files in which the MIPL benchmarks are published."""
+
+import re
+from math import prod
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from skmipl._labels import parse_labels
+from skmipl._validation import name_items
+from skmipl.bags import Bags
+from skmipl.datasets._matlab import matlab_variables, one_based, require
+
+
+def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | None = None) -> Bunch:
+    """Load bags and their labels from a MATLAB file in the layout of the MIPL benchmarks.
+
+    Parameters
+    ----------
+    path : path
+        A file whose variable ``data`` is a cell array with one row per bag: the instance
+        matrix, the candidate labels and the true label, both counted from 1.
+    instance_shape : tuple of int, default=None
+        Reshapes each row of a bag. The image benchmarks are stored flat, and need
+        ``(1, 28, 28)`` for ``encoder="auto"`` to see images.
+
+    Returns
+    -------
+    Bunch
+        ``data`` (:class:`~skmipl.bags.Bags`), ``candidates`` (a 0/1 matrix of shape
+        ``(n_bags, n_classes)``), ``target`` (the true labels) and ``classes``. Labels are
+        numbered from 0, like the columns of ``candidates``. Bags keep the order of the file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> from scipy.io import savemat
+    >>> from skmipl.datasets import load_mat
+    >>> cells = np.array([[np.ones((4, 2)), [1, 3], 3], [np.ones((1, 2)), [2], 2]], dtype=object)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     savemat(f"{folder}/bags.mat", {"data": cells})
+    ...     bags = load_mat(f"{folder}/bags.mat")
+    >>> bags.candidates.tolist(), bags.target.tolist()
+    ([[1, 0, 1], [0, 1, 0]], [2, 1])
+    """
+    with matlab_variables(Path(path).expanduser()) as variables:
+        bunch = _read_bag_cells(require(variables, "data"))
+        if instance_shape is not None:
+            bunch.data = _reshape(bunch.data, tuple(instance_shape))
+    return bunch
+
+
+def _read_bag_cells(cells: Any) -> Bunch:
+    if cells.dtype != object or cells.ndim != 2 or cells.shape[1] != 3:
+        raise ValueError(
+            f"'data' is an array of shape {cells.shape} and type {cells.dtype}; expected a cell "
+            "array with the columns instances, candidate labels and true label."
+        )
+    bags = Bags(cells[:, 0])
+    sets = [set(one_based(c, f"the candidates of bag {i}") - 1) for i, c in enumerate(cells[:, 1])]
+    truths = [one_based(c, f"the true label of bag {i}") - 1 for i, c in enumerate(cells[:, 2])]
+    if odd := [index for index, truth in enumerate(truths) if len(truth) != 1]:
+        raise ValueError(f"there is not exactly one true label for {name_items('bag', odd)}.")
+    target = np.concatenate(truths)
+    used = set(target).union(*sets)
+    # One stray number must not allocate a matrix with millions of columns.
+    if max(used) >= 1000 + 10 * len(used):
+        raise ValueError(f"it has {len(used)} labels, but one is numbered {max(used) + 1}.")
+    candidates, classes = parse_labels(sets, range(max(used) + 1))
+    return Bunch(data=bags, candidates=candidates.astype(int), target=target, classes=classes)
+
+
+def _reshape(bags: Bags, shape: tuple[int, ...]) -> Bags:
+    if prod(shape) != prod(bags.instance_shape):
+        raise ValueError(f"instances of shape {bags.instance_shape} cannot take the shape {shape}.")
+    return Bags.from_instances(bags.pack().reshape(-1, *shape), bags.sizes)
+
+
+def load_splits(path: str | PathLike[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Load the train/test splits that come with a MIPL benchmark.
+
+    Parameters
+    ----------
+    path : path
+        The folder of ``index1.mat``, ``index2.mat`` and so on, the benchmark's folder above
+        it, or one such file. Each holds ``trainIndex`` and ``testIndex``, counted from 1.
+
+    Returns
+    -------
+    list of (train, test)
+        Indices counted from 0, in the numerical order of the files. The list works as ``cv=``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from scipy.io import savemat
+    >>> from skmipl.datasets import load_splits
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     savemat(f"{folder}/index1.mat", {"trainIndex": [1, 3], "testIndex": [2]})
+    ...     load_splits(folder)
+    [(array([0, 2]), array([1]))]
+    """
+    path = Path(path).expanduser()
+    if not path.is_dir():
+        return [_read_split(path)]
+    folder = path / "index" if (path / "index").is_dir() else path
+    numbered = sorted(
+        (int(match[1]), file)
+        for file in folder.iterdir()
+        if (match := re.fullmatch(r"index(\d+)\.mat", file.name, re.IGNORECASE))
+    )
+    if not numbered:
+        raise FileNotFoundError(f"{folder} holds no files named index1.mat, index2.mat and so on.")
+    return [_read_split(file) for _, file in numbered]
+
+
+def _read_split(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    with matlab_variables(path) as variables:
+        train, test = (one_based(require(variables, n), n) - 1 for n in ("trainIndex", "testIndex"))
+        if not len(train) or not len(test):
+            raise ValueError("trainIndex or testIndex is empty.")
+        if len(both := np.intersect1d(train, test)):
+            raise ValueError(
+                f"trainIndex and testIndex share the {name_items('number', both + 1)}."
+            )
+    return train, test

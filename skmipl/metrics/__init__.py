@@ -1,0 +1,14 @@
+"""Metrics and scorers for candidate labels."""
+
+from skmipl.metrics._calibration import expected_calibration_error
+from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
+from skmipl.metrics._scorers import Scorer as Scorer  # private, but stored searches name it here
+from skmipl.metrics._scorers import get_scorer
+
+__all__ = [
+    "approximated_accuracy",
+    "candidate_log_loss",
+    "covering_rate",
+    "expected_calibration_error",
+    "get_scorer",
+]

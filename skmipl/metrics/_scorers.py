@@ -1,0 +1,104 @@
+"""Scorers for searches and cross-validation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from skmipl._validation import one_of
+from skmipl.metrics._calibration import expected_calibration_error
+from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
+
+
+@dataclass(frozen=True)
+class _Definition:
+    metric: Callable[..., float]
+    method: str
+    sign: int = 1
+    needs_truth: bool = False
+
+
+_DEFINITIONS = {
+    "covering_rate": _Definition(covering_rate, "predict"),
+    "approximated_accuracy": _Definition(approximated_accuracy, "predict_proba"),
+    "neg_candidate_log_loss": _Definition(candidate_log_loss, "predict_proba", sign=-1),
+    "true_accuracy": _Definition(covering_rate, "predict", needs_truth=True),
+    "neg_true_calibration_error": _Definition(
+        expected_calibration_error, "predict_proba", sign=-1, needs_truth=True
+    ),
+}
+
+
+class Scorer:
+    """A scorer that calls the estimator itself: ``make_scorer`` drops a column of two classes."""
+
+    # A fitted search stores its scorer, so the class is named by a path that will not move.
+    __module__ = "skmipl.metrics"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, true_labels: Any = None
+    ) -> float:
+        definition = _DEFINITIONS[self.name]
+        if definition.needs_truth:
+            if true_labels is None:
+                raise ValueError(
+                    f"The scorer {self.name!r} needs true_labels. Call sklearn.set_config("
+                    "enable_metadata_routing=True), then pass params={'true_labels': ...} to "
+                    "cross_validate, or true_labels=... to the fit of a search."
+                )
+            y = true_labels
+        predictions = getattr(estimator, definition.method)(X)
+        return definition.sign * definition.metric(
+            y, predictions, classes=estimator.classes_, sample_weight=sample_weight
+        )
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for what the scorer needs, which ``set_score_request`` cannot do at import."""
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        if _DEFINITIONS[self.name].needs_truth:
+            request.score.add_request(param="true_labels", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Answer a multi-metric search, which asks this of every scorer."""
+        return True
+
+    def __repr__(self) -> str:
+        return f"get_scorer({self.name!r})"
+
+
+def get_scorer(name: str) -> Callable[..., float]:
+    """Return a scorer that understands candidate sets, for ``scoring=``.
+
+    scikit-learn's own scorers fail on a candidate matrix, or read it as several true labels.
+
+    Parameters
+    ----------
+    name : str
+        ``"covering_rate"``, ``"approximated_accuracy"`` and ``"neg_candidate_log_loss"`` need
+        only the candidates. ``"true_accuracy"`` and ``"neg_true_calibration_error"`` are for
+        final reports: they receive ``true_labels`` through metadata routing, so that those
+        labels never reach ``fit``.
+
+    Returns
+    -------
+    callable
+        A function of ``(estimator, X, y)`` for which higher is better.
+
+    Examples
+    --------
+    >>> from skmipl import ELIMIPLClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> from skmipl.metrics import get_scorer
+    >>> bags = make_mipl_bags(random_state=0)
+    >>> model = ELIMIPLClassifier(random_state=0).fit(bags.data, bags.candidates)
+    >>> get_scorer("covering_rate")(model, bags.data, bags.candidates) > 0.9
+    True
+    """
+    one_of(*_DEFINITIONS).check("name", name, "get_scorer")
+    return Scorer(name)

@@ -1,0 +1,128 @@
+"""What the neural classifiers of bags share."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import nn
+
+from skmipl import _validation as rule
+from skmipl._declaration import parameters
+from skmipl._training.estimator import NeuralClassifier
+from skmipl._training.objective import Objective
+from skmipl.nn._attention import POOLINGS, AttentionNetwork, GatedScorer, TiedScorer
+
+
+@parameters
+class NeuralBagClassifier(NeuralClassifier):
+    """A neural classifier that can say what each instance of a bag contributes.
+
+    Parameters
+    ----------
+    instance_dropout : float, default=0.4
+        The share of each bag that is left out of a training step, drawn anew every epoch. It
+        keeps the network from memorising bags. Prediction always uses all instances.
+    max_bag_instances : int, default=None
+        The most instances of one bag in a training step; a larger bag is sampled down. A small
+        sample can miss a rare positive instance.
+    {inherited parameters}
+    """
+
+    instance_dropout: float = 0.4
+    max_bag_instances: int | None = None
+
+    _rules: ClassVar = {
+        "instance_dropout": rule.BELOW_ONE,
+        "max_bag_instances": rule.POSITIVE_INT | rule.NONE,
+    }
+
+    def instance_scores(self, X: Any) -> list[np.ndarray]:
+        """Return each instance's evidence for each class.
+
+        Unlike :meth:`attention`, this tells which class an instance speaks for.
+
+        Parameters
+        ----------
+        X : Bags or sequence of bags
+            The bags.
+
+        Returns
+        -------
+        list of ndarray of shape (n_instances, n_classes)
+            One array per bag, with rows in the order of the input. Higher means more evidence.
+        """
+        bags = self._read_examples(X)
+        return bags.split(self._evaluate(bags, lambda n, *batch: n.instance_scores(*batch)))
+
+    def attention(self, X: Any) -> list[np.ndarray]:
+        """Return the weight with which each instance is pooled.
+
+        Parameters
+        ----------
+        X : Bags or sequence of bags
+            The bags.
+
+        Returns
+        -------
+        list of ndarray of shape (n_instances, n_heads)
+            One array per bag, with rows in the order of the input. Each column sums to 1.
+        """
+        bags = self._read_examples(X)
+        return bags.split(self._evaluate(bags, lambda n, *batch: n.classify(*batch).attention))
+
+
+@parameters
+class AttentionClassifier(NeuralBagClassifier):
+    """The skeleton of DEMIPL and its successors: one attention, and label weights with momentum.
+
+    Parameters
+    ----------
+    pooling : {"scaled", "softmax", "sigmoid"}, default="scaled"
+        How raw attention scores become weights: by a softmax after dividing by the square
+        root of the embedding width (ELIMIPL), by a plain softmax, or by normalised sigmoids
+        (DEMIPL).
+    attention_network : {"gated", "tied"}, default="gated"
+        "gated" scores an instance by the formula of the papers. "tied" does as the authors'
+        programs: the gate shares its weights with the tanh branch, and two layers follow.
+    attention_dim : int, default=16
+        The inner width of the attention network.
+    head : {"softmax", "bounded"}, default="softmax"
+        "bounded" passes the logits through a sigmoid before the softmax, as the authors'
+        programs do. Its probabilities stay close to uniform and mean little.
+    label_update : {"momentum", "progressive", "none"}, default="momentum"
+        How label weights follow the predictions: with a momentum that falls linearly from 1
+        over the epochs, at once, or never.
+    {inherited parameters}
+    """
+
+    pooling: str = "scaled"
+    attention_network: str = "gated"
+    attention_dim: int = 16
+    head: str = "softmax"
+    label_update: str = "momentum"
+
+    _rules: ClassVar = {
+        "pooling": rule.one_of(*POOLINGS),
+        "attention_network": rule.one_of("gated", "tied"),
+        "attention_dim": rule.POSITIVE_INT,
+        "head": rule.one_of("softmax", "bounded"),
+        "label_update": rule.one_of("momentum", "progressive", "none"),
+    }
+
+    def _make_network(self, settings: Any, encoder: nn.Module, width: int) -> AttentionNetwork:
+        scorer = (
+            GatedScorer(width, settings.attention_dim)
+            if settings.attention_network == "gated"
+            else TiedScorer(width, settings.n_classes, settings.attention_dim)
+        )
+        head = nn.Linear(width, settings.n_classes)
+        pooling = POOLINGS[settings.pooling]
+        return AttentionNetwork(encoder, scorer, pooling, head, settings.head == "bounded")
+
+
+class MomentumObjective(Objective):
+    """An objective whose label weights follow the ``label_update`` parameter."""
+
+    def momentum(self) -> float:
+        """Return the share of the old label weights that an update keeps in this epoch."""
+        falling = 1 - self.epoch / self.settings.max_epochs
+        return {"momentum": falling, "progressive": 0.0, "none": 1.0}[self.settings.label_update]

@@ -1,0 +1,114 @@
+"""ELIMIPL (Tang, Zhang and Zhang, IJCAI 2024)."""
+
+from typing import Any, ClassVar, Self
+
+from torch import Tensor
+
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl._validation import NON_NEGATIVE
+from skmipl.mipl._base import AttentionClassifier, MomentumObjective
+from skmipl.mipl._published import published_cell, shared_settings
+from skmipl.nn._losses import candidate_mass, cross_entropy, non_candidate_loss
+from skmipl.nn._networks import Output
+
+# lr, mu and gamma, for r = 1, 2 and 3.
+_PUBLISHED = {
+    "MNIST": [(0.05, 1.0, 0.1), (0.05, 1.0, 0.1), (0.05, 0.1, 0.1)],
+    "FMNIST": [(0.01, 1.0, 0.5), (0.01, 1.0, 0.5), (0.05, 1.0, 0.5)],
+    "Birdsong": [(0.01, 10.0, 10.0)] * 3,
+    "SIVAL": [(0.01, 10.0, 10.0), (0.01, 10.0, 10.0), (0.05, 10.0, 10.0)],
+    "CRC": [(0.01, 10.0, 10.0)],
+}
+
+
+class _ConjugateLoss(MomentumObjective):
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        log_proba = output.logits.log_softmax(dim=1)
+        proba = log_proba.exp()
+        mapping = cross_entropy(log_proba, self.weights(batch))
+        sparsity = candidate_mass(proba, batch.candidates)
+        inhibition = non_candidate_loss(proba, batch.candidates)
+        return mapping.add(sparsity, alpha=self.settings.mu).add(
+            inhibition, alpha=self.settings.gamma
+        )
+
+
+@parameters
+class ELIMIPLClassifier(AttentionClassifier):
+    r"""Classify bags by scaled attention, learning from candidates and non-candidates alike.
+
+    Instances are encoded, pooled by scaled additive attention, and classified. With class
+    probabilities :math:`p`, candidates :math:`S` and label weights :math:`w` that move from
+    uniform towards the model's own belief, the loss of a bag is
+
+    .. math::
+
+        -\sum_{c \in S} w_c \log p_c + \mu \sum_{c \in S} p_c
+        - \gamma \sum_{c \notin S} \log(1 - p_c),
+
+    its mapping, sparsity and inhibition terms. Exactly one candidate of each bag is true.
+
+    The defaults are ours: 16 bags a step, AdamW, the paper's gated attention and a plain
+    softmax head. :meth:`from_paper` gives the authors' program instead: one bag a step for 100
+    epochs of SGD, tied attention weights and a bounded head.
+
+    Parameters
+    ----------
+    mu : float, default=1.0
+        The weight of the sparsity loss. Despite its name, that term moves probability off the
+        candidates, so keep it near or below ``gamma``, which cancels that to first order.
+    gamma : float, default=1.0
+        The weight of the inhibition loss.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    W. Tang, W. Zhang and M.-L. Zhang, "Exploiting conjugate label information for
+    multi-instance partial-label learning", IJCAI 2024.
+
+    Examples
+    --------
+    >>> from skmipl import ELIMIPLClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> bags = make_mipl_bags(n_bags=300, random_state=0)
+    >>> model = ELIMIPLClassifier(random_state=0).fit(bags.data[:200], bags.candidates[:200])
+    >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
+    True
+    """
+
+    mu: float = 1.0
+    gamma: float = 1.0
+
+    _objective: ClassVar = _ConjugateLoss
+    _rules: ClassVar = {"mu": NON_NEGATIVE, "gamma": NON_NEGATIVE}
+
+    @classmethod
+    def from_paper(cls, dataset: str, r: int | None = None, **overrides: Any) -> Self:
+        """Return the estimator with its authors' published settings.
+
+        Image sets expect pixels from 0 to 1. Other features are standardised, a choice that
+        the paper leaves open.
+
+        Parameters
+        ----------
+        dataset : str
+            "MNIST", "FMNIST", "Birdsong", "SIVAL", or "CRC", which may also be named by its
+            bag generator: "C-Row", "C-SBN", "C-KMeans" or "C-SIFT".
+        r : {1, 2, 3}, default=None
+            The number of false candidates, 1 unless given. CRC takes none.
+        **overrides : dict
+            Parameters to set differently, such as ``random_state``.
+
+        Returns
+        -------
+        ELIMIPLClassifier
+            An unfitted estimator.
+        """
+        dataset, column = published_cell(dataset, r)
+        lr, mu, gamma = _PUBLISHED[dataset][column]
+        return cls(**shared_settings(dataset), lr=lr, mu=mu, gamma=gamma).set_params(**overrides)

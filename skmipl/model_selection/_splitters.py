@@ -1,0 +1,206 @@
+"""Splitters that stratify on candidate sets."""
+
+from collections.abc import Iterator
+from math import ceil
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+
+from skmipl._labels import parse_labels, uniform_weights
+from skmipl._validation import (
+    FRACTION,
+    POSITIVE_INT,
+    SEED,
+    Rule,
+    Seed,
+    check_lengths,
+    check_parameters,
+    make_rng,
+    name_items,
+)
+
+
+class _CandidateSplitter(BaseCrossValidator):
+    __metadata_request__split: ClassVar = {"groups": True}
+    _rules: ClassVar = {"n_splits": POSITIVE_INT, "random_state": SEED}
+
+    n_splits: int
+    random_state: Seed
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Generate the indices of the training and test examples.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples. Only their number is read.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            A 0/1 candidate matrix, label sets, or exact labels.
+        groups : array-like of shape (n_samples,), default=None
+            Examples of one group, such as a patient, stay on the same side of every split.
+
+        Yields
+        ------
+        train, test : ndarray
+            The indices of the two sides.
+        """
+        check_parameters(self)
+        candidates, _ = parse_labels(y)
+        check_lengths(X=X, y=candidates, groups=groups)
+        groups = None if groups is None else _number_groups(groups)
+        for test in self._test_masks(candidates, groups, make_rng(self.random_state)):
+            yield np.flatnonzero(~test), np.flatnonzero(test)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of splits.
+
+        Parameters
+        ----------
+        X, y, groups : object
+            Ignored.
+
+        Returns
+        -------
+        int
+            The parameter ``n_splits``.
+        """
+        return self.n_splits
+
+    def _test_masks(
+        self, candidates: np.ndarray, groups: np.ndarray | None, rng: np.random.RandomState
+    ) -> Iterator[np.ndarray]:
+        raise NotImplementedError
+
+
+class CandidateKFold(_CandidateSplitter):
+    """Shuffled k-fold cross-validation that gives each fold its share of every candidate set.
+
+    ``StratifiedKFold`` refuses candidate sets, and ``cv=3`` falls back to unshuffled folds,
+    which mislead on sorted data. Rare candidate sets are harmless here.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds, at least 2.
+    random_state : int, NumPy generator or None, default=0
+        Seeds the shuffle. The fixed default lets two models be compared on the same folds.
+
+    Examples
+    --------
+    >>> from skmipl.model_selection import CandidateKFold
+    >>> y = [{"a", "b"}] * 4 + [{"b", "c"}] * 2
+    >>> [int((test >= 4).sum()) for _, test in CandidateKFold(2).split(y, y)]
+    [1, 1]
+    """
+
+    _rules: ClassVar = {
+        "n_splits": Rule("an integer >= 2", lambda n: POSITIVE_INT.allows(n) and n >= 2)
+    }
+
+    def __init__(self, n_splits: int = 5, *, random_state: Seed = 0) -> None:
+        self.n_splits = n_splits
+        self.random_state = random_state
+
+    def _test_masks(
+        self, candidates: np.ndarray, groups: np.ndarray | None, rng: np.random.RandomState
+    ) -> Iterator[np.ndarray]:
+        count, unit = (
+            (len(candidates), "examples") if groups is None else (max(groups) + 1, "groups")
+        )
+        if count < self.n_splits:
+            raise ValueError(f"Cannot make n_splits={self.n_splits} folds from {count} {unit}.")
+        if groups is None:
+            folds = np.argsort(_order_by_set(candidates, rng)) % self.n_splits
+        else:
+            folds = _deal_groups(candidates, groups, np.ones(self.n_splits) / self.n_splits, rng)
+        return (folds == fold for fold in range(self.n_splits))
+
+
+class CandidateShuffleSplit(_CandidateSplitter):
+    """Repeated random splits that give the test side its share of every candidate set.
+
+    Parameters
+    ----------
+    n_splits : int, default=10
+        The number of independent splits.
+    test_size : float or int, default=0.3
+        The share of the examples to test on, rounded up, or their number. With ``groups`` it
+        is met as nearly as whole groups allow.
+    random_state : int, NumPy generator or None, default=0
+        Seeds the splits. The fixed default lets two models be compared on the same splits.
+
+    Examples
+    --------
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> from skmipl.model_selection import CandidateShuffleSplit
+    >>> bags = make_mipl_bags(n_bags=100, random_state=0)
+    >>> train, test = next(CandidateShuffleSplit().split(bags.data, bags.candidates))
+    >>> len(train), len(test)
+    (70, 30)
+    """
+
+    _rules: ClassVar = {"test_size": FRACTION | POSITIVE_INT}
+
+    def __init__(
+        self, n_splits: int = 10, *, test_size: float = 0.3, random_state: Seed = 0
+    ) -> None:
+        self.n_splits = n_splits
+        self.test_size = test_size
+        self.random_state = random_state
+
+    def _test_masks(
+        self, candidates: np.ndarray, groups: np.ndarray | None, rng: np.random.RandomState
+    ) -> Iterator[np.ndarray]:
+        n, size = len(candidates), self.test_size
+        n_test = int(size) if isinstance(size, Integral) else max(1, ceil(round(size * n, 9)))
+        if n_test >= n:
+            raise ValueError(f"Holding out {size} of {n} examples leaves none to train on.")
+        if groups is not None and groups.max() == 0:
+            raise ValueError("All examples are in one group; holding some out needs at least two.")
+        for _ in range(self.n_splits):
+            if groups is None:
+                evenly_spaced = (np.arange(n_test) * n + rng.randint(n)) // n_test
+                yield np.isin(np.arange(n), _order_by_set(candidates, rng)[evenly_spaced])
+            else:
+                yield _deal_groups(candidates, groups, np.array([n - n_test, n_test]) / n, rng) == 1
+
+
+def _number_groups(groups: Any) -> np.ndarray:
+    values = np.asarray(groups, dtype=object)
+    if values.ndim != 1:
+        raise ValueError(f"groups has shape {values.shape}; expected one group per example.")
+    missing = [row for row, group in enumerate(values) if str(group) in ("None", "nan", "<NA>")]
+    if missing:
+        raise ValueError(f"groups has no value for {name_items('example', missing)}.")
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(group, len(numbers)) for group in values])
+
+
+def _order_by_set(candidates: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    """Shuffle the examples, then bring equal candidate sets together."""
+    shuffled = rng.permutation(len(candidates))
+    return shuffled[np.lexsort(candidates[shuffled].T)]
+
+
+def _deal_groups(
+    candidates: np.ndarray, groups: np.ndarray, shares: np.ndarray, rng: np.random.RandomState
+) -> np.ndarray:
+    """Give each group, large ones first, to the part that most lacks its classes."""
+    counts = np.zeros((groups.max() + 1, candidates.shape[1]))
+    np.add.at(counts, groups, uniform_weights(candidates))
+    # Jitter, or groups of different sizes would give the same split for every seed.
+    order = np.argsort(-counts.sum(axis=1) * rng.uniform(0.2, 1, len(counts)))
+    rarity = 1 / np.maximum(counts.sum(axis=0), 1)
+    held = np.zeros((len(shares), counts.shape[1]))
+    parts = np.empty(len(counts), dtype=int)
+    for dealt, group in enumerate(order):
+        fill = (held + counts[group] / 2) / shares[:, None]
+        cost = fill @ (counts[group] * rarity) / (counts[group] @ rarity) + fill.mean(axis=1)
+        empty = ~held.any(axis=1)
+        if empty.sum() >= len(order) - dealt:
+            cost[~empty] = np.inf
+        parts[group] = cost.argmin()
+        held[parts[group]] += counts[group]
+    return parts[groups]

@@ -1,0 +1,86 @@
+"""Networks that map each instance to a vector."""
+
+import copy
+from math import prod
+
+import torch
+from torch import Tensor, nn
+
+ENCODERS = ("linear", "mlp", "cnn", "lenet")
+IMAGE_ENCODERS = ("cnn", "lenet")
+
+
+class Dense(nn.Sequential):
+    """Fully connected ReLU layers on flattened instances, then dropout."""
+
+    def __init__(self, n_features: int, widths: list[int], dropout: float) -> None:
+        super().__init__(nn.Flatten())
+        for n_in, n_out in zip([n_features, *widths], widths, strict=False):
+            self.extend([nn.Linear(n_in, n_out), nn.ReLU(inplace=True)])
+        if widths and dropout:
+            self.append(nn.Dropout(dropout))
+
+
+class _ChannelsLast(nn.Module):
+    """Switch to the memory layout in which convolution and pooling are fastest."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.to(memory_format=torch.channels_last)
+
+
+def make_encoder(
+    encoder: str | nn.Module, shape: tuple[int, ...], width: int, dropout: float
+) -> tuple[nn.Module, int]:
+    """Return a fresh encoder for instances of a given shape, and the width of its output."""
+    if isinstance(encoder, nn.Module):
+        module = copy.deepcopy(encoder).to("cpu", torch.float32)
+        return module, _output_width(module, shape)
+    if encoder in IMAGE_ENCODERS:
+        blocks = _strided_blocks(shape) if encoder == "cnn" else _lenet_blocks(shape)
+        dense = Dense(_output_width(nn.Sequential(blocks, nn.Flatten()), shape), [width], dropout)
+        return nn.Sequential(blocks, dense), width
+    return Dense(prod(shape), [width] * (1 if encoder == "linear" else 2), dropout), width
+
+
+def _strided_blocks(shape: tuple[int, ...]) -> nn.Module:
+    """Halve an image of any size until at most 8 pixels a side are left.
+
+    On bags of images, batch normalisation cost accuracy, and max-pooling made fits collapse.
+    """
+    channels, side = shape[0], max(shape[1:])
+    blocks = nn.Sequential(_ChannelsLast())
+    depth = 0
+    while depth < 2 or side > 8:
+        width = min(16 * 2**depth, 128)
+        stride = 2 if side > 8 else 1
+        kernel = 5 if depth == 0 and stride == 2 else 3
+        blocks.extend([nn.Conv2d(channels, width, kernel, stride, kernel // 2), nn.ReLU(True)])
+        channels, side, depth = width, -(-side // stride), depth + 1
+    return blocks
+
+
+def _lenet_blocks(shape: tuple[int, ...]) -> nn.Module:
+    """Build the two convolution blocks of the MIPL papers."""
+    if min(shape[1:]) < 16:
+        raise ValueError(
+            f"encoder='lenet' needs images of at least 16 x 16 pixels; got the shape {shape}. "
+            "Use encoder='cnn'."
+        )
+    blocks = nn.Sequential()
+    for n_in, n_out in [(shape[0], 20), (20, 50)]:
+        blocks.extend([nn.Conv2d(n_in, n_out, 5), nn.ReLU(inplace=True), nn.MaxPool2d(2)])
+    return blocks
+
+
+def _output_width(module: nn.Module, shape: tuple[int, ...]) -> int:
+    expected = f"The encoder must map a tensor of shape {(2, *shape)} to one of shape (2, width)"
+    try:
+        with torch.no_grad():
+            output = module.eval()(torch.zeros(2, *shape))
+    except RuntimeError as error:
+        raise ValueError(f"{expected}, but it failed: {error}") from error
+    if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != 2:
+        found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        raise ValueError(f"{expected}; it gave {found}.")
+    module.train()
+    return output.shape[1]

@@ -1,0 +1,127 @@
+"""From label sets to a candidate matrix and back."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skmipl._declaration import parameters
+from skmipl._estimator import Estimator
+from skmipl._labels import parse_labels
+from skmipl._validation import NONE, Rule
+
+
+@parameters
+class CandidateBinarizer(Estimator):
+    """Convert label sets to a 0/1 candidate matrix.
+
+    Estimators take label sets directly. Convert them before cross-validation all the same:
+    every fold then has the same classes, and scikit-learn's helpers accept the matrix.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n_classes,), default=None
+        The label space, in the order of the columns. By default, the sorted labels seen.
+    separator : str, default=None
+        Splits text such as ``"a; b"`` into labels, dropping the spaces around them.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class of each column.
+
+    Examples
+    --------
+    >>> from skmipl import CandidateBinarizer
+    >>> binarizer = CandidateBinarizer()
+    >>> binarizer.fit_transform([{"cat", "dog"}, {"fox"}])
+    array([[1, 1, 0],
+           [0, 0, 1]])
+    >>> binarizer.inverse_transform([[0, 1, 1]])
+    [('dog', 'fox')]
+    """
+
+    classes: Any = None
+    separator: str | None = None
+
+    _rules: ClassVar = {
+        "separator": Rule("a non-empty string", lambda v: isinstance(v, str) and v != "") | NONE
+    }
+
+    def fit(self, y: Any) -> Self:
+        """Learn the classes.
+
+        Parameters
+        ----------
+        y : sequence of length n_samples
+            Label sets, exact labels, or a 0/1 candidate matrix.
+
+        Returns
+        -------
+        self
+            The fitted binarizer.
+        """
+        with self._fitting():
+            _, self.classes_ = parse_labels(self._split_text(y), self.classes)
+        return self
+
+    def transform(self, y: Any) -> np.ndarray:
+        """Return the candidate matrix.
+
+        Parameters
+        ----------
+        y : sequence of length n_samples
+            Label sets, exact labels, or a 0/1 candidate matrix. An unknown label is an error.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            1 for a candidate and 0 otherwise.
+        """
+        check_is_fitted(self)
+        return parse_labels(self._split_text(y), self.classes_)[0].astype(int)
+
+    def fit_transform(self, y: Any) -> np.ndarray:
+        """Learn the classes and return the candidate matrix.
+
+        Parameters
+        ----------
+        y : sequence of length n_samples
+            Label sets, exact labels, or a 0/1 candidate matrix.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            1 for a candidate and 0 otherwise.
+        """
+        return self.fit(y).transform(y)
+
+    def inverse_transform(self, y: Any) -> list[tuple[Any, ...]]:
+        """Return the labels in each row of a candidate matrix.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples, n_classes)
+            A 0/1 candidate matrix.
+
+        Returns
+        -------
+        list of tuple
+            The candidates of each example, in the order of ``classes_``.
+        """
+        check_is_fitted(self)
+        return [tuple(self.classes_[row].tolist()) for row in parse_labels(y, self.classes_)[0]]
+
+    def _split_text(self, y: Any) -> Any:
+        if self.separator is None or y is None or isinstance(y, str):
+            return y
+        if getattr(y, "ndim", 1) == 2:
+            if y.shape[1] > 1:
+                return y
+            y = np.asarray(y)[:, 0]
+        return [
+            {label.strip() for label in cell.split(self.separator)} - {""}
+            if isinstance(cell, str)
+            else cell
+            for cell in y
+        ]

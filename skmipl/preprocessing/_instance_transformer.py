@@ -1,0 +1,119 @@
+"""Apply a scikit-learn transformer to the instances of bags."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skmipl._estimator import Estimator
+from skmipl._validation import Rule
+from skmipl.bags._bags import Bags, check_instance_shape
+
+
+class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Apply a scikit-learn transformer to every instance, keeping the bags.
+
+    The transformer is fitted on the instances of all training bags, without labels.
+
+    Parameters
+    ----------
+    transformer : transformer
+        Any unsupervised scikit-learn transformer or pipeline. Images reach it as flat
+        vectors, and get their shape back if it maps each pixel to the same pixel, as a
+        scaler does.
+
+    Attributes
+    ----------
+    transformer_ : transformer
+        The fitted copy of ``transformer``.
+    n_features_in_ : int
+        The number of values in one instance.
+    instance_shape_ : tuple of int
+        The shape of one instance.
+
+    Examples
+    --------
+    >>> from sklearn.decomposition import PCA
+    >>> from skmipl import InstanceTransformer
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> bags = make_mipl_bags(n_features=10, random_state=0).data
+    >>> InstanceTransformer(PCA(2)).fit_transform(bags).instance_shape
+    (2,)
+    """
+
+    _rules: ClassVar = {
+        "transformer": Rule(
+            "a transformer object, such as StandardScaler()",
+            lambda v: not isinstance(v, type) and hasattr(v, "fit") and hasattr(v, "transform"),
+        )
+    }
+
+    def __init__(self, transformer: Any) -> None:
+        self.transformer = transformer
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the transformer on all instances.
+
+        Parameters
+        ----------
+        X : Bags or sequence of bags
+            The training bags.
+        y : object
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        with self._fitting():
+            bags = Bags(X)
+            self.instance_shape_ = bags.instance_shape
+            self.n_features_in_ = int(np.prod(bags.instance_shape))
+            self.transformer_ = clone(self.transformer).fit(_flat_copy(bags.pack()))
+        return self
+
+    def transform(self, X: Any) -> Bags:
+        """Transform every instance.
+
+        Parameters
+        ----------
+        X : Bags or sequence of bags
+            The bags.
+
+        Returns
+        -------
+        Bags
+            Bags of the same sizes, holding the transformed instances.
+        """
+        check_is_fitted(self)
+        bags = Bags(X)
+        check_instance_shape(bags, self.instance_shape_, type(self).__name__)
+        keeps_images = len(self.instance_shape_) > 1 and self._keeps_features()
+
+        def transform_chunk(chunk: np.ndarray) -> Any:
+            result = self.transformer_.transform(_flat_copy(chunk))
+            fits = keeps_images and result.shape == (len(chunk), self.n_features_in_)
+            return np.asarray(result).reshape(chunk.shape) if fits else result
+
+        return bags.map(transform_chunk)
+
+    def _keeps_features(self) -> bool:
+        names = [f"x{index}" for index in range(self.n_features_in_)]
+        try:
+            return list(self.transformer_.get_feature_names_out(names)) == names
+        except AttributeError:  # it cannot say, as a FunctionTransformer: go by the width
+            return True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def _flat_copy(instances: np.ndarray) -> np.ndarray:
+    # A transformer with copy=False would otherwise write into the user's bags.
+    return instances.reshape(len(instances), -1).copy()
