@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -77,6 +77,9 @@ class BaseCandidateClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     """
 
     classes: Any = None
+
+    # With metadata routing on, groups meant for a splitter also guard the inner split.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     @abstractmethod
     def _fit(self, data: TrainingSet) -> np.ndarray:

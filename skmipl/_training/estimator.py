@@ -56,8 +56,8 @@ class NeuralClassifier(BaseCandidateClassifier):
         side. A callable maps a tensor of standardised instances to one of the same shape.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules, so a short
-        fit is not the beginning of a long one. "auto" is 30, or up to 200 on small data, to
-        take at least 400 steps.
+        fit is not the beginning of a long one. "auto" is 20, or up to 200 on small data, to
+        take at least 650 steps.
     batch_size : int, default=16
         The number of examples in a step.
     max_batch_instances : int, default=16384
@@ -233,7 +233,7 @@ class NeuralClassifier(BaseCandidateClassifier):
             settings["lr"] = 0.01 * min(1, sqrt(64 / prod(shape))) if dense else 0.003
         if self.max_epochs == "auto":
             steps = ceil(len(train.bags) / self.batch_size)
-            settings["max_epochs"] = min(max(30, ceil(400 / steps)), 200)
+            settings["max_epochs"] = min(max(20, ceil(650 / steps)), 200)
         return settings | {"encoder": encoder, "shape": shape, "n_classes": len(self.classes_)}
 
     def _build_network(self, settings: Any) -> Network:

@@ -88,7 +88,8 @@ def get_scorer(name: str) -> Callable[..., float]:
     Returns
     -------
     callable
-        A function of ``(estimator, X, y)`` for which higher is better.
+        A function of ``(estimator, X, y)`` for which higher is better. It uses any
+        ``sample_weight`` that is routed to it.
 
     Examples
     --------

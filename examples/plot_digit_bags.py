@@ -1,0 +1,55 @@
+"""
+Learning digits from ambiguous bags
+===================================
+
+Each bag holds a few images of one even digit among odd ones. Its label is a pair of even digits,
+of which only one is true. ELIMIPL learns both which digit is meant and which images show it.
+
+Give a file name as an argument to save the picture instead of showing it.
+"""
+
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from skmipl import ELIMIPLClassifier
+from skmipl.datasets import load_digits_mipl
+
+train = load_digits_mipl(subset="train")
+test = load_digits_mipl(subset="test")
+print(train.data)
+
+model = ELIMIPLClassifier(classes=train.classes, random_state=0, verbose=1)
+model.fit(train.data, train.candidates)
+
+# %%
+# True labels appear only now, to judge the model. It is not told the test bags' candidates.
+print(f"Test accuracy:                 {model.score(test.data, test.target):.1%}")
+print(f"Guessing among the candidates: {np.mean(1 / test.candidates.sum(axis=1)):.1%}")
+
+# %%
+# Attention shows which images decided. Here is the first test bag of each class.
+shown = np.unique(test.target, return_index=True)[1]
+bags = test.data[shown]
+figure, axes = plt.subplots(len(bags), bags.sizes.max(), figsize=(11, 4.6), layout="constrained")
+figure.suptitle("Attention on test bags: the weight of each image, in %")
+
+for row, index, bag, weights, predicted in zip(
+    axes, shown, bags, model.attention(bags), model.predict(bags), strict=True
+):
+    for ax in row:
+        ax.axis("off")
+    for ax, image, weight in zip(row, bag, weights[:, 0], strict=False):
+        attended = weight > 1 / len(bag)
+        ax.imshow(image[0], cmap="Reds" if attended else "Greys", vmax=1 if attended else 2)
+        ax.set_title(f"{100 * weight:.0f}", fontsize=9, color="C3" if attended else "grey", pad=2)
+    candidates = " or ".join(map(str, test.classes[test.candidates[index] == 1]))
+    caption = f"candidates: {candidates}\npredicted: {predicted}\ntrue: {test.target[index]}"
+    row[0].text(-0.3, 0.5, caption, ha="right", va="center", transform=row[0].transAxes)
+
+if len(sys.argv) > 1:
+    figure.savefig(sys.argv[1], dpi=100)
+    print(f"Saved the picture as {sys.argv[1]}")
+else:
+    plt.show()

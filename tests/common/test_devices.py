@@ -1,0 +1,86 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import each_classifier, quick, seeded, small_bags
+from numpy.testing import assert_allclose, assert_array_equal
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from skmipl._labels import parse_labels
+from skmipl.base import TrainingSet
+
+X, S, TARGET = small_bags()
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+class RefuseMixedDevices(TorchDispatchMode):
+    """The meta device forgives some CPU operands that CUDA would not."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        operands = [x for x in tree_leaves((args, kwargs)) if torch.is_tensor(x) and x.ndim]
+        assert len({x.device for x in operands}) <= 1, operation
+        return operation(*args, **kwargs or {})
+
+
+def test_the_guard_notices_a_cpu_operand():
+    with pytest.raises(AssertionError), RefuseMixedDevices():
+        torch.zeros(3, device="meta").index_select(0, torch.tensor([0]))
+
+
+@each_classifier("device", "max_epochs")
+@pytest.mark.parametrize("images", [False, True])
+def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
+    model = quick(cls, class_weight="balanced")
+    bags = [np.ones((len(bag), 1, 16, 16)) for bag in X] if images else X
+    candidates, model.classes_ = parse_labels(S)
+    data = TrainingSet(model._read_examples(bags, reset=True), candidates, np.arange(1, 13), None)
+    net, dataset = model._prepare(data, data[np.arange(0)], torch.device("meta"), seed=0)
+    net.initialize()
+    for epoch in (0, 2):
+        net.criterion_.epoch = epoch
+        with RefuseMixedDevices():
+            step = net.train_step(next(iter(net.get_iterator(dataset, training=True))))
+        assert step["loss"].is_meta
+    assert all(buffer.is_meta for buffer in net.criterion_.buffers())
+
+
+@each_classifier("device")
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_missing_gpu_stops_a_fit_but_not_a_prediction(cls):
+    with pytest.raises(ValueError, match="device='cuda' is not available"):
+        quick(cls, device="cuda").fit(X, S)
+    model = quick(cls).fit(X, S)
+    expected = model.predict_proba(X)
+    opened = pickle.loads(pickle.dumps(model.set_params(device="cuda")))
+    with pytest.warns(UserWarning, match="Using the CPU"):
+        assert_array_equal(opened.predict_proba(X), expected)
+
+
+@needs_cuda
+@each_classifier("device", "max_epochs")
+def test_cuda_learns_and_leaves_its_generator_alone(cls):
+    bags, candidates, target = small_bags(sizes=[3, 8, 5, 4] * 30)
+    before = torch.cuda.get_rng_state()
+    model = seeded(cls, device="auto").fit(bags, candidates)
+    assert model.net_.criterion_.label_weights.is_cuda
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+    assert model.score(bags, target) >= 0.9
+
+
+@needs_cuda
+@each_classifier("device")
+def test_a_cuda_model_opens_with_the_gpu_hidden(cls, tmp_path, monkeypatch):
+    model = quick(cls, device="auto").fit(X, S)
+    (tmp_path / "in").write_bytes(pickle.dumps((model, X)))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    script = (
+        "import pickle, numpy; model, X = pickle.load(open('in', 'rb'));"
+        "numpy.save('out', [model.predict_proba(X), model.label_distributions_])"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    expected = [model.predict_proba(X), model.label_distributions_]
+    assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-4)

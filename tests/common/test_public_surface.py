@@ -1,0 +1,97 @@
+import ast
+import doctest
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import PUBLIC_OBJECTS, each_classifier, quick, small_bags
+from numpydoc.docscrape import NumpyDocString
+from sklearn.base import BaseEstimator
+
+import skmipl
+
+PACKAGE = Path(skmipl.__file__).parent
+LAYERS = [
+    {"_validation", "_declaration", "_estimator", "_labels", "bags"},
+    {"base"},
+    {"nn", "preprocessing", "datasets", "metrics", "model_selection"},
+    {"_training"},
+    {"mipl"},
+]
+each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)
+
+
+def test_imports_point_downwards():
+    layer = {name: height for height, names in enumerate(LAYERS) for name in names}
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                top, *rest = f"{node.module}.{node.names[0].name}".split(".")
+                assert top != "skmipl" or layer[rest[0]] <= layer[part], (path, node.module)
+                assert not (part == "nn" and top in ("sklearn", "skorch")), path
+
+
+def test_torch_is_not_imported_until_a_neural_estimator_is():
+    script = (
+        "import sys, skmipl; assert 'sklearn' not in sys.modules;"
+        "from skmipl import Bags, InstanceTransformer, base, datasets, metrics, model_selection;"
+        "assert 'torch' not in sys.modules; skmipl.ELIMIPLClassifier; assert 'torch' in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_estimators_are_at_the_top_level_and_visible_to_type_checkers():
+    estimators = {
+        public.__name__
+        for public in PUBLIC_OBJECTS
+        if inspect.isclass(public) and issubclass(public, BaseEstimator)
+        if not inspect.isabstract(public)
+    }
+    assert set(skmipl.__all__) == estimators | {"Bags"}
+    tree = ast.parse((PACKAGE / "__init__.py").read_text(encoding="utf-8"))
+    imported = {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
+    for name in skmipl.__all__:
+        assert getattr(skmipl, name).__name__ == name
+        assert name in imported & set(dir(skmipl))
+    assert not hasattr(skmipl, "nonsense")
+
+
+@each_public
+def test_the_docstring_example_runs(public):
+    test = doctest.DocTestParser().get_doctest(public.__doc__, {}, public.__name__, None, 0)
+    assert test.examples
+    assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
+
+
+def documented(public, section):
+    entries = NumpyDocString(inspect.getdoc(public))[section]
+    return {name.strip(" *"): entry.type for entry in entries for name in entry.name.split(",")}
+
+
+@each_public
+def test_documented_parameters_and_defaults_match_the_signature(public):
+    signature, entries = inspect.signature(public).parameters, documented(public, "Parameters")
+    assert entries.keys() == signature.keys()
+    for name, parameter in signature.items():
+        if parameter.default is not parameter.empty:
+            assert ast.literal_eval(entries[name].partition("default=")[2]) == parameter.default
+
+
+@each_classifier()
+def test_documented_attributes_match_a_fitted_model(cls):
+    fitted = vars(quick(cls).fit(*small_bags()[:2]))
+    public = {name for name in fitted if re.fullmatch(r"[a-z]\w*_", name)}
+    assert documented(cls, "Attributes").keys() - {"feature_names_in_"} == public
+
+
+@each_classifier("max_epochs")
+def test_neural_estimators_share_one_vocabulary(cls):
+    vocabulary = """
+        encoder embedding_dim max_epochs batch_size lr weight_decay optimizer standardize classes
+        class_weight early_stopping validation_fraction callbacks device verbose random_state
+    """
+    assert cls().get_params().keys() >= set(vocabulary.split())

@@ -1,0 +1,72 @@
+"""scikit-learn's own checks. Bag estimators meet them through an adapter for 2-D input."""
+
+import pytest
+from helpers import CLASSIFIERS, seeded
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks, get_tags
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from skmipl import CandidateBinarizer, InstanceTransformer
+
+# Check -> (the parameter that marks the estimators exempt from it, the reason).
+EXEMPTIONS = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "batch_size",
+        "repeating a row changes the mini-batches, while weighting it does not",
+    ),
+}
+
+
+class RowsAsBags:
+    """Reads each row of a table as a bag of one instance."""
+
+    def _read_examples(self, X, reset=False):
+        if not reset:
+            check_is_fitted(self)
+        return super()._read_examples(check_array(X)[:, None], reset)
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = True
+        return tags
+
+
+def on_tables(cls):
+    if get_tags(cls()).input_tags.two_d_array:
+        return cls
+    # Registered in this module, so that the pickling check can find it.
+    name = f"{cls.__name__}OnRows"
+    globals()[name] = type(name, (RowsAsBags, cls), {"__module__": __name__})
+    return globals()[name]
+
+
+def checked(cls):
+    short = {"max_epochs": 12, "batch_size": 64, "lr": 0.03, "embedding_dim": 16}
+    return seeded(on_tables(cls), **{k: v for k, v in short.items() if hasattr(cls, k)})
+
+
+@pytest.mark.filterwarnings("ignore:No training example has the class")
+@estimator_checks.parametrize_with_checks(
+    [checked(cls) for cls in CLASSIFIERS],
+    expected_failed_checks=lambda estimator: {
+        check: reason
+        for check, (marker, reason) in EXEMPTIONS.items()
+        if hasattr(estimator, marker)
+    },
+)
+def test_scikit_learn_check(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [CandidateBinarizer(), InstanceTransformer(StandardScaler())])
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_estimator_repr,
+    ],
+)
+def test_transformers_pass_the_checks_that_need_no_table(estimator, check):
+    check(type(estimator).__name__, estimator)

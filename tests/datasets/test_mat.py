@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.io import savemat
+
+from skmipl.datasets import load_mat, load_splits
+
+BAGS = [np.arange(4.0).reshape(1, 4), np.arange(16.0).reshape(4, 4)]
+
+
+def cells(bags=BAGS, sets=([1, 4], [[2], [4]]), truths=(4, 2)):
+    array = np.empty((len(bags), 3), dtype=object)
+    for row, values in zip(array, zip(bags, sets, truths, strict=True), strict=True):
+        row[0], row[1], row[2] = values
+    return array
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "bags.mat"
+
+
+def test_nothing_is_transposed_or_squeezed_and_labels_start_at_zero(path):
+    savemat(path, {"data": cells()})
+    bunch = load_mat(path)
+    assert [bag.tolist() for bag in bunch.data] == [bag.tolist() for bag in BAGS]
+    assert bunch.candidates.tolist() == [[1, 0, 0, 1], [0, 1, 0, 1]]
+    assert (bunch.target.tolist(), bunch.classes.tolist()) == ([3, 1], [0, 1, 2, 3])
+    assert load_mat(path, instance_shape=(1, 2, 2)).data[0].tolist() == [[[[0, 1], [2, 3]]]]
+    with pytest.raises(ValueError, match="cannot take the shape"):
+        load_mat(path, instance_shape=(1, 28, 28))
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"weights": 1}, r"no variable 'data', only \['weights'\]"),
+        ({"data": "text"}, "expected a cell array"),
+        ({"data": cells(sets=([0, 1], [2]))}, "candidates of bag 0 .*counted from 1"),
+        ({"data": cells(sets=([1], []))}, "empty candidate set for example 1"),
+        ({"data": cells(sets=([1], [2e9]))}, "numbered 2000000000"),
+        ({"data": cells(truths=(1, [1, 2]))}, "one true label for bag 1"),
+        ({"data": cells(bags=[BAGS[0], np.empty((0, 4))])}, "no instances in bag 1"),
+    ],
+)
+def test_foreign_content_is_named(path, variables, message):
+    savemat(path, variables)
+    with pytest.raises(ValueError, match=rf"bags\.mat.*{message}"):
+        load_mat(path)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_every_truncation_is_an_error_that_names_the_file(path, compressed):
+    savemat(path, {"data": cells()}, do_compression=compressed)
+    content = path.read_bytes()
+    for cut in [b"a,b\n1,2\n" * 40, *(content[:end] for end in range(0, len(content) - 8, 7))]:
+        path.write_bytes(cut)
+        with pytest.raises(ValueError, match=r"bags\.mat"):
+            load_mat(path)
+
+
+def test_splits_come_in_numerical_order(tmp_path):
+    (tmp_path / "index").mkdir()
+    with pytest.raises(FileNotFoundError, match=r"index1\.mat"):
+        load_splits(tmp_path)
+    for number in (10, 2, 1):
+        indices = {"trainIndex": [20, 21], "testIndex": np.uint8(number)}
+        savemat(tmp_path / "index" / f"index{number}.mat", indices)
+    assert [test.tolist() for _, test in load_splits(tmp_path)] == [[0], [1], [9]]
+    assert load_splits(tmp_path / "index" / "index2.mat")[0][0].tolist() == [19, 20]
+
+
+def test_overlapping_splits_are_refused(path):
+    savemat(path, {"trainIndex": [1, 2], "testIndex": [2, 3]})
+    with pytest.raises(ValueError, match="share the number 2"):
+        load_splits(path)
+
+
+@pytest.mark.parametrize(("name", "n_test"), [("index_70_30", 150), ("index_50_50", 250)])
+def test_the_official_splits(real_data, name, n_test):
+    splits = load_splits(real_data / "mipl" / name)
+    assert [len(test) for _, test in splits] == [n_test] * 10
+    for split in splits:
+        assert_array_equal(np.sort(np.concatenate(split)), np.arange(500))

@@ -1,0 +1,61 @@
+"""Discovery of the package's estimators, and small data for them."""
+
+import importlib
+import inspect
+import pkgutil
+
+import numpy as np
+import pytest
+
+import skmipl
+from skmipl.base import BaseCandidateClassifier
+
+PUBLIC_MODULES = [
+    importlib.import_module(f"skmipl.{module.name}")
+    for module in pkgutil.iter_modules(skmipl.__path__)
+    if not module.name.startswith("_")
+]
+PUBLIC_OBJECTS = [getattr(module, name) for module in PUBLIC_MODULES for name in module.__all__]
+CLASSIFIERS = [
+    public
+    for public in PUBLIC_OBJECTS
+    if inspect.isclass(public)
+    and issubclass(public, BaseCandidateClassifier)
+    and not inspect.isabstract(public)
+]
+
+
+def each_classifier(*needed):
+    """Run a test on every classifier that has these parameters or methods."""
+    having = [cls for cls in CLASSIFIERS if all(hasattr(cls, name) for name in needed)]
+    assert having, needed
+    return pytest.mark.parametrize("cls", having, ids=lambda cls: cls.__name__)
+
+
+def seeded(cls, **params):
+    """Return the estimator at its defaults, but repeatable."""
+    common = {"random_state": 0, "device": "cpu"}
+    return cls(**{name: value for name, value in common.items() if hasattr(cls, name)} | params)
+
+
+def quick(cls, **params):
+    """Return an estimator that fits in a moment, for tests that need no accuracy."""
+    small = {"max_epochs": 3, "embedding_dim": 8}
+    return seeded(cls, **{name: v for name, v in small.items() if hasattr(cls, name)} | params)
+
+
+def small_bags(sizes=(1, 9, 2, 5, 3, 7, 4, 6, 8, 2, 3, 5), n_features=4, seed=0):
+    """Return a list of separable bags of three classes, their candidates and true labels."""
+    rng = np.random.default_rng(seed)
+    target = np.arange(len(sizes)) % 3
+    X = [
+        rng.normal(size=(size, n_features)) + 4 * np.eye(n_features)[label]
+        for size, label in zip(sizes, target, strict=True)
+    ]
+    S = np.eye(3, dtype=int)[target]
+    S[np.arange(len(sizes)), (target + 1 + np.arange(len(sizes)) // 3 % 2) % 3] = 1
+    return X, S, target
+
+
+def object_array(items):
+    return np.fromiter(items, dtype=object, count=len(items))
