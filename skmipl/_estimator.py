@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from skmipl._validation import check_parameters
+from skmipl._validation import check_parameters, name_items
+from skmipl.bags import Bags
 
 FORMAT_VERSION = 1
 
@@ -24,6 +26,27 @@ class Estimator(BaseEstimator):
         except BaseException:
             self._forget()
             raise
+
+    def _check_instances(self, bags: Bags, reset: bool) -> None:
+        """Record the shape and feature names of the instances, or compare them with the record."""
+        owner, found, names = type(self).__name__, bags.instance_shape, bags.feature_names
+        if reset:
+            self.instance_shape_, self.n_features_in_ = found, prod(found)
+            if names is not None:
+                self.feature_names_in_ = names
+        expected = self.instance_shape_
+        if found != expected:
+            raise ValueError(
+                f"X has {found[0]} features, but {owner} is expecting {expected[0]} features as "
+                "input."
+                if len(found) == len(expected) == 1
+                else f"X has instances of shape {found}, but {owner} was fitted on {expected}."
+            )
+        if names is not None and list(names) != list(getattr(self, "feature_names_in_", names)):
+            raise ValueError(
+                f"The bags have the {name_items('column', names)}, but {owner} was fitted on the "
+                f"{name_items('column', self.feature_names_in_)}, in that order."
+            )
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:

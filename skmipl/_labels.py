@@ -1,5 +1,6 @@
 """The label parser: every form of y becomes a boolean candidate matrix and its classes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from numbers import Real
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmipl._validation import name_items
+from skmipl._validation import name_items, warn
 
 _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"
 
@@ -19,8 +20,8 @@ def parse_labels(
     """Return the ``(n_samples, n_classes)`` boolean candidate matrix and the classes.
 
     ``classes`` names the columns of a matrix, or fixes the label space and its order. With
-    ``skip_unknown``, labels outside it are left out and a row may end up empty: a model that
-    never saw a class is then scored as wrong there.
+    ``skip_unknown``, labels outside it draw a warning and are left out, so a row may end up
+    empty: a model that never saw a class is then scored as wrong there.
     """
     if y is None:
         raise ValueError(f"This call requires y to be passed, but the target y is None: {_FORMS}.")
@@ -51,6 +52,21 @@ def check_classes(classes: Any, name: str = "classes") -> np.ndarray:
         raise ValueError(f"{name} repeats the {name_items('label', repeated)}.")
     _check_one_kind(labels, name)
     return np.array(labels)
+
+
+def warn_of_joined_labels(classes: np.ndarray) -> None:
+    """Warn if a class such as "a;b" looks like a candidate set that was left as text."""
+    if classes.dtype.kind != "U":
+        return
+    parts = [re.findall(r"[^;,|\s'\"{}\[\]()]+", name) for name in classes.tolist()]
+    counts = Counter(part for found in parts for part in set(found))
+    for name, found in zip(classes.tolist(), parts, strict=True):
+        if re.search("[;,|]", name) and len(found) > 1 and all(counts[p] > 1 for p in found):
+            warn(
+                f"The label {name!r} is read as one class. If it lists candidates, convert y "
+                "with CandidateBinarizer(separator=...); if not, pass classes= to silence this."
+            )
+            return
 
 
 def uniform_weights(candidates: np.ndarray) -> np.ndarray:
@@ -133,6 +149,12 @@ def _read_label_sets(y: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     classes, columns = np.unique(labels, return_inverse=True)
     candidates = np.zeros((len(y), len(classes)), dtype=bool)
     candidates[rows, columns] = True
+    # A faulty 0/1 matrix would otherwise pass as label sets of the classes 0 and 1.
+    if len(repeats := np.flatnonzero(candidates.sum(axis=1) < np.bincount(rows, minlength=len(y)))):
+        raise ValueError(
+            f"y repeats a label within {name_items('example', repeats)}, so its rows are not label "
+            "sets. Nor is it a candidate matrix, with equally long rows of the numbers 0 and 1."
+        )
     return candidates, classes
 
 
@@ -185,13 +207,19 @@ def _align(
     position = {label: column for column, label in enumerate(classes.tolist())}
     known = np.array([label in position for label in found.tolist()])
     unknown = ~known & candidates.any(axis=0)
-    same_kind = (found.dtype.kind == "U") == (classes.dtype.kind == "U")
-    if unknown.any() and not (skip_unknown and same_kind):
+    if unknown.any():
         rows = np.flatnonzero(candidates[:, unknown].any(axis=1))
-        raise ValueError(
+        problem = (
             f"y has the {name_items('label', found[unknown])} for {name_items('example', rows)}, "
             f"outside the {name_items('class', classes)}."
         )
+        if np.array_equal(classes, np.arange(len(classes))):
+            problem += (
+                " If a model was fitted on a candidate matrix, name its columns with classes=."
+            )
+        if not (skip_unknown and known.any()):
+            raise ValueError(problem)
+        warn(f"{problem} Such labels count as never predicted.")
     aligned = np.zeros((len(candidates), len(classes)), dtype=bool)
     aligned[:, [position[label] for label in found[known].tolist()]] = candidates[:, known]
     return aligned

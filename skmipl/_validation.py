@@ -33,8 +33,9 @@ class Rule:
         """Raise unless ``value`` is allowed for the parameter ``name`` of ``owner``."""
         if self.allows(value):
             return
-        close = difflib.get_close_matches(str(value).lower(), self.names, n=1)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
+        names = {name.lower(): name for name in self.names}
+        close = difflib.get_close_matches(str(value).lower(), names, n=1)
+        hint = f" Did you mean {names[close[0]]!r}?" if close else ""
         raise ValueError(
             f"The {name!r} parameter of {owner} must be {self.description}; got {value!r}.{hint}"
         )
@@ -85,6 +86,18 @@ def check_arguments(owner: str, rules: Mapping[str, Rule], values: Mapping[str, 
         rule.check(name, values[name], owner)
 
 
+def published_name(dataset: str, names: Iterable[str]) -> str:
+    """Return the name in a paper's table that matches, whatever the case and punctuation."""
+
+    def letters(name: str) -> str:
+        return "".join(filter(str.isalnum, str(name).lower()))
+
+    spellings = {letters(name): name for name in names}
+    name = spellings.get(letters(dataset), dataset)
+    one_of(*spellings.values()).check("dataset", name, "from_paper")
+    return name
+
+
 def make_rng(random_state: Seed) -> np.random.RandomState:
     """Return a generator for ``random_state``. Unlike scikit-learn's, never the global one."""
     SEED.check("random_state", random_state, "this call")
@@ -131,6 +144,18 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> np.ndarray:
     if not weight.any():
         raise ValueError("sample_weight is zero for every example; at least one must be non-zero.")
     return weight
+
+
+def number_groups(groups: Any) -> np.ndarray:
+    """Return each example's group as a number from 0, in order of appearance."""
+    values = np.asarray(groups, dtype=object)
+    if values.ndim != 1:
+        raise ValueError(f"groups has shape {values.shape}; expected one group per example.")
+    missing = [row for row, group in enumerate(values) if str(group) in ("None", "nan", "<NA>")]
+    if missing:
+        raise ValueError(f"groups has no value for {name_items('example', missing)}.")
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(group, len(numbers)) for group in values])
 
 
 def name_items(noun: str, items: Iterable[Any], most: int = 8) -> str:

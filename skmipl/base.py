@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._declaration import parameters
 from skmipl._estimator import Estimator
-from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths, check_sample_weight, name_items, warn
-from skmipl.bags._bags import Bags, check_finite, check_instance_shape
+from skmipl._labels import parse_labels, warn_of_joined_labels
+from skmipl._validation import check_lengths, check_sample_weight, name_items, number_groups, warn
+from skmipl.bags._bags import Bags, check_finite
 
 __all__ = ["BaseCandidateClassifier"]
 
@@ -54,6 +54,8 @@ class BaseCandidateClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         The number of values in one instance.
     instance_shape_ : tuple of int
         The shape of one instance.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the features, if they came as the columns of DataFrames.
     label_distributions_ : ndarray of shape (n_samples, n_classes)
         The final weight of each candidate of each training example. Rows sum to 1. Examples
         that were held out, or had no weight, get their predicted probabilities instead,
@@ -112,6 +114,8 @@ class BaseCandidateClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         with self._fitting():
             bags = self._read_examples(X, reset=True)
             candidates, self.classes_ = parse_labels(y, self.classes)
+            if self.classes is None:
+                warn_of_joined_labels(self.classes_)
             if getattr(y, "shape", ())[1:] == (1,):
                 warn(
                     "A column-vector y was passed when a 1d array was expected. It is read as "
@@ -120,7 +124,7 @@ class BaseCandidateClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
                 )
             check_lengths(X=bags, y=candidates, groups=groups)
             weight = check_sample_weight(sample_weight, len(bags))
-            groups = None if groups is None else np.asarray(groups, dtype=object)
+            groups = None if groups is None else number_groups(groups)
             self._check_classes_occur(candidates[weight > 0])
 
             label_weights = np.zeros(candidates.shape)
@@ -229,10 +233,7 @@ class BaseCandidateClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         bags = Bags(X)
         if not len(bags):
             raise ValueError("X holds no bags; at least one is needed.")
-        if reset:
-            self.instance_shape_ = bags.instance_shape
-            self.n_features_in_ = int(np.prod(bags.instance_shape))
-        check_instance_shape(bags, self.instance_shape_, type(self).__name__)
+        self._check_instances(bags, reset)
         check_finite(bags)
         return bags
 

@@ -28,7 +28,7 @@ def parsed(*args, **kwargs):
         (pd.DataFrame(MATRIX), [0, 1, 2]),
         (pd.DataFrame(MATRIX, columns=["z", "a", "m"]), ["z", "a", "m"]),
         ([{"b", "a"}, {"c"}], ["a", "b", "c"]),
-        ([("a", "b", "a"), "cow"], ["a", "b", "cow"]),
+        ([("b", "a"), "cow"], ["a", "b", "cow"]),
         ([[0, 1], [2]], [0, 1, 2]),
         (object_array([np.array([10, 9]), np.array([11])]), [9, 10, 11]),
         (pd.Series([{0, 1}, {2}], index=[1, 0]), [0, 1, 2]),
@@ -60,7 +60,13 @@ def test_classes_names_columns_or_fixes_the_label_space():
         [1, 0, 0],
     ]
     assert parsed(pd.DataFrame(MATRIX), [2, 0, 1])[0] == [[0, 1, 1], [1, 0, 0]]
-    assert parsed([{"a", "x"}, {"x"}], ["a", "b"], skip_unknown=True)[0] == [[1, 0], [0, 0]]
+
+
+def test_unknown_labels_are_skipped_with_a_warning_unless_all_are_unknown():
+    with pytest.warns(UserWarning, match="label 2 .*classes="):
+        assert parsed([{0, 2}, {2}], [0, 1], skip_unknown=True)[0] == [[1, 0], [0, 0]]
+    with pytest.raises(ValueError, match="outside the classes"):
+        parsed([7, 8], [0, 1], skip_unknown=True)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +84,10 @@ def test_classes_names_columns_or_fixes_the_label_space():
         ([1, "1"], None, "mixes strings and numbers"),
         (np.array([[1, -1], [1, 1]]), None, "-1 for example 0"),
         (np.array([[0, 2], [1, 2]]), None, r"set\(row\)"),
+        (np.array(MATRIX).astype(str), None, "repeats a label"),
+        ([[2, 1, 0], [0, 0, 1]], None, "repeats a label within example 1"),
+        ([[1, 0], [0, 0, 1]], None, "equally long rows"),
+        ([[1, 1, -1], [-1, -1, 1]], None, "repeats a label"),
         (MATRIX, ["a", "b"], "3 columns, but there are 2 classes"),
         (MATRIX, ["a", "b", "a"], "repeats the label 'a'"),
         (MATRIX, {"a", "b", "c"}, "ordered"),

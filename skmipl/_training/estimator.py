@@ -1,5 +1,6 @@
 """The base class of every neural classifier: its parameters, its fit and its stored state."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from math import ceil, isqrt, prod, sqrt
@@ -20,7 +21,7 @@ from skmipl._training.inference import Readout, evaluate
 from skmipl._training.net import PackedNet
 from skmipl._training.objective import Objective
 from skmipl._training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerFactory
-from skmipl._training.runtime import CPU, resolve_device, seeded
+from skmipl._training.runtime import CPU, resolve_device, seeded, trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl.bags import Bags
 from skmipl.base import BaseCandidateClassifier, TrainingSet
@@ -29,6 +30,14 @@ from skmipl.nn._encoders import ENCODERS, IMAGE_ENCODERS, make_encoder
 from skmipl.nn._networks import Network
 
 _AUTO = rule.one_of("auto")
+# Settings that only training needs, and that may hold objects that cannot be stored.
+_NOT_STORED = {
+    "device": "cpu",
+    "callbacks": None,
+    "optimizer": "adamw",
+    "augmentation": None,
+    "random_state": None,
+}
 
 
 @parameters
@@ -177,7 +186,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         device = resolve_device(self.device)
         seed = int(rule.make_rng(self.random_state).randint(2**31))
         train, valid = self._hold_out(data, seed)
-        with seeded(seed, device), torch.enable_grad():
+        with seeded(seed, device), trainable():
             net, dataset = self._prepare(data[train], data[valid], device, seed)
             net.fit(dataset)
         net.train_split = None  # let go of the validation data
@@ -193,7 +202,13 @@ class NeuralClassifier(BaseCandidateClassifier):
         if not self.early_stopping:
             return np.arange(len(data.bags)), np.arange(0)
         splitter = CandidateShuffleSplit(1, test_size=self.validation_fraction, random_state=seed)
-        return next(splitter.split(data.bags, data.candidates, data.groups))
+        train, valid = next(splitter.split(data.bags, data.candidates, data.groups))
+        if (lost := data.candidates[valid].any(axis=0) & ~data.candidates[train].any(axis=0)).any():
+            rule.warn(
+                f"Every example of the {rule.name_items('class', self.classes_[lost])} was held "
+                "out, so it cannot be learned. Lower validation_fraction, or do not stop early."
+            )
+        return train, valid
 
     def _prepare(
         self, train: TrainingSet, valid: TrainingSet, device: torch.device, seed: int
@@ -234,6 +249,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         if self.max_epochs == "auto":
             steps = ceil(len(train.bags) / self.batch_size)
             settings["max_epochs"] = min(max(20, ceil(650 / steps)), 200)
+        encoder = copy.deepcopy(encoder)  # the user may go on changing theirs
         return settings | {"encoder": encoder, "shape": shape, "n_classes": len(self.classes_)}
 
     def _build_network(self, settings: Any) -> Network:
@@ -259,7 +275,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         state = super().__getstate__()
         state["device"] = str(self.device)
         if (net := state.pop("net_", None)) is not None:
-            state["_settings_"] = self._settings_ | {"device": "cpu", "callbacks": None}
+            state["_settings_"] = self._settings_ | _NOT_STORED
             state["_weights"] = {k: v.cpu().numpy() for k, v in net.module_.state_dict().items()}
             state["_history"] = plain_history(net.history)
         return state
@@ -271,7 +287,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         if weights is None:
             return
         settings = SimpleNamespace(**self._settings_)
-        with seeded(0, CPU):
+        with seeded(0, CPU), trainable():
             network = self._build_network(settings).eval()
         network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
         objective = Objective(settings, torch.ones(0, settings.n_classes))

@@ -10,7 +10,7 @@ from torch import Tensor
 from skmipl._training.scaling import Scaling
 from skmipl._validation import name_items
 from skmipl.bags import Bags
-from skmipl.bags._layout import batch_slices
+from skmipl.bags._layout import batch_slices, owners
 from skmipl.nn import Segments
 from skmipl.nn._encoders import Dense
 from skmipl.nn._networks import Network
@@ -50,7 +50,7 @@ def evaluate(
 def _checked(values: np.ndarray, bags: Bags) -> np.ndarray:
     if len(rows := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         if len(values) != len(bags):
-            rows = np.unique(np.cumsum(bags.sizes).searchsorted(rows, side="right"))
+            rows = owners(bags.sizes, rows)
         raise ValueError(
             f"The network overflowed on {name_items('example', rows)}, whose values lie far "
             "outside the range of the training data."

@@ -1,13 +1,12 @@
 """What a method adds to the training loop: a loss, and a rule for its label weights."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from skmipl._training.batches import BagDataset, Batch
-from skmipl.nn._augmentation import light_augmentation
+from skmipl.nn._augmentation import augment
 from skmipl.nn._losses import restrict
 from skmipl.nn._networks import Network, Output
 
@@ -69,7 +68,4 @@ class Objective(nn.Module):
 
     def augmented(self, instances: Tensor) -> Tensor:
         """Apply the estimator's ``augmentation``."""
-        choice: Callable[[Tensor], Tensor] | str | None = self.settings.augmentation
-        if choice is None:
-            return instances
-        return light_augmentation(instances) if isinstance(choice, str) else choice(instances)
+        return augment(instances, self.settings.augmentation)

@@ -41,6 +41,18 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
+def trainable() -> Iterator[None]:
+    """Record gradients and make float32 tensors in the block, whatever the caller has set."""
+    previous = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        torch.set_default_dtype(previous)
+
+
+@contextmanager
 def interruptible() -> Iterator[None]:
     """Raise after the block if Ctrl-C arrived during it, even if the block caught it.
 

@@ -1,14 +1,13 @@
 """The Bags container."""
 
 from collections.abc import Callable, Iterator
-from math import prod
 from typing import Any, Self, overload
 
 import numpy as np
 
 from skmipl._validation import POSITIVE_INT, name_items
 from skmipl.bags._convert import as_numbers, check_instance_axes, check_not_empty, pack
-from skmipl.bags._layout import CHUNK_VALUES, batch_slices, first_rows, member_rows
+from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows, owners
 
 
 class Bags:
@@ -40,12 +39,13 @@ class Bags:
     _store: Any
     _starts: np.ndarray
     _sizes: np.ndarray
+    _names: np.ndarray | None = None
 
     def __init__(self, bags: Any) -> None:
         if isinstance(bags, Bags):
-            self._store, self._starts, self._sizes = bags._store, bags._starts, bags._sizes
+            self.__dict__.update(vars(bags))
         else:
-            self._store, self._sizes = pack(bags)
+            self._store, self._sizes, self._names = pack(bags)
             self._starts = first_rows(self._sizes)
 
     @classmethod
@@ -74,11 +74,10 @@ class Bags:
         return cls._over(instances, sizes.astype(np.int64))
 
     @classmethod
-    def _over(cls, store: Any, sizes: np.ndarray, starts: np.ndarray | None = None) -> Self:
+    def _over(cls, store: Any, sizes: np.ndarray) -> Self:
         """Wrap any store that has ``shape`` and ``dtype`` and gives arrays for its rows."""
         bags = cls.__new__(cls)
-        bags._store, bags._sizes = store, sizes
-        bags._starts = first_rows(sizes) if starts is None else starts
+        bags._store, bags._sizes, bags._starts = store, sizes, first_rows(sizes)
         return bags
 
     @property
@@ -100,6 +99,11 @@ class Bags:
     def instance_shape(self) -> tuple[int, ...]:
         """The shape of one instance: ``(n_features,)`` or ``(channels, height, width)``."""
         return tuple(self._store.shape[1:])
+
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        """The columns of the bags if they were DataFrames with named columns, or else None."""
+        return self._names
 
     @property
     def dtype(self) -> np.dtype:
@@ -133,7 +137,7 @@ class Bags:
             Several whole bags, or a part of one that is larger than a chunk.
         """
         if max_instances is None:
-            max_instances = max(1, CHUNK_VALUES // prod(self.instance_shape))
+            max_instances = chunk_size(self.instance_shape)
         POSITIVE_INT.check("max_instances", max_instances, "Bags.chunks")
         for run in batch_slices(self._sizes, max_instances):
             instances = self[run].pack()
@@ -202,7 +206,9 @@ class Bags:
             return self._store[starts : starts + sizes]
         if sizes.ndim > 1:
             raise IndexError(f"Bags have one axis, but the index has {sizes.ndim}.")
-        return self._over(self._store, sizes, starts)
+        subset = type(self).__new__(type(self))
+        subset.__dict__.update(vars(self), _starts=starts, _sizes=sizes)
+        return subset
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if dtype is not None and np.dtype(dtype) != object:
@@ -212,12 +218,13 @@ class Bags:
             )
         return np.fromiter(self, dtype=object, count=len(self))
 
-    def __getstate__(self) -> dict[str, np.ndarray]:
+    def __getstate__(self) -> dict[str, Any]:
         # A subset leaves behind the instances of the bags that it does not hold.
-        return {"instances": self.pack(), "sizes": self._sizes}
+        return {"instances": self.pack(), "sizes": self._sizes, "feature_names": self._names}
 
-    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         self._store, self._sizes = state["instances"], state["sizes"]
+        self._names = state["feature_names"]
         self._starts = first_rows(self._sizes)
 
     def __repr__(self) -> str:
@@ -240,22 +247,8 @@ def check_finite(bags: Bags) -> None:
     if bags.dtype.kind != "f":
         return
     finite = [np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in bags.chunks()]
-    if len(rows := np.flatnonzero(~np.concatenate(finite))):
-        owners = np.unique(np.cumsum(bags.sizes).searchsorted(rows, side="right"))
+    if len(faulty := owners(bags.sizes, np.flatnonzero(~np.concatenate(finite)))):
         raise ValueError(
-            f"X contains NaN or infinity in {name_items('bag', owners)}. Remove those instances, "
+            f"X contains NaN or infinity in {name_items('bag', faulty)}. Remove those instances, "
             "or fill in missing values with InstanceTransformer(SimpleImputer())."
-        )
-
-
-def check_instance_shape(bags: Bags, expected: tuple[int, ...], owner: str) -> None:
-    """Raise unless the instances have the shape that ``owner`` was fitted on."""
-    found = bags.instance_shape
-    if len(found) == len(expected) == 1 and found != expected:
-        raise ValueError(
-            f"X has {found[0]} features, but {owner} is expecting {expected[0]} features as input."
-        )
-    if found != expected:
-        raise ValueError(
-            f"X has instances of shape {found}, but {owner} was fitted on the shape {expected}."
         )

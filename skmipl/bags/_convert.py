@@ -11,28 +11,32 @@ from skmipl._validation import name_items
 _EXPECTED = "(n_instances, n_features), or (n_instances, channels, height, width) for images"
 
 
-def pack(X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the instances of all bags in one array, and the size of each bag."""
+def pack(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return the instances of all bags in one array, the bags' sizes, and any feature names."""
     if getattr(X, "ndim", None) == 2:
         raise _not_bags(f"X is a 2-D table of shape {tuple(X.shape)}")
     if isinstance(X, str | bytes | Mapping | set) or not isinstance(X, Iterable):
         raise TypeError(f"X must be a sequence of bags, such as a list; got {type(X).__name__}.")
     if isinstance(X, np.ndarray) and X.ndim in (3, 5) and X.size and X.dtype != object:
-        return as_numbers(X, "X").reshape(-1, *X.shape[2:]), np.full(len(X), X.shape[1])
+        instances = as_numbers(X, "X").reshape(-1, *X.shape[2:])
+        check_instance_axes(instances.shape, "The array of all instances")
+        return instances, np.full(len(X), X.shape[1]), None
     # Iterate, because indexing a Series that was split would look up its labels.
     given = list(X)
     if not given:
         raise ValueError("X holds no bags; at least one is needed.")
     bags = [as_numbers(bag, f"Bag {index} of X") for index, bag in enumerate(given)]
     _check_shapes(bags)
-    _check_columns(given)
-    return np.concatenate(bags), np.array([len(bag) for bag in bags])
+    return np.concatenate(bags), np.array([len(bag) for bag in bags]), _common_columns(given)
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """Return an array of real numbers, keeping its type if it already is one."""
     if values is None:
         raise ValueError(f"{name} is None; expected an array of shape {_EXPECTED}.")
+    if hasattr(values, "detach"):  # a torch tensor, wherever it lives
+        values = values.detach().cpu()
+        values = values.float() if "bfloat" in str(values.dtype) else values
     if np.ma.is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
     try:
@@ -51,6 +55,11 @@ def check_instance_axes(shape: tuple[int, ...], name: str) -> None:
     if len(shape) not in (2, 4) or 0 in shape[1:]:
         hint = " For grey images, add the channel axis with [:, None]." if len(shape) == 3 else ""
         raise ValueError(f"{name} has shape {shape}; expected {_EXPECTED}.{hint}")
+    if len(shape) == 4 and shape[3] in (1, 3, 4) and min(shape[1:3]) > 4:
+        raise ValueError(
+            f"{name} has shape {shape}, with the channels of its images last. Put them before "
+            "the height and width, with .transpose(0, 3, 1, 2)."
+        )
 
 
 def check_not_empty(sizes: np.ndarray) -> None:
@@ -85,7 +94,7 @@ def _check_shapes(bags: list[np.ndarray]) -> None:
         )
 
 
-def _check_columns(bags: list[Any]) -> None:
+def _common_columns(bags: list[Any]) -> np.ndarray | None:
     columns = {i: list(bag.columns) for i, bag in enumerate(bags) if hasattr(bag, "columns")}
     first = next(iter(columns), 0)
     if odd := [index for index, names in columns.items() if names != columns[first]]:
@@ -93,3 +102,5 @@ def _check_columns(bags: list[Any]) -> None:
             f"The columns of {name_items('bag', odd)} differ from those of bag {first} in name "
             "or order. Select the same columns in every bag."
         )
+    named = columns and all(isinstance(name, str) for name in columns[first])
+    return np.array(columns[first], dtype=object) if named else None

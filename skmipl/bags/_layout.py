@@ -1,11 +1,19 @@
 """Index arithmetic on bags that lie one after another."""
 
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
-# Values handled at a time by code that streams over instances: 16 MB in float32.
-CHUNK_VALUES = 2**22
+
+def chunk_size(instance_shape: tuple[int, ...]) -> int:
+    """Return how many instances to handle at a time: 16 MB of them in float32."""
+    return max(1, 2**22 // prod(instance_shape))
+
+
+def owners(sizes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the distinct bags that some packed rows belong to."""
+    return np.unique(sizes.cumsum().searchsorted(rows, side="right"))
 
 
 def first_rows(sizes: np.ndarray) -> np.ndarray:

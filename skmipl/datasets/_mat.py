@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl._labels import parse_labels
-from skmipl._validation import name_items
+from skmipl._validation import name_items, warn
 from skmipl.bags import Bags
 from skmipl.datasets._matlab import matlab_variables, one_based, require
 
@@ -61,7 +61,7 @@ def _read_bag_cells(cells: Any) -> Bunch:
             "array with the columns instances, candidate labels and true label."
         )
     bags = Bags(cells[:, 0])
-    sets = [set(one_based(c, f"the candidates of bag {i}") - 1) for i, c in enumerate(cells[:, 1])]
+    sets = [one_based(c, f"the candidates of bag {i}") - 1 for i, c in enumerate(cells[:, 1])]
     truths = [one_based(c, f"the true label of bag {i}") - 1 for i, c in enumerate(cells[:, 2])]
     if odd := [index for index, truth in enumerate(truths) if len(truth) != 1]:
         raise ValueError(f"there is not exactly one true label for {name_items('bag', odd)}.")
@@ -70,7 +70,11 @@ def _read_bag_cells(cells: Any) -> Bunch:
     # One stray number must not allocate a matrix with millions of columns.
     if max(used) >= 1000 + 10 * len(used):
         raise ValueError(f"it has {len(used)} labels, but one is numbered {max(used) + 1}.")
-    candidates, classes = parse_labels(sets, range(max(used) + 1))
+    if repeats := [index for index, labels in enumerate(sets) if len(set(labels)) < len(labels)]:
+        raise ValueError(f"a candidate is listed twice for {name_items('bag', repeats)}.")
+    candidates, classes = parse_labels(list(map(set, sets)), range(max(used) + 1))
+    if len(outside := np.flatnonzero(~candidates[np.arange(len(target)), target])):
+        warn(f"The true label is not among the candidates of {name_items('example', outside)}.")
     return Bunch(data=bags, candidates=candidates.astype(int), target=target, classes=classes)
 
 
@@ -123,8 +127,9 @@ def _read_split(path: Path) -> tuple[np.ndarray, np.ndarray]:
         train, test = (one_based(require(variables, n), n) - 1 for n in ("trainIndex", "testIndex"))
         if not len(train) or not len(test):
             raise ValueError("trainIndex or testIndex is empty.")
-        if len(both := np.intersect1d(train, test)):
+        numbers, counts = np.unique(np.r_[train, test] + 1, return_counts=True)
+        if len(repeated := numbers[counts > 1]):
             raise ValueError(
-                f"trainIndex and testIndex share the {name_items('number', both + 1)}."
+                f"trainIndex and testIndex repeat the {name_items('number', repeated)}."
             )
     return train, test

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from skmipl._labels import parse_labels
 from skmipl._validation import one_of
 from skmipl.metrics._calibration import expected_calibration_error
 from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
@@ -50,6 +51,8 @@ class Scorer:
                     "enable_metadata_routing=True), then pass params={'true_labels': ...} to "
                     "cross_validate, or true_labels=... to the fit of a search."
                 )
+            if (parse_labels(true_labels)[0].sum(axis=1) > 1).any():
+                raise ValueError("true_labels holds candidate sets; expected one label each.")
             y = true_labels
         predictions = getattr(estimator, definition.method)(X)
         return definition.sign * definition.metric(

@@ -9,6 +9,7 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
+from skmipl.base import TrainingSet
 from skmipl.nn._attention import POOLINGS, AttentionNetwork, GatedScorer, TiedScorer
 
 
@@ -18,22 +19,29 @@ class NeuralBagClassifier(NeuralClassifier):
 
     Parameters
     ----------
-    instance_dropout : float, default=0.4
+    instance_dropout : float or "auto", default="auto"
         The share of each bag that is left out of a training step, drawn anew every epoch. It
-        keeps the network from memorising bags. Prediction always uses all instances.
+        keeps the network from memorising bags, but set it to 0 if a bag has only one positive
+        instance. "auto" is 0.4 for images and 0 otherwise. Prediction uses all instances.
     max_bag_instances : int, default=None
         The most instances of one bag in a training step; a larger bag is sampled down. A small
         sample can miss a rare positive instance.
     {inherited parameters}
     """
 
-    instance_dropout: float = 0.4
+    instance_dropout: float | str = "auto"
     max_bag_instances: int | None = None
 
     _rules: ClassVar = {
-        "instance_dropout": rule.BELOW_ONE,
+        "instance_dropout": rule.BELOW_ONE | rule.one_of("auto"),
         "max_bag_instances": rule.POSITIVE_INT | rule.NONE,
     }
+
+    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
+        settings = super()._resolve_settings(train)
+        if self.instance_dropout == "auto":
+            settings["instance_dropout"] = 0.4 if len(settings["shape"]) == 3 else 0.0
+        return settings
 
     def instance_scores(self, X: Any) -> list[np.ndarray]:
         """Return each instance's evidence for each class.

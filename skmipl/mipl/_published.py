@@ -1,8 +1,9 @@
 """The data sets of the MIPL papers, and the settings that the papers have in common."""
 
+import re
 from typing import Any
 
-from skmipl._validation import Rule, one_of
+from skmipl._validation import Rule, published_name
 
 IMAGE_SETS = ("MNIST", "FMNIST")
 SYNTHETIC_SETS = (*IMAGE_SETS, "Birdsong", "SIVAL")
@@ -11,10 +12,7 @@ CRC_SETS = ("CRC", "C-Row", "C-SBN", "C-KMeans", "C-SIFT")
 
 def published_cell(dataset: str, r: int | None) -> tuple[str, int]:
     """Return the data set's row in the papers' tables, and the position of ``r`` in it."""
-    names = {name.lower(): name for name in (*SYNTHETIC_SETS, *CRC_SETS)}
-    spelling = str(dataset).lower().replace("_", "-").removesuffix("-mipl")
-    name = names.get(spelling, dataset)
-    one_of(*names.values()).check("dataset", name, "from_paper")
+    name = published_name(re.sub("(?i)[-_]mipl$", "", str(dataset)), (*SYNTHETIC_SETS, *CRC_SETS))
     if name in CRC_SETS:
         Rule("None, as CRC has real candidates", lambda v: v is None).check("r", r, "from_paper")
         return "CRC", 0

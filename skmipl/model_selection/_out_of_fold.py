@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths, length
+from skmipl._validation import check_lengths, length, name_items
 from skmipl.model_selection._splitters import CandidateKFold
 
 
@@ -102,5 +102,11 @@ def _fit_and_predict(
         return _safe_indexing(value, train) if per_example else value
 
     params = {name: for_fold(value) for name, value in params.items()}
-    estimator.fit(_safe_indexing(X, train), _safe_indexing(y, train), **params)
-    return estimator.classes_, estimator.predict_proba(_safe_indexing(X, test))
+    rows = train
+    try:
+        estimator.fit(_safe_indexing(X, train), _safe_indexing(y, train), **params)
+        rows = test
+        return estimator.classes_, estimator.predict_proba(_safe_indexing(X, test))
+    except ValueError as error:
+        error.add_note(f"Positions count within a fold, which holds the {name_items('row', rows)}.")
+        raise

@@ -18,7 +18,7 @@ from skmipl._validation import (
     check_lengths,
     check_parameters,
     make_rng,
-    name_items,
+    number_groups,
 )
 
 
@@ -49,7 +49,7 @@ class _CandidateSplitter(BaseCrossValidator):
         check_parameters(self)
         candidates, _ = parse_labels(y)
         check_lengths(X=X, y=candidates, groups=groups)
-        groups = None if groups is None else _number_groups(groups)
+        groups = None if groups is None else number_groups(groups)
         for test in self._test_masks(candidates, groups, make_rng(self.random_state)):
             yield np.flatnonzero(~test), np.flatnonzero(test)
 
@@ -165,17 +165,6 @@ class CandidateShuffleSplit(_CandidateSplitter):
                 yield np.isin(np.arange(n), _order_by_set(candidates, rng)[evenly_spaced])
             else:
                 yield _deal_groups(candidates, groups, np.array([n - n_test, n_test]) / n, rng) == 1
-
-
-def _number_groups(groups: Any) -> np.ndarray:
-    values = np.asarray(groups, dtype=object)
-    if values.ndim != 1:
-        raise ValueError(f"groups has shape {values.shape}; expected one group per example.")
-    missing = [row for row, group in enumerate(values) if str(group) in ("None", "nan", "<NA>")]
-    if missing:
-        raise ValueError(f"groups has no value for {name_items('example', missing)}.")
-    numbers: dict[Any, int] = {}
-    return np.array([numbers.setdefault(group, len(numbers)) for group in values])
 
 
 def _order_by_set(candidates: np.ndarray, rng: np.random.RandomState) -> np.ndarray:

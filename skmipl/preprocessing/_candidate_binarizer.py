@@ -1,5 +1,6 @@
 """From label sets to a candidate matrix and back."""
 
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._declaration import parameters
 from skmipl._estimator import Estimator
-from skmipl._labels import parse_labels
+from skmipl._labels import check_classes, parse_labels
 from skmipl._validation import NONE, Rule
 
 
@@ -23,7 +24,8 @@ class CandidateBinarizer(Estimator):
     classes : array-like of shape (n_classes,), default=None
         The label space, in the order of the columns. By default, the sorted labels seen.
     separator : str, default=None
-        Splits text such as ``"a; b"`` into labels, dropping the spaces around them.
+        Splits text such as ``"a; b"`` into labels, dropping the spaces around them. They stay
+        text, unless they spell one of ``classes``.
 
     Attributes
     ----------
@@ -119,9 +121,19 @@ class CandidateBinarizer(Estimator):
             if y.shape[1] > 1:
                 return y
             y = np.asarray(y)[:, 0]
-        return [
-            {label.strip() for label in cell.split(self.separator)} - {""}
-            if isinstance(cell, str)
-            else cell
-            for cell in y
-        ]
+        cells = list(y)
+        if not any(isinstance(cell, str) for cell in cells):
+            return cells
+        known = getattr(self, "classes_", self.classes)
+        meaning = {} if known is None else {str(label): label for label in check_classes(known)}
+
+        def split(cell: Any) -> Any:
+            # A spreadsheet gives a number for the cell 1, and text for the cell "0;1".
+            if isinstance(cell, Real) and np.isfinite(float(cell)):
+                cell = str(cell).removesuffix(".0")
+            if not isinstance(cell, str):
+                return cell
+            texts = {text.strip() for text in cell.split(self.separator)} - {""}
+            return {meaning.get(text, text) for text in texts}
+
+        return [split(cell) for cell in cells]

@@ -1,5 +1,7 @@
 """Apply a scikit-learn transformer to the instances of bags."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._estimator import Estimator
 from skmipl._validation import Rule
-from skmipl.bags._bags import Bags, check_instance_shape
+from skmipl.bags._bags import Bags, check_finite
 
 
 class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -32,6 +34,8 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
         The number of values in one instance.
     instance_shape_ : tuple of int
         The shape of one instance.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the features, if the bags were DataFrames.
 
     Examples
     --------
@@ -70,9 +74,9 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
         """
         with self._fitting():
             bags = Bags(X)
-            self.instance_shape_ = bags.instance_shape
-            self.n_features_in_ = int(np.prod(bags.instance_shape))
-            self.transformer_ = clone(self.transformer).fit(_flat_copy(bags.pack()))
+            self._check_instances(bags, reset=True)
+            with _naming_bags(bags):
+                self.transformer_ = clone(self.transformer).fit(_flat_copy(bags.pack()))
         return self
 
     def transform(self, X: Any) -> Bags:
@@ -90,7 +94,7 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
         """
         check_is_fitted(self)
         bags = Bags(X)
-        check_instance_shape(bags, self.instance_shape_, type(self).__name__)
+        self._check_instances(bags, reset=False)
         keeps_images = len(self.instance_shape_) > 1 and self._keeps_features()
 
         def transform_chunk(chunk: np.ndarray) -> Any:
@@ -98,7 +102,8 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
             fits = keeps_images and result.shape == (len(chunk), self.n_features_in_)
             return np.asarray(result).reshape(chunk.shape) if fits else result
 
-        return bags.map(transform_chunk)
+        with _naming_bags(bags):
+            return bags.map(transform_chunk)
 
     def _keeps_features(self) -> bool:
         names = [f"x{index}" for index in range(self.n_features_in_)]
@@ -112,6 +117,17 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
+
+
+@contextmanager
+def _naming_bags(bags: Bags) -> Iterator[None]:
+    """Say which bags are meant when the transformer refuses NaN or infinity."""
+    try:
+        yield
+    except ValueError as error:
+        if "NaN" in str(error) or "infinity" in str(error):
+            check_finite(bags)
+        raise
 
 
 def _flat_copy(instances: np.ndarray) -> np.ndarray:

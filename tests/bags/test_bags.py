@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -80,6 +81,12 @@ def test_bags_of_frames_sparse_matrices_and_masked_arrays():
     assert_array_equal(Bags([np.ma.masked_equal([[1, 2]], 2)])[0], [[1, np.nan]])
 
 
+def test_bags_of_tensors():
+    assert Bags([torch.ones(1, 2, dtype=torch.bfloat16, requires_grad=True)])[0].tolist() == [
+        [1, 1]
+    ]
+
+
 def test_repr():
     bags = Bags(np.zeros((1, 1200, 1, 2, 2), np.uint8))
     assert repr(bags) == "Bags(1 bag, 1,200 instances of shape (1, 2, 2), 1200 per bag, uint8)"
@@ -94,6 +101,7 @@ def test_repr():
         (lambda: Bags([[[1, 2], [3]]]), "Bag 0 of X is not a rectangular"),
         (lambda: Bags([np.ones((2, 2)), np.ones(2)]), r"Bag 1 of X has shape \(2,\)"),
         (lambda: Bags(np.ones((2, 3, 8, 8))), "channel axis"),
+        (lambda: Bags(np.ones((2, 2, 8, 8, 3))), "channels of its images last"),
         (lambda: Bags([np.empty((0, 2)), np.ones((1, 2)), np.empty(0)]), "bags 0, 2"),
         (lambda: Bags([pd.DataFrame([[1, 2]], columns=list(c)) for c in ("ab", "ba")]), "bag 1"),
         (lambda: Bags.from_instances(np.ones((3, 2)), [1, 1]), "adds up to 2"),

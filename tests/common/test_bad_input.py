@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import each_classifier, quick, small_bags
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
+
+from skmipl import Bags
 
 X, S, TARGET = small_bags()
 
@@ -83,3 +86,19 @@ def test_huge_unscaled_features_stay_finite_or_stop_with_advice(cls, params):
     except ValueError as error:
         outcome = "Lower lr" in str(error)
     assert np.all(outcome)
+
+
+@each_classifier()
+def test_candidate_sets_left_as_text_draw_a_warning(cls):
+    with pytest.warns(UserWarning, match="'0;1' is read as one class"):
+        quick(cls).fit(X, ["0;1", "1", "0"] * 4)
+    assert len(quick(cls).fit(X, ["tumour, early", "tumour, late", "normal"] * 4).classes_) == 3
+
+
+@each_classifier()
+def test_bags_with_reordered_columns_are_refused(cls):
+    frames = [pd.DataFrame(bag, columns=list("abcd")) for bag in X]
+    model = quick(cls).fit(Bags(frames)[:9], S[:9])
+    assert model.feature_names_in_.tolist() == list("abcd")
+    with pytest.raises(ValueError, match="columns 'c', 'a', 'b', 'd'"):
+        model.predict([frame[list("cabd")] for frame in frames])

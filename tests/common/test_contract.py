@@ -62,7 +62,8 @@ def test_score_is_accuracy_or_covering_rate(cls):
     predicted, weight = model.predict(X), np.arange(12)
     assert model.score(X, TARGET) == np.mean(predicted == TARGET)
     assert model.score(X, S, weight) == np.average(S[np.arange(12), predicted], weights=weight)
-    assert model.score(X, [7, *predicted[1:]]) == pytest.approx(11 / 12)
+    with pytest.warns(UserWarning, match="label 7"):
+        assert model.score(X, [7, *predicted[1:]]) == pytest.approx(11 / 12)
 
 
 @each_classifier()

@@ -39,6 +39,7 @@ def test_nothing_is_transposed_or_squeezed_and_labels_start_at_zero(path):
         ({"data": cells(sets=([0, 1], [2]))}, "candidates of bag 0 .*counted from 1"),
         ({"data": cells(sets=([1], []))}, "empty candidate set for example 1"),
         ({"data": cells(sets=([1], [2e9]))}, "numbered 2000000000"),
+        ({"data": cells(sets=([1, 1], [2]))}, "listed twice for bag 0"),
         ({"data": cells(truths=(1, [1, 2]))}, "one true label for bag 1"),
         ({"data": cells(bags=[BAGS[0], np.empty((0, 4))])}, "no instances in bag 1"),
     ],
@@ -59,6 +60,12 @@ def test_every_truncation_is_an_error_that_names_the_file(path, compressed):
             load_mat(path)
 
 
+def test_a_true_label_outside_its_candidates_draws_a_warning(path):
+    savemat(path, {"data": cells(truths=(4, 3))})
+    with pytest.warns(UserWarning, match="not among the candidates of example 1"):
+        assert load_mat(path).target.tolist() == [3, 2]
+
+
 def test_splits_come_in_numerical_order(tmp_path):
     (tmp_path / "index").mkdir()
     with pytest.raises(FileNotFoundError, match=r"index1\.mat"):
@@ -72,7 +79,7 @@ def test_splits_come_in_numerical_order(tmp_path):
 
 def test_overlapping_splits_are_refused(path):
     savemat(path, {"trainIndex": [1, 2], "testIndex": [2, 3]})
-    with pytest.raises(ValueError, match="share the number 2"):
+    with pytest.raises(ValueError, match="repeat the number 2"):
         load_splits(path)
 
 

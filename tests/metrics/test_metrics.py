@@ -91,3 +91,5 @@ def test_true_labels_reach_the_scorer_and_only_the_scorer():
     assert result["test_truth"].tolist() == expected
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         scorer(result["estimator"][0], X, y)
+    with pytest.raises(ValueError, match="holds candidate sets"):
+        scorer(result["estimator"][0], X, y, true_labels=y)

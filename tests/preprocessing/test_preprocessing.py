@@ -52,3 +52,16 @@ def test_label_cells_are_split_and_a_blank_one_is_reported():
     assert binarizer.classes_.tolist() == ["0", "1", "FALSE"]
     with pytest.raises(ValueError, match="example 4"):
         binarizer.fit([*cells, ""])
+
+
+def test_label_cells_can_be_numbers_or_spell_them():
+    cells = [0, 1.0, "0;1"]
+    for classes in (None, [0, 1]):
+        binarizer = CandidateBinarizer(separator=";", classes=classes)
+        assert binarizer.fit_transform(cells).tolist() == [[1, 0], [0, 1], [1, 1]]
+        assert binarizer.classes_.tolist() == (classes or ["0", "1"])
+
+
+def test_a_bag_that_the_transformer_refuses_is_named():
+    with pytest.raises(ValueError, match="infinity in bag 1"):
+        InstanceTransformer(StandardScaler()).fit([[[0.0], [1.0]], [[np.inf]]])

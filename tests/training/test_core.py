@@ -230,6 +230,7 @@ def test_fitting_works_in_a_thread_and_under_no_grad():
         ({"encoder": nn.Linear(7, 2)}, r"encoder must map a tensor of shape \(2, 4\)"),
         ({"encoder": nn.Flatten(0)}, r"it gave \(8,\)"),
         ({"callbacks": [callbacks.EarlyStopping()]}, "early_stopping=True"),
+        ({"augmentation": torch.flatten}, "shape it was given"),
         ({"callbacks": [print]}, "skorch callback objects"),
         ({"class_weight": {"0": 2}}, "key '0'"),
         ({"class_weight": {0: -2}}, "finite number >= 0"),
@@ -271,3 +272,27 @@ def test_balanced_weights_recover_classes_of_40_10_and_3():
     )
     predicted = fitted.predict(bags)
     assert min(np.mean(predicted[target == label] == label) for label in range(3)) >= 0.8
+
+
+def test_holding_out_a_whole_class_draws_a_warning():
+    with pytest.warns(UserWarning, match="was held out"):
+        model(early_stopping=True, validation_fraction=0.4).fit(X, TARGET, groups=TARGET)
+
+
+def test_a_stored_model_does_not_follow_later_changes_to_the_users_objects():
+    encoder = nn.Sequential(nn.Linear(4, 5))
+    fitted = model(encoder=encoder, augmentation=lambda x: x).fit(X, S)
+    encoder.append(nn.Tanh())
+    opened = pickle.loads(pickle.dumps(fitted.set_params(augmentation=None)))
+    assert_array_equal(opened.predict_proba(X), fitted.predict_proba(X))
+
+
+def test_torchs_global_modes_do_not_matter():
+    expected = model().fit(X, S).predict_proba(X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            assert_array_equal(model().fit(X, S).predict_proba(X), expected)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)

@@ -1,0 +1,199 @@
+"""Measure the training core against a bare loop, against torchmil, and against its data size.
+
+Times are CPU seconds on one thread. The rivals take turns, and each keeps its best round.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import torch
+from pages import markdown_table, write_table
+from tasks import load_task
+from threadpoolctl import threadpool_limits
+from torch import nn
+
+from skmipl import Bags, ELIMIPLClassifier
+from skmipl.datasets import make_mipl_bags
+
+
+def seconds(function):
+    start = time.process_time()
+    function()
+    return time.process_time() - start
+
+
+def best_seconds(functions, rounds=3):
+    return np.min([[seconds(function) for function in functions] for _ in range(rounds)], axis=0)
+
+
+def bare_paper_loop(model, bags, candidates):
+    """Take the steps of from_paper in plain torch, with the same fused optimiser."""
+    n_classes, n_epochs = candidates.shape[1], model.max_epochs
+    layers, width = [], bags.instance_shape[0]
+    if model.encoder == "lenet":
+        for n_in, n_out in [(1, 20), (20, 50)]:
+            layers += [nn.Conv2d(n_in, n_out, 5), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+        layers, width = [*layers, nn.Flatten()], 800
+    encoder = nn.Sequential(*layers, nn.Linear(width, 128), nn.ReLU(inplace=True), nn.Dropout(0.5))
+    branch, head = nn.Linear(128, n_classes), nn.Linear(128, n_classes)
+    read_out = nn.Sequential(nn.Linear(n_classes, 128), nn.ReLU(), nn.Linear(128, 1))
+    parameters = nn.ModuleList([encoder, branch, read_out, head]).parameters()
+    optimizer = torch.optim.SGD(parameters, model.lr, 0.9, 0, 1e-4, nesterov=True, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, n_epochs)
+    X = torch.tensor(bags.pack())
+    X = ((X - X.mean(0)) / X.std(0) if model.standardize else X).split(bags.sizes.tolist())
+    sets = torch.tensor(candidates, dtype=torch.float32)
+    weights = sets / sets.sum(1, keepdim=True)
+    for epoch in range(n_epochs):
+        rho = 1 - epoch / n_epochs
+        for i in torch.randperm(len(X)).tolist():
+            h, s, w = encoder(X[i]), sets[i], weights[i]
+            g = branch(h)
+            a = (read_out(g.tanh() * g.sigmoid()) / 128**0.5).softmax(0)
+            p = head(a.T @ h)[0].sigmoid().clamp(1e-5, 1 - 1e-5).softmax(0)
+            inside = p * s
+            inhibition = -((1 - s) * (1 - p).log()).sum()
+            loss = -(w * p.log()).sum() + model.mu * inside.sum() + model.gamma * inhibition
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            weights[i] = rho * w + (1 - rho) * (inside / inside.sum()).detach()
+        schedule.step()
+
+
+def overhead():
+    rows = []
+    for name, n_epochs in [("Birdsong r=1", 3), ("FMNIST r=1", 1)]:
+        task = load_task(name, 0)
+        train = task.splits[0][0]
+        data = task.data[train], task.candidates[train]
+        model = ELIMIPLClassifier.from_paper(*task.paper, max_epochs=n_epochs, device="cpu")
+        times = best_seconds([partial(model.fit, *data), partial(bare_paper_loop, model, *data)], 4)
+        ours, bare = 1000 * times / (n_epochs * len(train))
+        rows.append([name, f"{ours:.2f} ms", f"{bare:.2f} ms", f"{ours / bare:.2f}"])
+    return markdown_table(["Set", "`from_paper`, per step", "Bare loop", "Ratio"], rows)
+
+
+WIDTH, ATTENTION_WIDTH = 128, 64
+
+
+def torchmil_fit(bags, labels, batch_size, n_epochs):
+    """Train torchmil's gated ABMIL, fed by its own collate function."""
+    from tensordict import TensorDict
+    from torchmil.data import collate_fn
+    from torchmil.models import ABMIL
+
+    shape = bags.instance_shape
+    encoder = nn.Sequential(nn.Linear(shape[0], WIDTH), nn.ReLU(inplace=True))
+    model = ABMIL(shape, att_dim=ATTENTION_WIDTH, gated=True, feat_ext=encoder)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
+    data = [
+        TensorDict({"X": torch.from_numpy(bag), "Y": torch.tensor(float(label))})
+        for bag, label in zip(bags, labels, strict=True)
+    ]
+    loader = torch.utils.data.DataLoader(data, batch_size, shuffle=True, collate_fn=collate_fn)
+    for _ in range(n_epochs):
+        for batch in loader:
+            _, losses = model.compute_loss(batch["Y"], batch["X"], batch["mask"])
+            optimizer.zero_grad()
+            sum(losses.values()).backward()
+            optimizer.step()
+
+
+def against_torchmil():
+    rng = np.random.default_rng(0)
+    cases = {
+        "Even: 1,000 bags of 40, 38 features": (np.full(1000, 40), 38, 10),
+        "Log-normal: 160 bags, median 300, 1,024 features": (
+            np.ceil(rng.lognormal(np.log(300), 1, 160)).astype(int),
+            1024,
+            8,
+        ),
+    }
+    square = torch.randn(2048, 2048)
+    peak = 2 * 2048**3 / best_seconds([lambda: square @ square], rounds=8)[0]
+    batch_sizes = [1, 4, 16, 64]
+    rows = []
+    for name, (sizes, n_features, n_epochs) in cases.items():
+        instances = rng.standard_normal((sizes.sum(), n_features), dtype=np.float32)
+        bags, labels = Bags.from_instances(instances, sizes), rng.integers(2, size=len(sizes))
+        model = ELIMIPLClassifier(
+            encoder="linear",
+            embedding_dim=WIDTH,
+            attention_dim=ATTENTION_WIDTH,
+            dropout=0,
+            standardize=False,
+            max_epochs=n_epochs,
+            device="cpu",
+        )
+        fits = [
+            partial(ELIMIPLClassifier(**model.get_params() | {"batch_size": n}).fit, bags, labels)
+            for n in batch_sizes
+        ] + [partial(torchmil_fit, bags, labels, n, n_epochs) for n in batch_sizes]
+        ours, theirs = (n_epochs * sizes.sum() / best_seconds(fits, rounds=2)).reshape(2, -1)
+        print(name, "ours", ours.round(), "torchmil", theirs.round())
+        # Two products for the encoder, whose input needs no gradient; three for the attention.
+        operations = 2 * (2 * n_features * WIDTH + 3 * WIDTH * 2 * ATTENTION_WIDTH)
+        rows.append(
+            [
+                name,
+                *(f"{r.max():,.0f} (batch {batch_sizes[r.argmax()]})" for r in (ours, theirs)),
+                f"{ours.max() / theirs.max():.2f}",
+                f"{ours.max() * operations / peak:.0%} of {peak / 1e9:.0f} GFLOP/s",
+            ]
+        )
+    header = ["Bags", "skmipl, instances/s", "torchmil", "Ratio", "Matrix-product rate"]
+    return markdown_table(header, rows)
+
+
+def fit_cost(n_bags):
+    """Return the seconds of a fit, and the megabytes by which data and fit raise the peak."""
+
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+    torch.set_num_threads(1)
+    model = ELIMIPLClassifier(device="cpu", random_state=0)
+    small = make_mipl_bags(n_bags=20, bag_size=40, n_features=38, random_state=0)
+    model.fit(small.data, small.candidates)
+    before = peak()
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_bags, 40, 38), dtype=np.float32)
+    with threadpool_limits(1):
+        return seconds(partial(model.fit, X, rng.integers(5, size=n_bags))), peak() - before
+
+
+def scaling():
+    costs = []
+    for n_bags in (1000, 10_000):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
+            costs.append(fresh.submit(fit_cost, n_bags).result())
+    (time_1, memory_1), (time_10, memory_10) = costs
+    rows = [
+        ["Time", f"{time_1:.1f} s", f"{time_10:.1f} s", f"{time_10 / time_1:.1f}"],
+        ["Memory", f"{memory_1:.0f} MB", f"{memory_10:.0f} MB", f"{memory_10 / memory_1:.1f}"],
+    ]
+    return markdown_table(["", "1,000 bags", "10,000 bags", "Ratio"], rows)
+
+
+MEASUREMENTS = {"overhead": overhead, "torchmil": against_torchmil, "scaling": scaling}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measurements", nargs="+", choices=MEASUREMENTS)
+    torch.set_num_threads(1)
+    for name in parser.parse_args().measurements:
+        with threadpool_limits(1):
+            table = MEASUREMENTS[name]()
+        print(table)
+        write_table(name, table)
+
+
+if __name__ == "__main__":
+    main()
