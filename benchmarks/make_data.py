@@ -17,8 +17,12 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.utils import Bunch
 
 from skmipl import Bags
-from skmipl.datasets import fetch_fashion_mnist_mipl, fetch_mnist_mipl, make_mipl_bags
-from skmipl.datasets._candidates import add_false_labels
+from skmipl.datasets import (
+    fetch_fashion_mnist_mipl,
+    fetch_mnist_mipl,
+    make_candidates,
+    make_mipl_bags,
+)
 
 DATA = Path(__file__).parent / "data"
 SPECIES = range(1, 14)
@@ -106,7 +110,7 @@ def split_by_class(labels, rng):
 def build(name, sources, out, seed):
     rng = np.random.RandomState(seed)
     bunch = BUILDERS[name](sources, rng)
-    classes, labels = np.unique(bunch.target, return_inverse=True)
+    labels = np.unique(bunch.target, return_inverse=True)[1]
     folder = out / f"{name}_MIPL"
     (folder / "index").mkdir(parents=True, exist_ok=True)
     splits = bunch.get("splits") or [split_by_class(labels, rng) for _ in range(10)]
@@ -114,7 +118,7 @@ def build(name, sources, out, seed):
         indices = {"trainIndex": train + 1, "testIndex": test + 1}
         savemat(folder / "index" / f"index{number}.mat", indices)
     for r in (1, 2, 3):
-        candidates = add_false_labels(labels, len(classes), r, rng)
+        candidates = make_candidates(labels, r=r, random_state=rng)
         cells = np.empty((len(labels), 3), dtype=object)
         for row, bag in enumerate(bunch.data):
             cells[row, 0] = bag.reshape(len(bag), -1)

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from pages import markdown_table, write_table
 from sklearn.base import clone
-from suites import SUITES, Suite
+from suites import SUITES, Suite, tuned
 from tasks import DATA, load_task
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -34,8 +34,10 @@ def make_estimator(expression, task, split, imports):
     names = {name: getattr(skmipl, name) for name in skmipl.__all__}
     for module in imports:
         names |= vars(importlib.import_module(module))
-    estimator = eval(expression, names | {"paper": task.paper})
-    return set_everywhere(set_everywhere(estimator, "random_state", split), "device", "cpu")
+    estimator = eval(expression, names | {"paper": task.paper, "tuned": tuned})
+    if "random_state" not in expression:
+        set_everywhere(estimator, "random_state", split)
+    return set_everywhere(estimator, "device", "cpu")
 
 
 def set_everywhere(estimator, name, value):
@@ -111,7 +113,10 @@ def table(suite, rows):
         return f"{accuracy.mean():.3f}{spread} ({seconds.mean():.1f} s)"
 
     body = [[task, *(summary(task, e) for e in suite.estimators.values())] for task in suite.tasks]
-    return markdown_table(["Set", *suite.estimators], body)
+    lines = [["", *suite.estimators], *body]
+    if len(suite.estimators) > len(suite.tasks):
+        lines = list(zip(*lines, strict=True))
+    return markdown_table(lines[0], lines[1:])
 
 
 def main():

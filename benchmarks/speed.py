@@ -13,12 +13,13 @@ from functools import partial
 import numpy as np
 import torch
 from pages import markdown_table, write_table
+from sklearn.datasets import make_blobs
 from tasks import load_task
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from skmipl import Bags, ELIMIPLClassifier
-from skmipl.datasets import make_mipl_bags
+from skmipl import Bags, ELIMIPLClassifier, PLAGGDClassifier, PRODENClassifier, VALENClassifier
+from skmipl.datasets import make_candidates, make_mipl_bags
 
 
 def seconds(function):
@@ -151,11 +152,17 @@ def against_torchmil():
     return markdown_table(header, rows)
 
 
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def in_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
+        return fresh.submit(function, *arguments).result()
+
+
 def fit_cost(n_bags):
     """Return the seconds of a fit, and the megabytes by which data and fit raise the peak."""
-
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
     torch.set_num_threads(1)
     model = ELIMIPLClassifier(device="cpu", random_state=0)
@@ -169,11 +176,8 @@ def fit_cost(n_bags):
 
 
 def scaling():
-    costs = []
-    for n_bags in (1000, 10_000):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
-            costs.append(fresh.submit(fit_cost, n_bags).result())
-    (time_1, memory_1), (time_10, memory_10) = costs
+    time_1, memory_1 = in_fresh_process(fit_cost, 1000)
+    time_10, memory_10 = in_fresh_process(fit_cost, 10_000)
     rows = [
         ["Time", f"{time_1:.1f} s", f"{time_10:.1f} s", f"{time_10 / time_1:.1f}"],
         ["Memory", f"{memory_1:.0f} MB", f"{memory_10:.0f} MB", f"{memory_10 / memory_1:.1f}"],
@@ -181,7 +185,33 @@ def scaling():
     return markdown_table(["", "1,000 bags", "10,000 bags", "Ratio"], rows)
 
 
-MEASUREMENTS = {"overhead": overhead, "torchmil": against_torchmil, "scaling": scaling}
+def large_table_cost(model):
+    """Fit clusters of the size of Yahoo! News: 23,000 x 163, 219 classes, two candidates."""
+    torch.set_num_threads(1)
+    X, y = make_blobs(23_000, 163, centers=219, cluster_std=12, random_state=0)
+    with threadpool_limits(1):
+        elapsed = seconds(partial(model.fit, X, make_candidates(y, r=1, random_state=0)))
+    return f"{peak():,.0f} MB", f"{elapsed:.0f} s", f"{np.mean(model.transduction_ == y):.3f}"
+
+
+def large_table():
+    neural = {"device": "cpu", "random_state": 0}
+    models = {
+        "PRODEN": PRODENClassifier(**neural),
+        "VALEN": VALENClassifier(**neural),
+        "VALEN, paper's form": VALENClassifier(form="paper", **neural),
+        "PL-AGGD": PLAGGDClassifier(random_state=0),
+    }
+    rows = [[name, *in_fresh_process(large_table_cost, model)] for name, model in models.items()]
+    return markdown_table(["", "Peak of the process", "Time", "Training labels recovered"], rows)
+
+
+MEASUREMENTS = {
+    "pll-memory": large_table,
+    "overhead": overhead,
+    "torchmil": against_torchmil,
+    "scaling": scaling,
+}
 
 
 def main():

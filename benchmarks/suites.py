@@ -2,24 +2,58 @@
 
 from dataclasses import dataclass
 
+from sklearn.model_selection import GridSearchCV
+
+from skmipl import pll
+from skmipl.model_selection import CandidateShuffleSplit
+
 
 @dataclass
 class Suite:
-    estimators: dict[str, str]  # column title -> expression
+    estimators: dict[str, str]  # title -> expression
     tasks: list[str]
     n_splits: int
 
 
-def each_r(*names, rs=(1, 2, 3)):
-    return [f"{name} r={r}" for name in names for r in rs]
+def tuned(estimator):
+    """Choose the rate and the decay by the covering rate on a tenth of the training data."""
+    grid = {"lr": [0.01, 0.1], "weight_decay": [1e-5, 1e-4, 1e-3, 1e-2]}
+    return GridSearchCV(estimator, grid, cv=CandidateShuffleSplit(1, test_size=0.1))
+
+
+def each(names, *variants):
+    return [f"{name} {variant}" for name in names for variant in variants]
+
+
+def defaults(*names):
+    return {name: f"{name.replace('-', '')}Classifier()" for name in names}
+
+
+def published(*names):
+    return {name: f"{name.replace('-', '')}Classifier.from_paper(*paper)" for name in names}
 
 
 ELIMIPL = "ELIMIPLClassifier()"
+BAGS = ["MNIST", "FMNIST", "Birdsong", "SIVAL6"]
+REAL = ["Lost", "MSRCv2", "BirdSong"]
+SEVERAL_VIEWS = ["DPLL", "DASM", "SASM", "PiCO", "PaPi", "SoLar", "CroSel"]
+ALL_PLL = defaults("PRODEN", "CC", "RC", "LWS", "PL-KNN", "PL-AGGD", "VALEN", *SEVERAL_VIEWS)
+assert len(ALL_PLL) == len(pll.__all__)
+
+VALEN_FORMS = defaults("PRODEN", "VALEN") | {"VALEN, paper's form": "VALENClassifier(form='paper')"}
+REDUCED = {
+    f"{name}{title}, {reduction}": f"{name.replace('-', '')}Classifier({encoder}{reduction=})"
+    for name in ("PRODEN", "RC", "LWS", "PL-AGGD")
+    for title, encoder in (
+        [("", "")] if name == "PL-AGGD" else [(" linear", "encoder='linear', "), (" MLP", "")]
+    )
+    for reduction in ("mean", "maxmin")
+}
 
 SUITES = {
     "elimipl": Suite(
         {"`ELIMIPLClassifier()`": ELIMIPL},
-        each_r("MNIST", "FMNIST", "Birdsong", "BirdsongDisjoint", "SIVAL6"),
+        each([*BAGS[:3], "BirdsongDisjoint", "SIVAL6"], "r=1", "r=2", "r=3"),
         n_splits=5,
     ),
     "elimipl-paper": Suite(
@@ -27,4 +61,40 @@ SUITES = {
         ["SIVAL6 r=1", "Birdsong r=1", "Birdsong r=3", "FMNIST r=1", "MNIST r=1"],
         n_splits=1,
     ),
+    "elimipl-seeds": Suite(
+        {f"Seed {s}": f"ELIMIPLClassifier.from_paper(*paper, random_state={s})" for s in (2, 3)},
+        ["FMNIST r=1"],
+        n_splits=1,
+    ),
+    "pll-real": Suite(ALL_PLL, REAL, n_splits=5),
+    "pll-easy": Suite(ALL_PLL, each(["Dermatology", "SyntheticControl", "Digits"], "r=3"), 5),
+    "pll-paper-a": Suite(
+        {name: f"tuned({e})" for name, e in published("RC", "CC").items()} | published("PL-KNN"),
+        each(REAL, "90/10"),
+        n_splits=5,
+    ),
+    "pll-paper-b": Suite(published("PRODEN", "PL-KNN"), REAL, n_splits=5),
+    "pll-paper-c": Suite(published("PL-AGGD", "PL-KNN"), each(REAL, "50/50"), n_splits=10),
+    "pll-valen": Suite(
+        VALEN_FORMS,
+        each(["Yeast", "Texture", "Dermatology", "SyntheticControl"], "uniform", "instance"),
+        n_splits=5,
+    ),
+    "pll-images": Suite(defaults("PRODEN", *SEVERAL_VIEWS), ["Fashion flip"], n_splits=1),
+    "pll-dasm": Suite(
+        {
+            f"DASM-{t[0]}": f"DASMClassifier(targets={t[1]!r})"
+            for t in zip("HSE", ["hard", "once", "epoch"], strict=True)
+        }
+        | {"No augmentation": "DASMClassifier(augmentation=None, strong_augmentation=None)"},
+        ["Fashion flip"],
+        n_splits=1,
+    ),
+    "pll-long-tail": Suite(defaults("PRODEN", "SoLar"), ["Fashion long-tail"], n_splits=1),
+    "pll-instance": Suite(
+        VALEN_FORMS | {"PRODEN with StreamPurify": "PRODENClassifier(stream_purify=True)"},
+        ["Fashion instance"],
+        n_splits=1,
+    ),
+    "pll-bags": Suite({"ELIMIPL": ELIMIPL} | REDUCED, each(BAGS, "r=1"), n_splits=3),
 }

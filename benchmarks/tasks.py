@@ -1,23 +1,105 @@
-"""The data sets of the benchmarks, each with its splits. A name such as 'MNIST r=1' picks one."""
+"""The data sets of the benchmarks, each with its splits.
 
+A task is a set and a variant: 'MNIST r=1', 'Lost', 'Lost 50/50', 'Yeast uniform', 'Fashion flip'.
+"""
+
+import os
 from functools import lru_cache
 from pathlib import Path
 
-from skmipl.datasets import load_mat, load_splits
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.utils import Bunch
+
+from skmipl.datasets import load_mat, load_splits, make_candidates
+from skmipl.datasets._idx import read_training_images
+from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit
 
 DATA = Path(__file__).parent / "data"
+SOURCES = Path(os.environ.get("SKMIPL_DATA", "."))
+
+BAG_SETS = ("MNIST", "FMNIST", "Birdsong", "BirdsongDisjoint", "SIVAL6")
+REAL_FILES = {"Lost": "lost", "MSRCv2": "MSRCv2", "BirdSong": "BirdSong", "FG-NET": "FG-NET"}
 
 
 @lru_cache(maxsize=1)
 def load_task(task, seed):
     """Return a Bunch with data, candidates, target, splits, and the arguments of from_paper."""
     name, _, variant = task.partition(" ")
-    r = int(variant.removeprefix("r="))
+    if name in BAG_SETS:
+        return bag_task(name, int(variant.removeprefix("r=")), seed)
+    if name in REAL_FILES:
+        return real_task(name, variant, seed)
+    return fashion_task(variant, seed) if name == "Fashion" else table_task(name, variant, seed)
+
+
+def bag_task(name, r, seed):
     folder = DATA / f"seed{seed}" / f"{name}_MIPL"
     if not folder.is_dir():
         raise SystemExit(f"{folder} is missing. Run benchmarks/make_data.py --seed {seed} first.")
     shape = (1, 28, 28) if "MNIST" in name else None
     bunch = load_mat(folder / f"{name}_MIPL_r{r}.mat", instance_shape=shape)
-    bunch.splits = load_splits(folder)
-    bunch.paper = (name.removesuffix("6").removesuffix("Disjoint"), r)
+    paper = name.removesuffix("6").removesuffix("Disjoint"), r
+    return Bunch(**bunch, splits=load_splits(folder), paper=paper)
+
+
+def real_task(name, variant, seed):
+    """Split five-fold, or ten times in the proportions of a variant such as '90/10'."""
+    bunch = load_mat(SOURCES / "pll" / f"{REAL_FILES[name]}.mat")
+    splitter = CandidateKFold(5, random_state=seed)
+    if variant:
+        share = int(variant.split("/")[1]) / 100
+        splitter = CandidateShuffleSplit(10, test_size=share, random_state=seed)
+    return Bunch(**bunch, splits=list(splitter.split(bunch.data, bunch.candidates)), paper=(name,))
+
+
+def read_table(name):
+    folder = SOURCES / "uci"
+    if name == "Digits":
+        return load_digits(return_X_y=True)
+    if name == "SyntheticControl":
+        return np.loadtxt(folder / "synthetic_control.txt.gz"), np.arange(600) // 100
+    if name == "Yeast":
+        cells = np.loadtxt(folder / "yeast.data", dtype=str, skiprows=1)
+        return cells[:, 1:-1].astype(float), cells[:, -1]
+    if name in ("MNISTPCA", "FashionPCA"):  # for development: small, wide and unscaled
+        images, labels = read_training_images(
+            SOURCES / {"M": "mnist", "F": "fashion-mnist"}[name[0]]
+        )
+        return PCA(100, random_state=0).fit_transform(images[-1200:].reshape(1200, -1)), labels[
+            -1200:
+        ]
+    file, header = {"Dermatology": ("dermatology.data", 1), "Texture": ("texture.dat.gz", 0)}[name]
+    table = np.genfromtxt(folder / file, delimiter=",", skip_header=header)
+    table = table[np.isfinite(table).all(axis=1)]
+    return table[:, :-1], table[:, -1]
+
+
+def add_candidates(X, labels, variant, seed):
+    target = np.unique(labels, return_inverse=True)[1]
+    scheme, _, r = variant.replace("r=", "count ").partition(" ")
+    options = {"count": {"r": int(r or 1)}, "instance": {"X": X}, "flip": {"q": 0.3}}.get(
+        scheme, {}
+    )
+    candidates = make_candidates(target, scheme, random_state=seed, **options)
+    return Bunch(data=X, candidates=candidates, target=target, paper=())
+
+
+def table_task(name, variant, seed):
+    bunch = add_candidates(*read_table(name), variant, seed)
+    bunch.splits = list(CandidateKFold(5, random_state=seed).split(bunch.data, bunch.candidates))
+    return bunch
+
+
+def fashion_task(variant, seed):
+    """Train on 10,000 images and test on the next 10,000. Each seed has images of its own."""
+    rows = slice(20_000 * seed, 20_000 * (seed + 1))
+    images, labels = (part[rows] for part in read_training_images(SOURCES / "fashion-mnist"))
+    bunch = add_candidates(images[:, None], labels, variant.replace("long-tail", "flip"), seed)
+    train, test = np.arange(20_000).reshape(2, -1)
+    if variant == "long-tail":  # the classes thin out geometrically, to a fiftieth
+        kept = np.random.default_rng(seed).random(len(train)) < 0.02 ** (labels[train] / 9)
+        train = train[kept]
+    bunch.splits = [(train, test)]
     return bunch

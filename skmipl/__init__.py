@@ -6,31 +6,69 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import torch.
-_SUBPACKAGES = {
-    "bags": ["Bags"],
-    "base": [],
-    "datasets": [],
-    "metrics": [],
-    "mipl": ["ELIMIPLClassifier"],
-    "model_selection": [],
-    "nn": [],
-    "preprocessing": ["CandidateBinarizer", "InstanceTransformer"],
-}
+# Those that need torch are searched last.
+_SUBPACKAGES = (
+    "bags",
+    "preprocessing",
+    "base",
+    "datasets",
+    "metrics",
+    "model_selection",
+    "mipl",
+    "pll",
+    "nn",
+)
 
-__all__ = ["Bags", "CandidateBinarizer", "ELIMIPLClassifier", "InstanceTransformer"]
+__all__ = [
+    "BagReducer",
+    "Bags",
+    "CCClassifier",
+    "CandidateBinarizer",
+    "CroSelClassifier",
+    "DASMClassifier",
+    "DPLLClassifier",
+    "ELIMIPLClassifier",
+    "InstanceTransformer",
+    "LWSClassifier",
+    "PLAGGDClassifier",
+    "PLKNNClassifier",
+    "PRODENClassifier",
+    "PaPiClassifier",
+    "PiCOClassifier",
+    "RCClassifier",
+    "SASMClassifier",
+    "SoLarClassifier",
+    "VALENClassifier",
+]
 
 if TYPE_CHECKING:
     from skmipl.bags import Bags
     from skmipl.mipl import ELIMIPLClassifier
-    from skmipl.preprocessing import CandidateBinarizer, InstanceTransformer
+    from skmipl.pll import (
+        CCClassifier,
+        CroSelClassifier,
+        DASMClassifier,
+        DPLLClassifier,
+        LWSClassifier,
+        PaPiClassifier,
+        PiCOClassifier,
+        PLAGGDClassifier,
+        PLKNNClassifier,
+        PRODENClassifier,
+        RCClassifier,
+        SASMClassifier,
+        SoLarClassifier,
+        VALENClassifier,
+    )
+    from skmipl.preprocessing import BagReducer, CandidateBinarizer, InstanceTransformer
 else:
 
     def __getattr__(name: str) -> object:
         if name in _SUBPACKAGES:
             return _import_module(f"skmipl.{name}")
-        for subpackage, names in _SUBPACKAGES.items():
-            if name in names:
-                return getattr(_import_module(f"skmipl.{subpackage}"), name)
+        for subpackage in _SUBPACKAGES if name in __all__ else ():
+            if name in (module := _import_module(f"skmipl.{subpackage}")).__all__:
+                return getattr(module, name)
         raise AttributeError(f"module 'skmipl' has no attribute {name!r}")
 
 

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
 from skmipl._validation import check_parameters, name_items
 from skmipl.bags import Bags
@@ -26,6 +27,26 @@ class Estimator(BaseEstimator):
         except BaseException:
             self._forget()
             raise
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {version}, but this release of "
+                f"skmipl reads formats up to {FORMAT_VERSION}. Upgrade skmipl to open it."
+            )
+        super().__setstate__(state)
+
+
+class BagEstimator(Estimator):
+    """An estimator whose X is a sequence of bags."""
 
     def _check_instances(self, bags: Bags, reset: bool) -> None:
         """Record the shape and feature names of the instances, or compare them with the record."""
@@ -48,18 +69,8 @@ class Estimator(BaseEstimator):
                 f"{name_items('column', self.feature_names_in_)}, in that order."
             )
 
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {version}, but this release of "
-                f"skmipl reads formats up to {FORMAT_VERSION}. Upgrade skmipl to open it."
-            )
-        super().__setstate__(state)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags

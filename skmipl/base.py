@@ -7,11 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._declaration import parameters
-from skmipl._estimator import Estimator
+from skmipl._estimator import BagEstimator
 from skmipl._labels import parse_labels, warn_of_joined_labels
 from skmipl._validation import check_lengths, check_sample_weight, name_items, number_groups, warn
 from skmipl.bags._bags import Bags, check_finite
@@ -34,7 +33,7 @@ class TrainingSet:
 
 
 @parameters
-class BaseCandidateClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
+class BaseCandidateClassifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
     """Base class of classifiers that learn from candidate sets, of which one label is true.
 
     It validates X and y, and restores the user's labels. A subclass implements two methods
@@ -249,12 +248,6 @@ class BaseCandidateClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
                 f"No training example has the {name_items('class', self.classes_[~occurs])} "
                 "among its candidates. The model keeps a column for each, but cannot learn it."
             )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 def _restrict(log_proba: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -6,9 +6,11 @@ import pkgutil
 
 import numpy as np
 import pytest
+import torch
 
 import skmipl
-from skmipl.base import BaseCandidateClassifier
+from skmipl._labels import parse_labels
+from skmipl.base import BaseCandidateClassifier, TrainingSet
 
 PUBLIC_MODULES = [
     importlib.import_module(f"skmipl.{module.name}")
@@ -55,6 +57,15 @@ def small_bags(sizes=(1, 9, 2, 5, 3, 7, 4, 6, 8, 2, 3, 5), n_features=4, seed=0)
     S = np.eye(3, dtype=int)[target]
     S[np.arange(len(sizes)), (target + 1 + np.arange(len(sizes)) // 3 % 2) % 3] = 1
     return X, S, target
+
+
+def untrained_net(model, X, y, sample_weight=None, device="cpu"):
+    """Return the initialised skorch net that `fit` would train, and its data set."""
+    candidates, model.classes_ = parse_labels(y)
+    weight = np.ones(len(y)) if sample_weight is None else sample_weight
+    data = TrainingSet(model._read_examples(X, reset=True), candidates, weight, None)
+    net, dataset = model._prepare(data, data[np.arange(0)], torch.device(device), seed=0)
+    return net.initialize(), dataset
 
 
 def object_array(items):

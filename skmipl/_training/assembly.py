@@ -11,7 +11,6 @@ from skorch.helper import predefined_split
 from skmipl._training import callbacks as own
 from skmipl._training.batches import BagDataset, BatchLoader
 from skmipl._training.net import PackedNet
-from skmipl._training.objective import Objective
 from skmipl._training.optimizers import SCHEDULES, resolve_optimizer
 from skmipl._training.runtime import CPU
 from skmipl.nn._networks import Network
@@ -21,7 +20,7 @@ def assemble_net(
     name: str,
     settings: Any,
     network: Network,
-    objective: Objective,
+    objective: torch.nn.Module,
     device: torch.device = CPU,
     seed: int = 0,
     held_out: BagDataset | None = None,

@@ -25,6 +25,7 @@ class Batch:
     instances: Tensor  # (n_instances, ...)
     segments: Segments
     index: Tensor  # (n_bags,), the rows of these bags in the data set
+    rows: np.ndarray  # the same, on the host
     candidates: Tensor  # (n_bags, n_classes), boolean
     sample_weight: Tensor | None  # (n_bags,); None when all are equal
     position: float = 0.0  # the share of the epoch that is done halfway through this batch
@@ -70,6 +71,7 @@ class BagDataset(Dataset):
             self._instances(bags, members),
             Segments(self.sizes[bags] if sizes is None else sizes, self.device),
             index,
+            bags,
             self.candidates.index_select(0, index),
             None if self.sample_weight is None else self.sample_weight.index_select(0, index),
         )

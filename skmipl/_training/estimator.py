@@ -1,16 +1,14 @@
 """The base class of every neural classifier: its parameters, its fit and its stored state."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from math import ceil, isqrt, prod, sqrt
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from skorch.history import History
-from torch import Tensor, nn
+from torch import nn
 
 from skmipl import _validation as rule
 from skmipl._declaration import parameters
@@ -23,19 +21,25 @@ from skmipl._training.objective import Objective
 from skmipl._training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerFactory
 from skmipl._training.runtime import CPU, resolve_device, seeded, trainable
 from skmipl._training.scaling import Scaling, measure
+from skmipl._training.settings import decide
 from skmipl.bags import Bags
 from skmipl.base import BaseCandidateClassifier, TrainingSet
 from skmipl.model_selection import CandidateShuffleSplit
-from skmipl.nn._encoders import ENCODERS, IMAGE_ENCODERS, make_encoder
+from skmipl.nn._augmentation import AUGMENTATIONS, Augmentation
+from skmipl.nn._encoders import ENCODERS, make_encoder
 from skmipl.nn._networks import Network
 
+Adjustment = Callable[[dict[str, Any]], dict[str, Any]]
+
 _AUTO = rule.one_of("auto")
+AUGMENTATION = rule.one_of("auto", *AUGMENTATIONS) | rule.CALLABLE | rule.NONE
 # Settings that only training needs, and that may hold objects that cannot be stored.
 _NOT_STORED = {
     "device": "cpu",
     "callbacks": None,
     "optimizer": "adamw",
     "augmentation": None,
+    "strong_augmentation": None,
     "random_state": None,
 }
 
@@ -60,12 +64,14 @@ class NeuralClassifier(BaseCandidateClassifier):
     standardize : bool, default=True
         Whether to centre and scale each feature, or each channel of images, by the training
         instances.
-    augmentation : "auto", callable or None, default="auto"
-        Random changes to the training instances. "auto" shifts images by up to 4 % of their
-        side. A callable maps a tensor of standardised instances to one of the same shape.
+    augmentation : str, callable or None, default="auto"
+        Random changes to the training data. "shift" moves images by up to 4 % of their side,
+        and "distort" also varies their contrast and blanks a patch. "noise" adds Gaussian
+        noise, and "corrupt" adds more and hides some features. "auto" shifts images only. A
+        callable maps a tensor of standardised instances to one of the same shape.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules, so a short
-        fit is not the beginning of a long one. "auto" is 20, or up to 200 on small data, to
+        fit is not the beginning of a long one. "auto" is 30, or up to 200 on small data, to
         take at least 650 steps.
     batch_size : int, default=16
         The number of examples in a step.
@@ -78,9 +84,10 @@ class NeuralClassifier(BaseCandidateClassifier):
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" suits Adam: 0.01 for fully connected encoders, falling
         with the square root of the number of features beyond 64, and 0.003 for others.
-    lr_schedule : {"one_cycle", "cosine", "constant"}, default="one_cycle"
-        "one_cycle" warms up for 30 % of the steps and then decays; "cosine" decays once per
-        epoch. An ``LRScheduler`` among the callbacks replaces this.
+    lr_schedule : {"one_cycle", "cosine", "step", "halving", "constant"}, default="one_cycle"
+        "one_cycle" warms up for 30 % of the steps and then decays, and "cosine" only decays.
+        "step" divides by ten at half and at three quarters of the epochs, and "halving" halves
+        over every 50 epochs. An ``LRScheduler`` among the callbacks replaces this.
     weight_decay : float, default=0.05
         Decoupled for "adamw", and added to the gradient otherwise, where it should be far
         smaller.
@@ -117,10 +124,10 @@ class NeuralClassifier(BaseCandidateClassifier):
     """
 
     encoder: str | nn.Module = "auto"
-    embedding_dim: int = 64
-    dropout: float = 0.2
+    embedding_dim: int | str = 64
+    dropout: float | str = 0.2
     standardize: bool = True
-    augmentation: str | Callable[[Tensor], Tensor] | None = "auto"
+    augmentation: str | Augmentation | None = "auto"
     max_epochs: int | str = "auto"
     batch_size: int = 16
     max_batch_instances: int = 16384
@@ -137,13 +144,18 @@ class NeuralClassifier(BaseCandidateClassifier):
     verbose: int = 0
     random_state: rule.Seed = None
 
-    _objective: ClassVar[type[Objective]]
+    _objective: ClassVar[Callable[..., Objective]]
+    _min_layers: ClassVar = 1  # in the "linear" encoder; "mlp" has one more
+    _least: ClassVar = (30, 650)  # epochs and steps, for max_epochs="auto"
+    _auto: ClassVar[dict[str, tuple[Any, Any]]] = {
+        "augmentation": (None, "shift")
+    }  # vectors, images
     _rules: ClassVar = {
         "encoder": rule.one_of("auto", *ENCODERS) | rule.instance_of(nn.Module, "a torch module"),
         "embedding_dim": rule.POSITIVE_INT,
         "dropout": rule.BELOW_ONE,
         "standardize": rule.BOOLEAN,
-        "augmentation": _AUTO | rule.CALLABLE | rule.NONE,
+        "augmentation": AUGMENTATION,
         "max_epochs": rule.POSITIVE_INT | _AUTO,
         "batch_size": rule.POSITIVE_INT,
         "max_batch_instances": rule.POSITIVE_INT,
@@ -162,8 +174,8 @@ class NeuralClassifier(BaseCandidateClassifier):
     }
 
     @abstractmethod
-    def _make_network(self, settings: Any, encoder: nn.Module, width: int) -> Network:
-        """Build the untrained network around an encoder whose output has this width."""
+    def _make_network(self, settings: Any) -> Network:
+        """Build the untrained network around ``_make_encoder(settings)``."""
 
     def embed(self, X: Any) -> np.ndarray:
         """Return the vector from which each example is classified.
@@ -182,14 +194,15 @@ class NeuralClassifier(BaseCandidateClassifier):
             self._read_examples(X), lambda n, *batch: n.classify(*batch).embedding
         )
 
-    def _fit(self, data: TrainingSet) -> np.ndarray:
+    def _fit(self, data: TrainingSet, adjust: Adjustment = dict) -> np.ndarray:
+        """Train. A method that runs in stages calls this for each, adjusting the settings."""
         device = resolve_device(self.device)
         seed = int(rule.make_rng(self.random_state).randint(2**31))
         train, valid = self._hold_out(data, seed)
         with seeded(seed, device), trainable():
-            net, dataset = self._prepare(data[train], data[valid], device, seed)
+            net, dataset = self._prepare(data[train], data[valid], device, seed, adjust)
             net.fit(dataset)
-        net.train_split = None  # let go of the validation data
+        net.train_split = net.criterion_.data = None  # let go of the data
         net.module_.eval().zero_grad()
         self.net_ = net
         self.loss_curve_ = [float(row["train_loss"]) for row in net.history if "train_loss" in row]
@@ -211,10 +224,15 @@ class NeuralClassifier(BaseCandidateClassifier):
         return train, valid
 
     def _prepare(
-        self, train: TrainingSet, valid: TrainingSet, device: torch.device, seed: int
+        self,
+        train: TrainingSet,
+        valid: TrainingSet,
+        device: torch.device,
+        seed: int,
+        adjust: Adjustment = dict,
     ) -> tuple[PackedNet, BagDataset]:
         """Return the untrained net and its training data."""
-        self._settings_ = self._resolve_settings(train)
+        self._settings_ = adjust(self._resolve_settings(train))
         shape = self._settings_["shape"]
         self._moments_ = measure(train.bags, shape) if self.standardize else ()
         settings = SimpleNamespace(**self._settings_)
@@ -223,8 +241,8 @@ class NeuralClassifier(BaseCandidateClassifier):
             return BagDataset(part.bags, part.candidates, part.sample_weight, self._scaling, device)
 
         dataset = on_device(train)
-        network = self._build_network(settings)
-        objective = self._objective(settings, dataset.candidates)
+        network = self._make_network(settings)
+        objective = type(self)._objective(settings, network, dataset)
         if self.class_weight is not None:
             weights = class_weights(self.class_weight, self.classes_, train)
             objective.class_weight = torch.tensor(weights, dtype=torch.float32)
@@ -237,26 +255,18 @@ class NeuralClassifier(BaseCandidateClassifier):
 
         They are kept, so that a later ``set_params`` cannot change what a stored model means.
         """
-        settings = self.get_params(deep=False)
-        shape, encoder = train.bags.instance_shape, self.encoder
-        if encoder == "auto":
-            encoder = "cnn" if len(shape) == 3 else "mlp"
-        if encoder in IMAGE_ENCODERS and len(shape) == 1:
-            shape = _as_square_image(shape[0], encoder)
-        if self.lr == "auto":
-            dense = encoder in ("linear", "mlp")
-            settings["lr"] = 0.01 * min(1, sqrt(64 / prod(shape))) if dense else 0.003
-        if self.max_epochs == "auto":
-            steps = ceil(len(train.bags) / self.batch_size)
-            settings["max_epochs"] = min(max(20, ceil(650 / steps)), 200)
-        encoder = copy.deepcopy(encoder)  # the user may go on changing theirs
-        return settings | {"encoder": encoder, "shape": shape, "n_classes": len(self.classes_)}
+        settings = decide(self.get_params(deep=False), train.bags, self._least, self._auto)
+        return settings | {"n_classes": len(self.classes_)}
 
-    def _build_network(self, settings: Any) -> Network:
-        encoder, width = make_encoder(
-            settings.encoder, settings.shape, settings.embedding_dim, settings.dropout
+    def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
+        """Return a fresh encoder and the width of its output."""
+        return make_encoder(
+            settings.encoder,
+            settings.shape,
+            settings.embedding_dim,
+            settings.dropout,
+            self._min_layers,
         )
-        return self._make_network(settings, encoder, width)
 
     @property
     def _scaling(self) -> Scaling:
@@ -288,18 +298,7 @@ class NeuralClassifier(BaseCandidateClassifier):
             return
         settings = SimpleNamespace(**self._settings_)
         with seeded(0, CPU), trainable():
-            network = self._build_network(settings).eval()
+            network = self._make_network(settings).eval()
         network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
-        objective = Objective(settings, torch.ones(0, settings.n_classes))
-        self.net_ = assemble_net(type(self).__name__, settings, network, objective).initialize()
+        self.net_ = assemble_net(type(self).__name__, settings, network, nn.Identity()).initialize()
         self.net_.history = History(history)
-
-
-def _as_square_image(n_features: int, encoder: object) -> tuple[int, int, int]:
-    side = isqrt(n_features)
-    if side * side != n_features:
-        raise ValueError(
-            f"encoder={encoder!r} needs images, but the instances are vectors of {n_features} "
-            "features. Reshape them to (channels, height, width), or use encoder='mlp'."
-        )
-    return 1, side, side

@@ -12,7 +12,7 @@ from skmipl._validation import name_items
 from skmipl.bags import Bags
 from skmipl.bags._layout import batch_slices, owners
 from skmipl.nn import Segments
-from skmipl.nn._encoders import Dense
+from skmipl.nn._encoders import is_dense
 from skmipl.nn._networks import Network
 
 # Takes the network and encoded instances, and returns a row per bag or per instance.
@@ -32,7 +32,7 @@ def evaluate(
     # Single-precision rounding depends on the batch and on the order of a long sum. Double
     # precision hides that, and is used wherever it is cheap.
     precise = torch.float32 if device.type == "mps" else torch.float64
-    encoding = precise if isinstance(network.encoder, Dense) else torch.float32
+    encoding = precise if is_dense(network.encoder) else torch.float32
     network = copy.deepcopy(network).eval().to(device, precise)
     network.encoder.to(encoding)
     results = []

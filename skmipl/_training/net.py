@@ -6,7 +6,7 @@ import torch
 from skorch import NeuralNet
 from torch import Tensor
 
-from skmipl._training.batches import BagDataset, Batch
+from skmipl._training.batches import Batch
 from skmipl._training.runtime import interruptible
 from skmipl.nn._losses import candidate_log_loss
 
@@ -54,7 +54,10 @@ class PackedNet(NeuralNet):
         self.criterion_.epoch = len(self.history) - 1
         self._set_training(True)
 
-    def on_epoch_end(self, net: NeuralNet, dataset_train: BagDataset, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Give the objective its turn with the whole training set."""
+        self._set_training(False)
         with torch.no_grad():
-            self.criterion_.after_epoch(self.module_, dataset_train)
+            self.criterion_.after_epoch(self.module_)
+            if (ready := self.criterion_.update_readiness(self.module_)) is not None:
+                self.history.record("ready_fraction", ready)

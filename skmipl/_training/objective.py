@@ -1,13 +1,15 @@
 """What a method adds to the training loop: a loss, and a rule for its label weights."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from skmipl._training.batches import BagDataset, Batch
+from skmipl._training.batches import BagDataset, Batch, BatchLoader
 from skmipl.nn._augmentation import augment
-from skmipl.nn._losses import restrict
+from skmipl.nn._losses import restrict, uniform
+from skmipl.nn._memory import Readiness
 from skmipl.nn._networks import Network, Output
 
 
@@ -15,20 +17,27 @@ class Objective(nn.Module):
     """The criterion of the skorch net. It lives on the device, with the label weights.
 
     A simple method overrides :meth:`losses`, and perhaps :meth:`momentum`. One that needs
-    several passes overrides :meth:`forward`. Submodules are trained along with the network.
+    several passes overrides :meth:`forward`. Submodules are trained along with the network,
+    and are not stored with it.
     """
 
     label_weights: Tensor  # (n_samples, n_classes), uniform on the candidates at first
     class_weight: Tensor | None  # (n_classes,)
 
-    def __init__(self, settings: Any, candidates: Tensor) -> None:
+    def __init__(self, settings: Any, network: Network, data: BagDataset) -> None:
         super().__init__()
         self.settings = settings  # the estimator's parameters, with each "auto" decided
+        self.data = data  # until training ends
         self.epoch = 0
-        self.register_buffer("label_weights", candidates / candidates.sum(dim=1, keepdim=True))
+        self.register_buffer("label_weights", uniform(data.candidates))
         self.register_buffer("class_weight", None)
+        self.readiness = Readiness(len(data)) if getattr(settings, "stream_purify", False) else None
+        self.build(network)
 
-    def forward(self, network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
+    def build(self, network: Any) -> None:
+        """Create any further modules and buffers."""
+
+    def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the loss of a batch, and its logits."""
         output = network(self.augmented(batch.instances), batch.segments)
         return self.average(self.losses(output, batch), batch), output.logits
@@ -41,12 +50,12 @@ class Objective(nn.Module):
         """Return the share of the old label weights that an update keeps in this epoch."""
         return 0.0
 
-    def after_step(self, network: Network, batch: Batch, logits: Tensor) -> None:
+    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         """Update the label weights, given the logits from before the step. No gradient flows."""
         self.move_weights(batch, restrict(logits, batch.candidates))
 
-    def after_epoch(self, network: Network, data: BagDataset) -> None:
-        """Do any work that needs the whole training set. No gradient flows."""
+    def after_epoch(self, network: Any) -> None:
+        """Do any work that needs the whole training set, with the network in evaluation mode."""
 
     def weights(self, batch: Batch) -> Tensor:
         """Return the stored label weights of a batch."""
@@ -56,16 +65,55 @@ class Objective(nn.Module):
         """Move the stored label weights of a batch towards ``target``."""
         if momentum := self.momentum():
             target = torch.lerp(target, self.weights(batch), momentum)
-        self.label_weights.index_copy_(0, batch.index, target)
+        self.label_weights.index_copy_(0, batch.index, target.detach())
+
+    def targets(self, batch: Batch, proposed: Tensor | None = None) -> Tensor:
+        """Return the stored or proposed targets, uniform where StreamPurify holds them back."""
+        targets = self.weights(batch) if proposed is None else proposed.detach()
+        if self.readiness is None:
+            return targets
+        return torch.where(self.readiness(batch.index)[:, None], targets, uniform(batch.candidates))
+
+    def update_readiness(self, network: Network) -> float | None:
+        """Run StreamPurify's test after an epoch, and return the share that has passed."""
+        if self.readiness is None:
+            return None
+        logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
+        overdue = self.epoch + 1 >= self.settings.purify_deadline * self.settings.max_epochs
+        return self.readiness.update(logits, self.data.candidates, overdue)
+
+    def over_all(self, function: Callable[[Batch], Tensor]) -> Tensor:
+        """Apply a function to the whole training set in order, batch by batch."""
+        loader = BatchLoader(self.data, 512, self.settings.max_batch_instances)
+        return torch.cat([function(batch) for batch, _ in loader])
+
+    def weigh(self, values: Tensor, batch: Batch) -> Tensor:
+        """Scale each row by its sample weight, and by the expected weight of its true class."""
+        shape = (-1,) + (1,) * (values.ndim - 1)
+        if batch.sample_weight is not None:
+            values = values * batch.sample_weight.view(shape)
+        if self.class_weight is not None:
+            values = values * (self.weights(batch) @ self.class_weight).view(shape)
+        return values
 
     def average(self, losses: Tensor, batch: Batch) -> Tensor:
-        """Average over a batch, by sample weight and by the expected weight of the true class."""
-        if batch.sample_weight is not None:
-            losses = losses * batch.sample_weight
-        if self.class_weight is not None:
-            losses = losses * (self.weights(batch) @ self.class_weight)
-        return losses.mean()
+        """Return the weighted mean of the losses of a batch."""
+        return self.weigh(losses, batch).mean()
 
     def augmented(self, instances: Tensor) -> Tensor:
         """Apply the estimator's ``augmentation``."""
         return augment(instances, self.settings.augmentation)
+
+    def over_training(self, start: float, end: float) -> float:
+        """Return a value that moves linearly from ``start`` to ``end`` over the epochs."""
+        return start + (end - start) * self.epoch / self.settings.max_epochs
+
+    @property
+    def warmup_epochs(self) -> int:
+        """The epochs that the estimator's ``warmup_fraction`` stands for, at least one."""
+        return max(1, round(self.settings.warmup_fraction * self.settings.max_epochs))
+
+    @property
+    def ramp(self) -> float:
+        """A factor that rises linearly from 0 to 1 during the warm-up."""
+        return min(self.epoch / self.warmup_epochs, 1.0)

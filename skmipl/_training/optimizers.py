@@ -3,17 +3,27 @@
 from collections.abc import Callable
 from functools import partial
 from math import cos, pi
+from typing import Any
 
 import torch
 from torch import optim
 
 OptimizerFactory = Callable[..., optim.Optimizer]
 
+
+def _sgd(parameters: Any, **options: Any) -> optim.SGD:
+    optimizer = optim.SGD(parameters, momentum=0.9, **options)
+    # Fused SGD fails on a parameter that gets its first gradient later than the others do.
+    for parameter in optimizer.param_groups[0]["params"]:
+        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
+
+
 OPTIMIZERS: dict[str, OptimizerFactory] = {
     "adamw": optim.AdamW,
     "adam": optim.Adam,
-    "sgd": partial(optim.SGD, momentum=0.9),
-    "nesterov": partial(optim.SGD, momentum=0.9, nesterov=True),
+    "sgd": _sgd,
+    "nesterov": partial(_sgd, nesterov=True),
 }
 
 
@@ -35,5 +45,20 @@ def cosine(epoch: float, n_epochs: int) -> float:
     return (1 + cos(pi * int(epoch) / n_epochs)) / 2
 
 
+def step(epoch: float, n_epochs: int) -> float:
+    """Divide by ten after half of the epochs, and again after three quarters."""
+    return 0.1 ** ((int(epoch) >= n_epochs / 2) + (int(epoch) >= 3 * n_epochs / 4))
+
+
+def halving(epoch: float, n_epochs: int) -> float:
+    """Decay once per epoch, to a half after every 50."""
+    return 0.5 ** (int(epoch) / 50)
+
+
 # Each maps the epochs done so far, as a real number, to a factor on the learning rate.
-SCHEDULES: dict[str, Callable[[float, int], float]] = {"one_cycle": one_cycle, "cosine": cosine}
+SCHEDULES: dict[str, Callable[[float, int], float]] = {
+    "one_cycle": one_cycle,
+    "cosine": cosine,
+    "step": step,
+    "halving": halving,
+}

@@ -242,13 +242,14 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def check_finite(bags: Bags) -> None:
+def check_finite(bags: Bags, noun: str = "bag") -> None:
     """Raise, naming the bags, if any instance holds NaN or infinity."""
     if bags.dtype.kind != "f":
         return
     finite = [np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in bags.chunks()]
     if len(faulty := owners(bags.sizes, np.flatnonzero(~np.concatenate(finite)))):
+        imputer = "InstanceTransformer(SimpleImputer())" if noun == "bag" else "SimpleImputer()"
         raise ValueError(
-            f"X contains NaN or infinity in {name_items('bag', faulty)}. Remove those instances, "
-            "or fill in missing values with InstanceTransformer(SimpleImputer())."
+            f"X contains NaN or infinity in {name_items(noun, faulty)}. Remove those values, or "
+            f"fill in missing ones with {imputer}."
         )

@@ -1,5 +1,6 @@
 """Data sets, generators and file readers."""
 
+from skmipl.datasets._candidates import make_candidates
 from skmipl.datasets._digits import load_digits_mipl
 from skmipl.datasets._mat import load_mat, load_splits
 from skmipl.datasets._mnist import fetch_fashion_mnist_mipl, fetch_mnist_mipl
@@ -11,5 +12,6 @@ __all__ = [
     "load_digits_mipl",
     "load_mat",
     "load_splits",
+    "make_candidates",
     "make_mipl_bags",
 ]

@@ -1,16 +1,221 @@
-"""Add false candidates to true labels."""
+"""Add false candidates to true labels, by the rules of the partial-label literature."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+from scipy.stats import binom
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import StandardScaler
+
+from skmipl import _validation as rule
+from skmipl._labels import parse_labels
+
+Rng = np.random.RandomState
 
 
-def add_false_labels(
-    labels: np.ndarray, n_classes: int, r: int, rng: np.random.RandomState
+def make_candidates(
+    y: Any,
+    scheme: str = "count",
+    *,
+    classes: Any = None,
+    random_state: rule.Seed = None,
+    **options: Any,
 ) -> np.ndarray:
-    """Return a 0/1 matrix with each true column and ``r`` others, drawn uniformly."""
-    if r >= n_classes:
-        raise ValueError(f"r={r} false candidates need at least {r + 1} classes; got {n_classes}.")
-    candidates = np.eye(n_classes, dtype=int)[labels]
-    if r:
-        for row in candidates:
-            row[rng.choice(np.flatnonzero(row == 0), r, replace=False)] = 1
-    return candidates
+    """Hide true labels among false candidates.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        The true labels. Each is always a candidate.
+    scheme : str, default="count"
+        How false labels are drawn, with its options and their defaults:
+
+        - "count" (``r=1, share=1.0``): that share of the examples gets ``r`` false labels.
+        - "uniform": any set that holds the true label, the full set aside, is equally likely.
+        - "flip" (``q=0.3, constraint=None``): each false label joins with probability ``q``.
+          "ambiguous" adds one if none did, and "not_full" rules out the full set.
+        - "coupled" (``q=0.7``): one false label, which with probability ``q`` is the class's
+          fixed partner.
+        - "conditional" (``probabilities``): label j joins class i with ``probabilities[i, j]``.
+        - "pair" (``q=0.5``): the next class on a ring joins with probability ``q``.
+        - "ring" (``q=0.3``): both neighbours on the ring do. ``q=(0.5, 0.3, 0.1)`` gives the
+          probabilities at distances 1, 2 and 3.
+        - "hierarchical" (``superclasses, q=0.5``): flips within the true class's superclass,
+          given for each class.
+        - "instance" (``X`` or ``proba``, ``form="program"``): the labels that a classifier of
+          the true labels finds plausible join more often. An MLP is fitted on ``X`` unless its
+          ``proba`` is given. VALEN's program shares a total probability of 0.4 per class among
+          the false labels; with "paper", the strongest rival always joins.
+    classes : array-like of shape (n_classes,), default=None
+        The label space, in the order of the columns. By default, the sorted labels of ``y``.
+    random_state : int, NumPy generator or None, default=None
+        Seeds every draw.
+    **options : dict
+        The options of the scheme.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_classes)
+        The 0/1 candidate matrix.
+
+    References
+    ----------
+    "count" and "coupled" follow Wang, Li and Zhang (KDD 2019), "uniform" Feng et al. (NeurIPS
+    2020), "flip" Lv et al. (ICML 2020, NeurIPS 2024), the class-conditional schemes Wen et al.
+    (ICML 2021), and "instance" Xu et al. (NeurIPS 2021).
+
+    Examples
+    --------
+    >>> from skmipl.datasets import make_candidates
+    >>> make_candidates(["a", "b", "c"], "pair", q=1.0)
+    array([[1, 1, 0],
+           [0, 1, 1],
+           [1, 0, 1]])
+    """
+    rule.one_of(*_SCHEMES).check("scheme", scheme, "make_candidates")
+    truth, _ = parse_labels(y, classes)
+    if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
+        raise ValueError(f"y has several labels for {rule.name_items('example', ambiguous)}.")
+    if truth.shape[1] < 2:
+        raise ValueError("False candidates need at least two classes, but y has one.")
+    draw = _SCHEMES[scheme]
+    taken = list(inspect.signature(draw).parameters)[2:]
+    if unknown := sorted(set(options) - set(taken)):
+        raise ValueError(
+            f"The scheme {scheme!r} has no {rule.name_items('option', unknown)}; it takes {taken}."
+        )
+    rules = {name: _RULES[name] for name in options if name in _RULES and scheme != "ring"}
+    rule.check_arguments("make_candidates", rules, options)
+    return (truth | draw(truth, rule.make_rng(random_state), **options)).astype(int)
+
+
+def _pick(allowed: np.ndarray, rng: Rng, count: int = 1) -> np.ndarray:
+    """Mark ``count`` allowed entries of each row, uniformly."""
+    picked = np.zeros_like(allowed)
+    for row, choices in zip(picked, allowed, strict=True) if count else ():
+        row[rng.choice(np.flatnonzero(choices), count, replace=False)] = True
+    return picked
+
+
+def _count(truth: np.ndarray, rng: Rng, r: int = 1, share: float = 1.0) -> np.ndarray:
+    if r >= truth.shape[1]:
+        raise ValueError(
+            f"r={r} false candidates need at least {r + 1} classes; got {truth.shape[1]}."
+        )
+    false = _pick(~truth, rng, r)
+    if share < 1:
+        false[rng.permutation(len(truth))[round(share * len(truth)) :]] = False
+    return false
+
+
+def _flip(truth: np.ndarray, rng: Rng, q: float = 0.3, constraint: str | None = None) -> np.ndarray:
+    n_false = truth.shape[1] - 1
+    if constraint == "not_full":
+        if q == 1:
+            raise ValueError("With q=1 every set is full, which constraint='not_full' rules out.")
+        # Drawing the size first does what redrawing would, however rarely a set is not full.
+        chances = softmax(binom.logpmf(np.arange(n_false), n_false, q))
+        sizes = rng.choice(n_false, (len(truth), 1), p=chances)
+        return (rng.random_sample(truth.shape) + truth).argsort().argsort() < sizes
+    false = (rng.random_sample(truth.shape) < q) & ~truth
+    if constraint == "ambiguous":
+        plain = ~false.any(axis=1)
+        false[plain] = _pick(~truth[plain], rng)
+    return false
+
+
+def _uniform(truth: np.ndarray, rng: Rng) -> np.ndarray:
+    return _flip(truth, rng, 0.5, "not_full")
+
+
+def _coupled(truth: np.ndarray, rng: Rng, q: float = 0.7) -> np.ndarray:
+    if truth.shape[1] < 3:
+        raise ValueError("The scheme 'coupled' needs at least three classes.")
+    partner = _pick(~np.eye(truth.shape[1], dtype=bool), rng)[truth.argmax(axis=1)]
+    return np.where(rng.random_sample((len(truth), 1)) < q, partner, _pick(~truth & ~partner, rng))
+
+
+def _conditional(truth: np.ndarray, rng: Rng, probabilities: Any = None) -> np.ndarray:
+    table = _probability_table(probabilities, "probabilities", (truth.shape[1],) * 2)
+    return rng.random_sample(truth.shape) < table[truth.argmax(axis=1)]
+
+
+def _pair(truth: np.ndarray, rng: Rng, q: float = 0.5) -> np.ndarray:
+    return _conditional(truth, rng, q * np.roll(np.eye(truth.shape[1]), 1, axis=1))
+
+
+def _ring(truth: np.ndarray, rng: Rng, q: Any = 0.3) -> np.ndarray:
+    n_classes = truth.shape[1]
+    by_distance = np.r_[1, _probability_table(np.ravel(q), "q", (np.size(q),)), np.zeros(n_classes)]
+    gaps = abs(np.arange(n_classes) - np.arange(n_classes)[:, None])
+    return _conditional(truth, rng, by_distance[np.minimum(gaps, n_classes - gaps)])
+
+
+def _hierarchical(
+    truth: np.ndarray, rng: Rng, superclasses: Any = None, q: float = 0.5
+) -> np.ndarray:
+    if np.shape(superclasses) != (truth.shape[1],):
+        raise ValueError(f"superclasses must name one for each of the {truth.shape[1]} classes.")
+    return _conditional(truth, rng, q * (np.asarray(superclasses) == np.c_[superclasses]))
+
+
+def _instance(
+    truth: np.ndarray, rng: Rng, X: Any = None, proba: Any = None, form: str = "program"
+) -> np.ndarray:
+    if (X is None) == (proba is None):
+        raise ValueError("The scheme 'instance' needs either X or proba.")
+    proba = _probability_table(
+        _clean_proba(X, truth, rng) if proba is None else proba, "proba", truth.shape
+    )
+    rivals = np.maximum(proba, np.finfo(float).tiny) * ~truth
+    if form == "paper":
+        chances = rivals / rivals.max(axis=1, keepdims=True)
+    else:
+        chances = 0.4 * truth.shape[1] * (rivals / rivals.sum(axis=1, keepdims=True))
+    return rng.random_sample(truth.shape) < chances
+
+
+def _clean_proba(X: Any, truth: np.ndarray, rng: Rng) -> np.ndarray:
+    rule.check_lengths(X=X, y=truth)
+    table = X if sparse.issparse(X) else np.asarray(X, dtype=np.float64).reshape(len(truth), -1)
+    table = StandardScaler(with_mean=not sparse.issparse(X)).fit_transform(table)
+    model = MLPClassifier(max_iter=int(np.clip(200_000 / len(truth), 10, 200)), random_state=rng)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # it only has to rank the rivals
+        model.fit(table, truth.argmax(axis=1))
+    proba = np.zeros(truth.shape)
+    proba[:, model.classes_] = model.predict_proba(table)[:, : len(model.classes_)]
+    return proba
+
+
+def _probability_table(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    table = np.asarray(values, dtype=np.float64)
+    if table.shape != shape or not ((table >= 0) & (table <= 1)).all():
+        raise ValueError(f"{name} must have the shape {shape}, and values from 0 to 1.")
+    return table
+
+
+_SCHEMES: dict[str, Callable[..., np.ndarray]] = {
+    "count": _count,
+    "uniform": _uniform,
+    "flip": _flip,
+    "coupled": _coupled,
+    "conditional": _conditional,
+    "pair": _pair,
+    "ring": _ring,
+    "hierarchical": _hierarchical,
+    "instance": _instance,
+}
+_RULES = {
+    "r": rule.NON_NEGATIVE_INT,
+    "share": rule.PROBABILITY,
+    "q": rule.PROBABILITY,
+    "constraint": rule.one_of("ambiguous", "not_full") | rule.NONE,
+    "form": rule.one_of("program", "paper"),
+}

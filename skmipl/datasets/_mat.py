@@ -1,4 +1,4 @@
-"""The MATLAB files in which the MIPL benchmarks are published."""
+"""The MATLAB files in which the MIPL and partial-label benchmarks are published."""
 
 import re
 from math import prod
@@ -12,27 +12,32 @@ from sklearn.utils import Bunch
 from skmipl._labels import parse_labels
 from skmipl._validation import name_items, warn
 from skmipl.bags import Bags
+from skmipl.bags._convert import as_numbers
+from skmipl.datasets._mat_tables import read_table
 from skmipl.datasets._matlab import matlab_variables, one_based, require
 
 
 def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | None = None) -> Bunch:
-    """Load bags and their labels from a MATLAB file in the layout of the MIPL benchmarks.
+    """Load a MATLAB file in the layout of the MIPL or of the partial-label benchmarks.
 
     Parameters
     ----------
     path : path
-        A file whose variable ``data`` is a cell array with one row per bag: the instance
-        matrix, the candidate labels and the true label, both counted from 1.
+        For bags, a file whose variable ``data`` is a cell array with one row per bag: the
+        instance matrix, the candidate labels and the true label, both counted from 1. For a
+        table, one with the matrices ``data``, ``partial_target`` and perhaps ``target``, each
+        dense or sparse and either way round.
     instance_shape : tuple of int, default=None
-        Reshapes each row of a bag. The image benchmarks are stored flat, and need
-        ``(1, 28, 28)`` for ``encoder="auto"`` to see images.
+        Reshapes each row. The image benchmarks are stored flat, and need ``(1, 28, 28)`` for
+        ``encoder="auto"`` to see images.
 
     Returns
     -------
     Bunch
-        ``data`` (:class:`~skmipl.bags.Bags`), ``candidates`` (a 0/1 matrix of shape
-        ``(n_bags, n_classes)``), ``target`` (the true labels) and ``classes``. Labels are
-        numbered from 0, like the columns of ``candidates``. Bags keep the order of the file.
+        ``data`` (:class:`~skmipl.bags.Bags`, or a table with one row per example),
+        ``candidates`` (a 0/1 matrix of shape ``(n_samples, n_classes)``), ``target`` (the true
+        labels, or None) and ``classes``. Labels are numbered from 0, like the columns of
+        ``candidates``. Examples keep the order of the file.
 
     Examples
     --------
@@ -48,17 +53,22 @@ def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | Non
     ([[1, 0, 1], [0, 1, 0]], [2, 1])
     """
     with matlab_variables(Path(path).expanduser()) as variables:
-        bunch = _read_bag_cells(require(variables, "data"))
+        data = require(variables, "data")
+        bunch = _read_bag_cells(data) if data.dtype == object else read_table(variables)
         if instance_shape is not None:
             bunch.data = _reshape(bunch.data, tuple(instance_shape))
+    if bunch.target is not None:
+        covered = bunch.candidates[np.arange(len(bunch.target)), bunch.target]
+        if len(outside := np.flatnonzero(covered == 0)):
+            warn(f"The true label is not among the candidates of {name_items('example', outside)}.")
     return bunch
 
 
 def _read_bag_cells(cells: Any) -> Bunch:
-    if cells.dtype != object or cells.ndim != 2 or cells.shape[1] != 3:
+    if cells.ndim != 2 or cells.shape[1] != 3:
         raise ValueError(
-            f"'data' is an array of shape {cells.shape} and type {cells.dtype}; expected a cell "
-            "array with the columns instances, candidate labels and true label."
+            f"'data' is a cell array of shape {cells.shape}; expected one row per bag, with the "
+            "columns instances, candidate labels and true label."
         )
     bags = Bags(cells[:, 0])
     sets = [one_based(c, f"the candidates of bag {i}") - 1 for i, c in enumerate(cells[:, 1])]
@@ -73,15 +83,15 @@ def _read_bag_cells(cells: Any) -> Bunch:
     if repeats := [index for index, labels in enumerate(sets) if len(set(labels)) < len(labels)]:
         raise ValueError(f"a candidate is listed twice for {name_items('bag', repeats)}.")
     candidates, classes = parse_labels(list(map(set, sets)), range(max(used) + 1))
-    if len(outside := np.flatnonzero(~candidates[np.arange(len(target)), target])):
-        warn(f"The true label is not among the candidates of {name_items('example', outside)}.")
     return Bunch(data=bags, candidates=candidates.astype(int), target=target, classes=classes)
 
 
-def _reshape(bags: Bags, shape: tuple[int, ...]) -> Bags:
-    if prod(shape) != prod(bags.instance_shape):
-        raise ValueError(f"instances of shape {bags.instance_shape} cannot take the shape {shape}.")
-    return Bags.from_instances(bags.pack().reshape(-1, *shape), bags.sizes)
+def _reshape(data: Any, shape: tuple[int, ...]) -> Any:
+    if isinstance(data, Bags):
+        return Bags.from_instances(_reshape(data.pack(), shape), data.sizes)
+    if prod(shape) != prod(data.shape[1:]):
+        raise ValueError(f"instances of shape {data.shape[1:]} cannot take the shape {shape}.")
+    return as_numbers(data, "'data'").reshape(-1, *shape)
 
 
 def load_splits(path: str | PathLike[str]) -> list[tuple[np.ndarray, np.ndarray]]:

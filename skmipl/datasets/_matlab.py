@@ -31,12 +31,17 @@ def matlab_variables(path: Path) -> Iterator[dict[str, Any]]:
         raise ValueError(f"Cannot read {path}: {error}") from error
 
 
+def find(variables: dict[str, Any], name: str) -> Any:
+    """Return a variable, whatever the case of its name, or None."""
+    alike = (value for found, value in variables.items() if found.lower() == name.lower())
+    return variables.get(name, next(alike, None))
+
+
 def require(variables: dict[str, Any], name: str) -> Any:
-    """Return a variable, whatever the case of its name, or list those that the file has."""
-    for found in sorted(variables, key=lambda found: found != name):
-        if found.lower() == name.lower():
-            return variables[found]
-    raise ValueError(f"it has no variable {name!r}, only {sorted(variables)}.")
+    """Return a variable, or list those that the file has."""
+    if (value := find(variables, name)) is None:
+        raise ValueError(f"it has no variable {name!r}, only {sorted(variables)}.")
+    return value
 
 
 def one_based(values: Any, name: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from skmipl import _validation as rule
 from skmipl._labels import check_classes
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers, check_instance_axes
-from skmipl.datasets._candidates import add_false_labels
+from skmipl.datasets._candidates import make_candidates
 
 BagSize = int | tuple[int, int] | Callable[[np.random.RandomState, int], Any]
 
@@ -127,7 +127,7 @@ def make_mipl_bags(
             order = rng.permutation(size)
             bags.append(instances[order])
             positive.append(order < n_positive)
-    candidates = add_false_labels(labels, len(classes), r, rng)
+    candidates = make_candidates(classes[labels], r=r, classes=classes, random_state=rng)
     order = rng.permutation(n_bags) if shuffle else np.arange(n_bags)
     return Bunch(
         data=Bags([bags[index] for index in order]),

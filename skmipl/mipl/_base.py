@@ -9,7 +9,6 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
-from skmipl.base import TrainingSet
 from skmipl.nn._attention import POOLINGS, AttentionNetwork, GatedScorer, TiedScorer
 
 
@@ -32,16 +31,11 @@ class NeuralBagClassifier(NeuralClassifier):
     instance_dropout: float | str = "auto"
     max_bag_instances: int | None = None
 
+    _auto: ClassVar = NeuralClassifier._auto | {"instance_dropout": (0.0, 0.4)}
     _rules: ClassVar = {
         "instance_dropout": rule.BELOW_ONE | rule.one_of("auto"),
         "max_bag_instances": rule.POSITIVE_INT | rule.NONE,
     }
-
-    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
-        settings = super()._resolve_settings(train)
-        if self.instance_dropout == "auto":
-            settings["instance_dropout"] = 0.4 if len(settings["shape"]) == 3 else 0.0
-        return settings
 
     def instance_scores(self, X: Any) -> list[np.ndarray]:
         """Return each instance's evidence for each class.
@@ -116,7 +110,8 @@ class AttentionClassifier(NeuralBagClassifier):
         "label_update": rule.one_of("momentum", "progressive", "none"),
     }
 
-    def _make_network(self, settings: Any, encoder: nn.Module, width: int) -> AttentionNetwork:
+    def _make_network(self, settings: Any) -> AttentionNetwork:
+        encoder, width = self._make_encoder(settings)
         scorer = (
             GatedScorer(width, settings.attention_dim)
             if settings.attention_network == "gated"
@@ -132,5 +127,5 @@ class MomentumObjective(Objective):
 
     def momentum(self) -> float:
         """Return the share of the old label weights that an update keeps in this epoch."""
-        falling = 1 - self.epoch / self.settings.max_epochs
+        falling = self.over_training(1, 0)
         return {"momentum": falling, "progressive": 0.0, "none": 1.0}[self.settings.label_update]

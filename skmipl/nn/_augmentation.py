@@ -1,4 +1,4 @@
-"""Random changes to a batch of instances, made on its device."""
+"""Random changes to a batch of standardised instances, each drawn separately on its device."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+Augmentation = Callable[[Tensor], Tensor]
 
-def shift(images: Tensor, reach: int) -> Tensor:
+
+def translate(images: Tensor, reach: int) -> Tensor:
     """Move each image by up to ``reach`` pixels along both axes, repeating its border."""
     if reach == 0:
         return images
@@ -18,20 +20,53 @@ def shift(images: Tensor, reach: int) -> Tensor:
     return windows[torch.arange(n, device=images.device), :, down, right]
 
 
-def light_augmentation(instances: Tensor) -> Tensor:
-    """Shift images by up to 4 % of their side, and leave feature vectors alone."""
-    if instances.ndim == 2:
-        return instances
-    return shift(instances, round(0.04 * min(instances.shape[2:])))
+def shift(images: Tensor) -> Tensor:
+    """Move images by up to 4 % of their side."""
+    return translate(images, round(0.04 * min(images.shape[2:])))
 
 
-def augment(instances: Tensor, choice: str | Callable[[Tensor], Tensor] | None) -> Tensor:
+def distort(images: Tensor) -> Tensor:
+    """Shift images, vary their contrast and brightness, and blank a quarter of each side."""
+    n, _, height, width = images.shape
+    contrast, brightness = 0.4 * torch.rand(2, n, 1, 1, 1, device=images.device) - 0.2
+    blank = _band(n, height, images)[:, None, :, None] & _band(n, width, images)[:, None, None, :]
+    return (shift(images) * (1 + contrast) + brightness).masked_fill(blank, 0)
+
+
+def _band(n: int, side: int, like: Tensor) -> Tensor:
+    length = side // 4
+    start = torch.randint(side - length + 1, (n, 1), device=like.device)
+    offset = torch.arange(side, device=like.device) - start
+    return (offset >= 0) & (offset < length)
+
+
+def noise(instances: Tensor) -> Tensor:
+    """Add Gaussian noise of deviation 0.1."""
+    return instances.add(torch.randn_like(instances), alpha=0.1)
+
+
+def corrupt(instances: Tensor) -> Tensor:
+    """Add noise of deviation 0.2, and set a tenth of the features to 0, their training mean."""
+    noisy = instances.add(torch.randn_like(instances), alpha=0.2)
+    return noisy.masked_fill(torch.rand_like(instances) < 0.1, 0)
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {
+    "shift": shift,
+    "distort": distort,
+    "noise": noise,
+    "corrupt": corrupt,
+}
+IMAGE_AUGMENTATIONS = ("shift", "distort")
+
+
+def augment(instances: Tensor, choice: str | Augmentation | None) -> Tensor:
     """Apply an augmentation given by name or as a function."""
     if choice is None:
         return instances
     if isinstance(choice, str):
-        return light_augmentation(instances)
-    # The batch may be used again, so the function may not change it in place.
+        return AUGMENTATIONS[choice](instances)
+    # The batch is used again for other views, so the function may not change it in place.
     changed = choice(instances.clone())
     if not isinstance(changed, Tensor) or changed.shape != instances.shape:
         found = f"shape {tuple(changed.shape)}" if isinstance(changed, Tensor) else type(changed)
@@ -40,3 +75,14 @@ def augment(instances: Tensor, choice: str | Callable[[Tensor], Tensor] | None) 
             f"{tuple(instances.shape)}; got {found}."
         )
     return changed
+
+
+def draw_mixing_share(concentration: float, *, larger: bool) -> float:
+    """Draw mixup's share from a symmetric Beta law; with ``larger``, at least a half."""
+    share = float(torch.distributions.Beta(concentration, concentration).sample())
+    return max(share, 1 - share) if larger else share
+
+
+def mix(values: Tensor, partner: Tensor, share: float) -> Tensor:
+    """Return ``share`` of each row plus the rest of its partner."""
+    return torch.lerp(values.index_select(0, partner), values, share)

@@ -6,8 +6,9 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
-ENCODERS = ("linear", "mlp", "cnn", "lenet")
+DENSE_ENCODERS = ("linear", "mlp")
 IMAGE_ENCODERS = ("cnn", "lenet")
+ENCODERS = DENSE_ENCODERS + IMAGE_ENCODERS
 
 
 class Dense(nn.Sequential):
@@ -21,6 +22,27 @@ class Dense(nn.Sequential):
             self.append(nn.Dropout(dropout))
 
 
+class SideBySide(nn.ModuleList):
+    """Several encoders whose outputs are concatenated."""
+
+    def forward(self, instances: Tensor) -> Tensor:
+        """Encode with each."""
+        return torch.cat([encoder(instances) for encoder in self], dim=1)
+
+
+class Projection(nn.Sequential):
+    """Two layers that map an encoding onto a unit sphere, where prototypes live."""
+
+    WIDTH = 128
+
+    def __init__(self, width: int) -> None:
+        super().__init__(nn.Linear(width, self.WIDTH), nn.ReLU(), nn.Linear(self.WIDTH, self.WIDTH))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Map (n, width) to (n, WIDTH)."""
+        return nn.functional.normalize(super().forward(features))
+
+
 class _ChannelsLast(nn.Module):
     """Switch to the memory layout in which convolution and pooling are fastest."""
 
@@ -29,7 +51,11 @@ class _ChannelsLast(nn.Module):
 
 
 def make_encoder(
-    encoder: str | nn.Module, shape: tuple[int, ...], width: int, dropout: float
+    encoder: str | nn.Module,
+    shape: tuple[int, ...],
+    width: int,
+    dropout: float,
+    min_layers: int = 1,
 ) -> tuple[nn.Module, int]:
     """Return a fresh encoder for instances of a given shape, and the width of its output."""
     if isinstance(encoder, nn.Module):
@@ -39,7 +65,14 @@ def make_encoder(
         blocks = _strided_blocks(shape) if encoder == "cnn" else _lenet_blocks(shape)
         dense = Dense(_output_width(nn.Sequential(blocks, nn.Flatten()), shape), [width], dropout)
         return nn.Sequential(blocks, dense), width
-    return Dense(prod(shape), [width] * (1 if encoder == "linear" else 2), dropout), width
+    widths = [width] * (min_layers + (encoder == "mlp"))
+    return Dense(prod(shape), widths, dropout), width if widths else prod(shape)
+
+
+def is_dense(encoder: nn.Module) -> bool:
+    """Tell whether an encoder consists of our own fully connected layers alone."""
+    parts = encoder if isinstance(encoder, SideBySide) else [encoder]
+    return all(isinstance(part, Dense) for part in parts)
 
 
 def _strided_blocks(shape: tuple[int, ...]) -> nn.Module:

@@ -1,4 +1,4 @@
-"""Losses on candidate sets. Each maps tensors of shape (n, n_classes) to one value per row."""
+"""Targets and losses on candidate sets. Inputs are (n, n_classes); a loss has one value a row."""
 
 import torch
 from torch import Tensor
@@ -7,6 +7,22 @@ from torch import Tensor
 def restrict(logits: Tensor, candidates: Tensor) -> Tensor:
     """Return the softmax over each row's candidates, and 0 elsewhere."""
     return torch.where(candidates, logits, -torch.inf).softmax(dim=1)
+
+
+def uniform(candidates: Tensor) -> Tensor:
+    """Return equal weights on each row's candidates."""
+    return candidates / candidates.sum(dim=1, keepdim=True)
+
+
+def likeliest(scores: Tensor, candidates: Tensor) -> Tensor:
+    """Return one-hot rows at the candidate with the highest score."""
+    best = torch.where(candidates, scores.detach(), -torch.inf).argmax(dim=1, keepdim=True)
+    return torch.zeros_like(scores).scatter_(1, best, 1.0)
+
+
+def kl_divergence(log_proba: Tensor, weights: Tensor) -> Tensor:
+    """Return ``KL(w || p)``."""
+    return (torch.xlogy(weights, weights) - weights * log_proba).sum(dim=1)
 
 
 def cross_entropy(log_proba: Tensor, weights: Tensor) -> Tensor:
@@ -24,7 +40,8 @@ def candidate_mass(proba: Tensor, candidates: Tensor) -> Tensor:
     return (proba * candidates).sum(dim=1)
 
 
-def non_candidate_loss(proba: Tensor, candidates: Tensor) -> Tensor:
-    """Return the sum of ``-log(1 - p_c)`` over the non-candidates."""
+def non_candidate_loss(proba: Tensor, candidates: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Return the sum, perhaps weighted, of ``-log(1 - p_c)`` over the non-candidates."""
     excluded = proba.masked_fill(candidates, 0).clamp(max=1 - torch.finfo(proba.dtype).eps)
-    return -torch.log1p(-excluded).sum(dim=1)
+    logs = torch.log1p(-excluded)
+    return -(logs if weights is None else weights * logs).sum(dim=1)

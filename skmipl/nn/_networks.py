@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
+from skmipl.nn._encoders import SideBySide
 from skmipl.nn._segments import Segments
 
 
@@ -37,3 +39,34 @@ class Network(nn.Module):
     def instance_scores(self, features: Tensor, segments: Segments) -> Tensor:
         """Return each instance's evidence for each class, of shape (n_instances, n_classes)."""
         raise NotImplementedError
+
+
+class RowNetwork(Network):
+    """A linear classifier of encoded examples, each a bag of one that needs no pooling."""
+
+    def __init__(self, encoder: nn.Module, width: int, n_classes: int) -> None:
+        super().__init__(encoder)
+        self.head = nn.Linear(width, n_classes)
+        nn.init.xavier_uniform_(self.head.weight)
+
+    def forward(self, instances: Tensor, segments: Segments | None = None) -> Output:
+        """Classify examples."""
+        return self.classify(self.encoder(instances), segments)
+
+    def classify(self, features: Tensor, segments: Segments | None) -> Output:
+        """Classify examples from features of shape (n_samples, width)."""
+        return Output(self.head(features), features)
+
+
+class Committee(Network):
+    """Several row networks that train apart, and predict by the mean of their logits."""
+
+    def __init__(self, members: list[RowNetwork]) -> None:
+        super().__init__(SideBySide([member.encoder for member in members]))
+        self.members = nn.ModuleList(members)
+
+    def classify(self, features: Tensor, segments: Segments) -> Output:
+        """Classify examples from the concatenated features of all members."""
+        parts = zip(self.members.children(), features.chunk(len(self.members), dim=1), strict=True)
+        logits = [member.get_submodule("head")(part) for member, part in parts]
+        return Output(torch.stack(logits).mean(dim=0), features)

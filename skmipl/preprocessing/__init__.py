@@ -1,9 +1,10 @@
 """Transformers of bags and of candidate labels."""
 
 from skmipl._declaration import publish
+from skmipl.preprocessing._bag_reducer import BagReducer
 from skmipl.preprocessing._candidate_binarizer import CandidateBinarizer
 from skmipl.preprocessing._instance_transformer import InstanceTransformer
 
-__all__ = ["CandidateBinarizer", "InstanceTransformer"]
+__all__ = ["BagReducer", "CandidateBinarizer", "InstanceTransformer"]
 
 publish(__name__)

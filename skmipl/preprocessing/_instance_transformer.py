@@ -6,15 +6,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl._estimator import Estimator
+from skmipl._estimator import BagEstimator
 from skmipl._validation import Rule
 from skmipl.bags._bags import Bags, check_finite
 
 
-class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Apply a scikit-learn transformer to every instance, keeping the bags.
 
     The transformer is fitted on the instances of all training bags, without labels.
@@ -111,12 +110,6 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
             return list(self.transformer_.get_feature_names_out(names)) == names
         except AttributeError:  # it cannot say, as a FunctionTransformer: go by the width
             return True
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 @contextmanager

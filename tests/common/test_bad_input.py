@@ -48,7 +48,7 @@ def test_bad_data_at_prediction(cls):
         model.predict([bag[:, :3] for bag in X])
     with pytest.raises(ValueError, match="NaN or infinity in bag 7"):
         model.predict(FAULTS["nan"][0])
-    with pytest.raises(ValueError, match="2-D"):
+    with pytest.raises(ValueError, match=r"[Pp]ass \[X\]"):
         model.predict(X[1])
     with pytest.raises(ValueError, match="outside the classes 0, 1, 2"):
         model.score(X, ["a"] * 12)

@@ -5,13 +5,13 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import each_classifier, quick, seeded, small_bags
+from helpers import each_classifier, quick, seeded, small_bags, untrained_net
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from skmipl._labels import parse_labels
-from skmipl.base import TrainingSet
+from skmipl import VALENClassifier
 
 X, S, TARGET = small_bags()
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -23,6 +23,8 @@ class RefuseMixedDevices(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         operands = [x for x in tree_leaves((args, kwargs)) if torch.is_tensor(x) and x.ndim]
         assert len({x.device for x in operands}) <= 1, operation
+        if "dirichlet" in str(operation):  # it has kernels for CUDA, but none for meta
+            return torch.empty_like(args[0])
         return operation(*args, **kwargs or {})
 
 
@@ -31,21 +33,29 @@ def test_the_guard_notices_a_cpu_operand():
         torch.zeros(3, device="meta").index_select(0, torch.tensor([0]))
 
 
-@each_classifier("device", "max_epochs")
-@pytest.mark.parametrize("images", [False, True])
-def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
-    model = quick(cls, class_weight="balanced")
+def assert_steps_stay_on_the_device(model, images):
+    """Step on the meta device, from the start and from the state after a real fit."""
     bags = [np.ones((len(bag), 1, 16, 16)) for bag in X] if images else X
-    candidates, model.classes_ = parse_labels(S)
-    data = TrainingSet(model._read_examples(bags, reset=True), candidates, np.arange(1, 13), None)
-    net, dataset = model._prepare(data, data[np.arange(0)], torch.device("meta"), seed=0)
-    net.initialize()
-    for epoch in (0, 2):
-        net.criterion_.epoch = epoch
+    trained = clone(model).fit(bags, S).net_
+    net, dataset = untrained_net(model, bags, S, np.arange(1, 13), device="meta")
+    for _ in range(2):
         with RefuseMixedDevices():
             step = net.train_step(next(iter(net.get_iterator(dataset, training=True))))
         assert step["loss"].is_meta
-    assert all(buffer.is_meta for buffer in net.criterion_.buffers())
+        assert all(buffer.is_meta for buffer in net.criterion_.buffers())
+        trained.criterion_.data = dataset
+        net.set_params(module=trained.module_, criterion=trained.criterion_)
+
+
+@each_classifier("device", "max_epochs")
+@pytest.mark.parametrize("images", [False, True])
+def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
+    purify = {"stream_purify": images} if hasattr(cls, "stream_purify") else {}
+    assert_steps_stay_on_the_device(quick(cls, class_weight="balanced", **purify), images)
+
+
+def test_so_does_the_other_form_of_valen():
+    assert_steps_stay_on_the_device(quick(VALENClassifier, form="paper"), images=False)
 
 
 @each_classifier("device")

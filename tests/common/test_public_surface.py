@@ -15,11 +15,11 @@ import skmipl
 
 PACKAGE = Path(skmipl.__file__).parent
 LAYERS = [
-    {"_validation", "_declaration", "_estimator", "_labels", "bags"},
+    {"_validation", "_declaration", "_estimator", "_graph", "_labels", "bags"},
     {"base"},
     {"nn", "preprocessing", "datasets", "metrics", "model_selection"},
     {"_training"},
-    {"mipl"},
+    {"mipl", "pll"},
 ]
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)
 

@@ -6,15 +6,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from skmipl import CandidateBinarizer, InstanceTransformer
+from skmipl import BagReducer, CandidateBinarizer, InstanceTransformer
 
-# Check -> (the parameter that marks the estimators exempt from it, the reason).
-EXEMPTIONS = {
-    "check_sample_weight_equivalence_on_dense_data": (
-        "batch_size",
-        "repeating a row changes the mini-batches, while weighting it does not",
-    ),
-}
+_WEIGHTS_AS_REPEATS = [
+    f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")
+]
+
+# The parameter that marks the exempt estimators, the checks, and the reason.
+EXEMPTIONS = [
+    ("batch_size", _WEIGHTS_AS_REPEATS, "repeating a row changes the mini-batches and the scaling"),
+    ("n_neighbors", _WEIGHTS_AS_REPEATS, "repeating a row changes who the neighbours are"),
+]
 
 
 class RowsAsBags:
@@ -50,7 +52,8 @@ def checked(cls):
     [checked(cls) for cls in CLASSIFIERS],
     expected_failed_checks=lambda estimator: {
         check: reason
-        for check, (marker, reason) in EXEMPTIONS.items()
+        for marker, checks, reason in EXEMPTIONS
+        for check in checks
         if hasattr(estimator, marker)
     },
 )
@@ -58,7 +61,9 @@ def test_scikit_learn_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", [CandidateBinarizer(), InstanceTransformer(StandardScaler())])
+@pytest.mark.parametrize(
+    "estimator", [BagReducer(), CandidateBinarizer(), InstanceTransformer(StandardScaler())]
+)
 @pytest.mark.parametrize(
     "check",
     [

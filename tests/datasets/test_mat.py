@@ -1,6 +1,9 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from scipy.io import savemat
 
 from skmipl.datasets import load_mat, load_splits
@@ -35,7 +38,7 @@ def test_nothing_is_transposed_or_squeezed_and_labels_start_at_zero(path):
     ("variables", "message"),
     [
         ({"weights": 1}, r"no variable 'data', only \['weights'\]"),
-        ({"data": "text"}, "expected a cell array"),
+        ({"data": "text"}, "expected real numbers"),
         ({"data": cells(sets=([0, 1], [2]))}, "candidates of bag 0 .*counted from 1"),
         ({"data": cells(sets=([1], []))}, "empty candidate set for example 1"),
         ({"data": cells(sets=([1], [2e9]))}, "numbered 2000000000"),
@@ -89,3 +92,61 @@ def test_the_official_splits(real_data, name, n_test):
     assert [len(test) for _, test in splits] == [n_test] * 10
     for split in splits:
         assert_array_equal(np.sort(np.concatenate(split)), np.arange(500))
+
+
+TABLE = np.arange(10.0).reshape(5, 2)
+TRUTH = np.eye(3, dtype=int)[[0, 1, 2, 2, 0]]
+SETS = TRUTH | [0, 1, 0]
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csc_matrix])
+@pytest.mark.parametrize("flips", list(itertools.product([False, True], repeat=3)))
+def test_tables_dense_or_sparse_and_either_way_round(path, store, flips):
+    matrices = [
+        store(m.T if flip else m) for m, flip in zip([TABLE, SETS, TRUTH], flips, strict=True)
+    ]
+    savemat(path, dict(zip(["data", "partial_target", "target"], matrices, strict=True)))
+    bunch = load_mat(path)
+    assert sparse.issparse(bunch.data) == (store is not np.asarray)
+    assert_array_equal(sparse.csr_array(bunch.data).toarray(), TABLE)
+    assert_array_equal(bunch.candidates, SETS)
+    assert bunch.target.tolist() == [0, 1, 2, 2, 0]
+
+
+def test_true_labels_may_be_numbers_or_absent_and_features_as_many_as_classes(path):
+    savemat(path, {"data": np.ones((3, 5)), "partial_target": SETS.T, "target": [1, 2, 3, 3, 1]})
+    assert load_mat(path).target.tolist() == [0, 1, 2, 2, 0]
+    savemat(path, {"data": np.ones((3, 5)), "partial_target": SETS})
+    assert (load_mat(path).target, load_mat(path).data.shape) == (None, (5, 3))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"data": TABLE[:4]}, "same number of examples"),
+        ({"target": SETS}, "one true label for examples 0, 2, 3, 4"),
+        ({"target": [1, 2, 3, 4, 1]}, "label 4, of 3 classes"),
+        ({"partial_target": 2 * SETS}, "only 0 and 1"),
+    ],
+)
+def test_inconsistent_tables(path, changes, message):
+    savemat(path, {"data": TABLE, "partial_target": SETS} | changes)
+    with pytest.raises(ValueError, match=rf"bags\.mat.*{message}"):
+        load_mat(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "n_classes", "set_size"),
+    [
+        ("lost", (1122, 108), 16, 2.23),
+        ("MSRCv2", (1758, 48), 23, 3.16),
+        ("BirdSong", (4998, 38), 13, 2.18),
+        ("FG-NET", (1002, 262), 78, 7.48),
+    ],
+)
+def test_the_real_tables_have_their_published_statistics(
+    real_data, name, shape, n_classes, set_size
+):
+    bunch = load_mat(real_data / "pll" / f"{name}.mat")
+    assert (bunch.data.shape, len(bunch.classes)) == (shape, n_classes)
+    assert bunch.candidates.sum(axis=1).mean() == pytest.approx(set_size, abs=0.006)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from skmipl.nn import Segments, _losses
 from skmipl.nn._attention import POOLINGS
-from skmipl.nn._augmentation import shift
+from skmipl.nn._augmentation import corrupt, distort, translate
 from skmipl.nn._encoders import make_encoder
 
 SIZES = st.lists(st.integers(1, 6), min_size=1, max_size=5)
@@ -97,7 +97,7 @@ def test_shift_moves_each_image_on_its_own_and_its_channels_together():
     images = torch.zeros(300, 2, 5, 7)
     images[:, :, 2, 3] = 1
     torch.manual_seed(0)
-    shifted = shift(images, 1)
+    shifted = translate(images, 1)
     assert_close(shifted[:, 0], shifted[:, 1])
     places = {tuple(place) for place in shifted[:, 0].nonzero()[:, 1:].tolist()}
     assert places == {(row, column) for row in (1, 2, 3) for column in (2, 3, 4)}
@@ -108,3 +108,17 @@ def test_the_cnn_stays_small_at_any_image_size(shape):
     encoder, width = make_encoder("cnn", shape, 32, 0.1)
     assert encoder(torch.zeros(3, *shape)).shape == (3, width)
     assert sum(parameter.numel() for parameter in encoder.parameters()) < 500_000
+
+
+def test_distort_blanks_one_patch_a_quarter_of_each_side():
+    torch.manual_seed(0)
+    blank = distort(torch.ones(50, 3, 8, 12)) == 0
+    assert (blank.sum(dim=(2, 3)) == 2 * 3).all()
+    assert len(blank.unique(dim=0)) > 25
+
+
+def test_corrupt_hides_a_tenth_of_the_features_and_adds_noise_to_the_rest():
+    torch.manual_seed(0)
+    changed = corrupt(torch.ones(1000, 20))
+    assert (changed == 0).float().mean() == pytest.approx(0.1, abs=0.01)
+    assert changed[changed != 0].std() == pytest.approx(0.2, abs=0.01)

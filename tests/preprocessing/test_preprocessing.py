@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import small_bags
 from numpy.testing import assert_allclose, assert_array_equal
@@ -6,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from skmipl import Bags, CandidateBinarizer, InstanceTransformer
+from skmipl import BagReducer, Bags, CandidateBinarizer, InstanceTransformer
 
 
 def test_instances_are_scaled_together_and_the_input_is_kept():
@@ -65,3 +66,12 @@ def test_label_cells_can_be_numbers_or_spell_them():
 def test_a_bag_that_the_transformer_refuses_is_named():
     with pytest.raises(ValueError, match="infinity in bag 1"):
         InstanceTransformer(StandardScaler()).fit([[[0.0], [1.0]], [[np.inf]]])
+
+
+def test_bag_reducer_matches_a_loop_and_does_not_overflow():
+    bags = [np.random.default_rng(n).integers(256, size=(n, 2), dtype=np.uint8) for n in (1, 9, 4)]
+    assert_allclose(BagReducer().fit_transform(bags), [bag.mean(axis=0) for bag in bags])
+    frames = [pd.DataFrame(bag, columns=["a", "b"]) for bag in bags]
+    table = BagReducer("maxmin").set_output(transform="pandas").fit_transform(frames)
+    assert table.columns.tolist() == ["max_a", "max_b", "min_a", "min_b"]
+    assert_array_equal(table, [[*bag.max(axis=0), *bag.min(axis=0)] for bag in bags])

@@ -1,0 +1,161 @@
+"""CroSel (Tian et al., CVPR 2024)."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skmipl import _validation as rule
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl.nn._augmentation import draw_mixing_share, mix
+from skmipl.nn._losses import (
+    cross_entropy,
+    restrict,
+)
+from skmipl.nn._memory import ConfidenceWindow
+from skmipl.nn._networks import Committee, Network, RowNetwork
+from skmipl.pll._cc import likelihood_losses
+from skmipl.pll._neural import (
+    MultiViewClassifier,
+    MultiViewObjective,
+    logits_of,
+)
+from skmipl.pll._published import (
+    published,
+)
+
+
+class _CrossSelection(MultiViewObjective):
+    def build(self, network: Any) -> None:
+        self.windows = nn.ModuleList([ConfidenceWindow(len(self.data)) for _ in range(2)])
+        self.picks = [np.arange(0), np.arange(0)]  # each member's, in a random order
+        self.n_drawn = 0
+
+    def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+        warming_up = self.epoch < self.warmup_epochs
+        losses, logits = zip(
+            *(
+                self._warm_up(member, batch) if warming_up else self._learn(member, batch, 1 - own)
+                for own, member in enumerate(network.members)
+            ),
+            strict=True,
+        )
+        self.n_drawn += len(batch)
+        return losses[0] + losses[1], (logits[0] + logits[1]) / 2
+
+    def _warm_up(self, member: RowNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+        logits = member(self.augmented(batch.instances)).logits
+        return self.average(likelihood_losses(self, logits, batch), batch), logits
+
+    def _learn(self, member: RowNetwork, batch: Batch, teacher: int) -> tuple[Tensor, Tensor]:
+        views = self.views(batch)
+        with torch.no_grad():
+            logits = logits_of(member, *views)
+        sharpened = [
+            restrict(z / self.settings.temperature, batch.candidates) for z in logits[::-1]
+        ]
+        targets = torch.cat([self.weigh(self.targets(batch, p), batch) for p in sharpened])
+        share = draw_mixing_share(0.75, larger=True)
+        partner = torch.randperm(len(targets), device=targets.device)
+        mixed = member(mix(torch.cat(views), partner, share)).logits.log_softmax(dim=1)
+        unpicked = 1 - sum(map(len, self.picks)) / (2 * len(self.data))
+        consistency = cross_entropy(mixed, mix(targets, partner, share)).mean()
+        loss = self.settings.consistency_weight * unpicked * consistency
+        if len(picks := self.picks[teacher]):
+            picked = self.data.gather(picks.take(self.n_drawn + np.arange(len(batch)), mode="wrap"))
+            labels = self.windows[teacher].get_buffer("labels")[-1].index_select(0, picked.index)
+            guessed = member(self.augmented(picked.instances)).logits
+            losses = functional.cross_entropy(guessed, labels, reduction="none")
+            loss = loss + self.average(losses, picked)
+        return loss, logits[0]
+
+    def after_epoch(self, network: Any) -> None:
+        self.picks = list(map(self._pick, network.members, self.windows))
+        self.n_drawn = 0
+
+    def _pick(self, member: RowNetwork, window: Any) -> np.ndarray:
+        logits = self.over_all(lambda batch: member(batch.instances).logits)
+        picks = window.record(logits, self.data.candidates).nonzero()[:, 0].cpu()
+        return picks[torch.randperm(len(picks))].numpy()
+
+
+@parameters
+class CroSelClassifier(MultiViewClassifier):
+    """Train two models, each on the labels that the other is steadily sure of.
+
+    After a warm-up as in CC, a model picks an example if one candidate has been its prediction
+    for three epochs, with a mean probability above 0.9. All examples also feed a consistency
+    loss between mixed views. The prediction averages the two models' logits, and ``embed``
+    joins their vectors. A module of your own gives both the same start, but different heads.
+
+    The defaults are ours: light augmentation, and a short run of AdamW. :meth:`from_paper`
+    gives 200 epochs of SGD, and does not sharpen, as the authors' program does not.
+
+    Parameters
+    ----------
+    consistency_weight : float, default=1.0
+        The weight of the consistency loss, which is further scaled by the unpicked share.
+    temperature : float, default=0.5
+        Below 1, sharpens the targets of the consistency loss.
+    warmup_fraction : float, default=0.3
+        The share of the epochs, at least one, in which both models train as in CC.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    Tian et al., "CroSel: Cross selection of confident pseudo labels for partial-label learning",
+    CVPR 2024.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skmipl import CroSelClassifier
+    >>> from skmipl.datasets import make_candidates
+    >>> X, y = load_wine(return_X_y=True)
+    >>> candidates = make_candidates(y, "flip", q=0.3, random_state=0)
+    >>> model = CroSelClassifier(random_state=0).fit(X[::2], candidates[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.85
+    True
+    """
+
+    consistency_weight: float = 1.0
+    temperature: float = 0.5
+    warmup_fraction: float = 0.3
+
+    _objective: ClassVar = _CrossSelection
+    _rules: ClassVar = {
+        "consistency_weight": rule.NON_NEGATIVE,
+        "temperature": rule.POSITIVE,
+        "warmup_fraction": rule.PROBABILITY,
+    }
+
+    def _make_network(self, settings: Any) -> Network:
+        return Committee([self._make_member(settings) for _ in range(2)])
+
+    @classmethod
+    def from_paper(cls, **overrides: Any) -> Self:
+        """Return the estimator with its published settings.
+
+        The authors vary ``consistency_weight`` from 1 to 4; we take 1. Their network and
+        augmentations are not included: pass your own.
+
+        Parameters
+        ----------
+        **overrides : dict
+            Parameters to set differently.
+
+        Returns
+        -------
+        CroSelClassifier
+            An unfitted estimator.
+        """
+        settings = published("sgd", 0.1, 1e-4, lr_schedule="step", batch_size=64, max_epochs=200)
+        settings |= {"temperature": 1.0, "warmup_fraction": 0.05}
+        return cls(**settings | overrides)

@@ -1,0 +1,99 @@
+"""PL-KNN (Hüllermeier and Beringer, 2006)."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from skmipl import _validation as rule
+from skmipl._declaration import parameters
+from skmipl._graph import adjacency
+from skmipl.bags import Bags
+from skmipl.base import TrainingSet
+from skmipl.pll._published import (
+    raw_unless_birdsong,
+)
+from skmipl.pll._table import TableClassifier
+
+
+@parameters
+class PLKNNClassifier(TableClassifier):
+    """Let the nearest training examples vote for all of their candidates.
+
+    A neighbour at distance ``d`` has the vote ``1 - d / sum(distances)``, times its sample
+    weight. The probabilities are the shares of the votes.
+
+    The defaults standardise the features and ask more neighbours, which outvote false
+    candidates better. :meth:`from_paper` gives the customary ten.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=15
+        The number of voters, or all training examples if there are fewer.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    Hüllermeier and Beringer, "Learning from ambiguously labeled examples", Intelligent Data
+    Analysis, 2006.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skmipl import PLKNNClassifier
+    >>> from skmipl.datasets import make_candidates
+    >>> X, y = load_wine(return_X_y=True)
+    >>> candidates = make_candidates(y, "flip", q=0.3, random_state=0)
+    >>> model = PLKNNClassifier().fit(X[::2], candidates[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.85
+    True
+    """
+
+    n_neighbors: int = 15
+
+    _rules: ClassVar = {"n_neighbors": rule.POSITIVE_INT}
+
+    def _fit(self, data: TrainingSet) -> np.ndarray:
+        self._table_ = self._read_scaled(data.bags, reset=True)
+        self._ballots_ = data.candidates * data.sample_weight[:, None]
+        # An example does not vote on itself.
+        return self._votes(None, len(data.bags) - 1) if len(data.bags) > 1 else self._ballots_
+
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        votes = self._votes(self._read_scaled(bags), len(self._ballots_))
+        with np.errstate(divide="ignore"):
+            return np.log(votes / votes.sum(axis=1, keepdims=True))
+
+    def _votes(self, table: Any, n_voters: int) -> np.ndarray:
+        k = min(self.n_neighbors, n_voters)
+        distances, voters = NearestNeighbors(n_neighbors=k).fit(self._table_).kneighbors(table)
+        totals = distances.sum(axis=1, keepdims=True)
+        shares = np.divide(
+            distances, totals, out=np.zeros_like(distances), where=(totals > 0) & (k > 1)
+        )
+        return adjacency(voters, 1 - shares, len(self._ballots_)) @ self._ballots_
+
+    @classmethod
+    def from_paper(cls, dataset: str, **overrides: Any) -> Self:
+        """Return the estimator with its published settings.
+
+        The comparisons in the literature do not say how they scale the features. We leave them
+        as they are, except on BirdSong, whose raw scales differ by orders of magnitude.
+
+        Parameters
+        ----------
+        dataset : str
+            "Lost", "MSRCv2", "BirdSong", "Soccer Player" or "Yahoo! News".
+        **overrides : dict
+            Parameters to set differently.
+
+        Returns
+        -------
+        PLKNNClassifier
+            An unfitted estimator.
+        """
+        return cls(**{"n_neighbors": 10, **raw_unless_birdsong(dataset)} | overrides)

@@ -1,0 +1,111 @@
+"""PL-KNN and PL-AGGD, against hand-worked cases and general-purpose solvers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist, pdist
+
+from skmipl import PLAGGDClassifier, PLKNNClassifier
+from skmipl.datasets import make_candidates
+from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
+from skmipl.pll._simplex import project
+
+RNG = np.random.default_rng(0)
+
+
+def test_knn_votes_worked_by_hand():
+    X, y = [[0.0], [1.0], [5.0], [50.0]], [{"a", "b"}, {"b", "c"}, {"c"}, {"a"}]
+    model = PLKNNClassifier(n_neighbors=3, standardize=False).fit(X, y)
+    # From 2, the distances 2, 1 and 3 give the votes 4/6, 5/6 and 3/6.
+    assert_allclose(model.predict_proba([[2.0]]), np.array([[4, 9, 8]]) / 21)
+    # The second example's neighbours, at 1, 4 and 49, give b 54 - 1 and c 54 - 4.
+    assert_allclose(model.label_distributions_[1], [0, 53 / 103, 50 / 103])
+    model.fit(X, y, sample_weight=[1, 1, 2, 1])
+    assert_allclose(model.predict_proba([[2.0]]), np.array([[4, 9, 11]]) / 24)
+
+
+def test_knn_counts_equal_votes_for_one_neighbour_or_no_distance():
+    y = [{0, 1}, {1}, {2}]
+    assert PLKNNClassifier(n_neighbors=1).fit([[0], [5], [9]], y).predict_proba([[1]]).tolist() == [
+        [0.5, 0.5, 0]
+    ]
+    assert PLKNNClassifier().fit([[1]] * 3, y).predict_proba([[1]]).tolist() == [[0.25, 0.5, 0.25]]
+
+
+@given(st.lists(st.floats(-5, 5), min_size=1, max_size=6))
+def test_projection_meets_the_optimality_conditions(values):
+    projected = project(np.array([[*values, -np.inf]]))[0]
+    gaps = np.array(values) - projected[:-1]
+    assert projected.sum() == pytest.approx(1)
+    assert projected[-1] == 0
+    assert_allclose(gaps[projected[:-1] > 0], gaps.max(), atol=1e-9)
+
+
+def on_simplices(objective, allowed):
+    """Minimise over matrices whose rows are distributions on the allowed entries."""
+
+    def unpack(values):
+        matrix = np.zeros(allowed.shape)
+        matrix[allowed] = values
+        return matrix
+
+    start = (allowed / allowed.sum(axis=1, keepdims=True))[allowed]
+    sums = {"type": "eq", "fun": lambda values: unpack(values).sum(axis=1) - 1}
+    options = {"bounds": [(0, 1)] * len(start), "constraints": sums, "tol": 1e-13}
+    return unpack(minimize(lambda values: objective(unpack(values)), start, **options).x)
+
+
+def test_aggd_matches_the_alternation_solved_by_a_general_optimiser():
+    X, test = RNG.normal(size=(12, 5)), RNG.normal(size=(4, 5))
+    sets = make_candidates(np.arange(12) % 3, share=0.7, random_state=0) == 1
+    mu, gamma, alpha = 2, 0.5, 0.1
+    Xn = X / np.linalg.norm(X, axis=1, keepdims=True)
+    near = np.isin(cdist(Xn, Xn).argsort().argsort(), [1, 2, 3])
+
+    def kernel(rows):
+        return np.exp(-(cdist(rows, X) ** 2) / (2 * pdist(X).mean() ** 2))
+
+    def error(G, values):
+        return np.sum((values - G @ values) ** 2)
+
+    def regress(F, rows):
+        inverse = np.linalg.inv(kernel(X) + alpha * np.eye(12))
+        bias = inverse.sum(axis=0) @ F / inverse.sum()
+        return kernel(rows) @ inverse @ (F - bias) + bias
+
+    def one_round(F):
+        H = regress(F, X)
+        G = on_simplices(lambda G: gamma * error(G, Xn) + mu * error(G, F), near)
+        return on_simplices(lambda F: mu * error(G, F) + np.sum((F - H) ** 2), sets)
+
+    first_graph = on_simplices(lambda G: error(G, Xn), near)
+    F = one_round(one_round(on_simplices(lambda F: error(first_graph, F), sets)))
+    model = PLAGGDClassifier(
+        n_neighbors=3, mu=mu, gamma=gamma, alpha=alpha, max_iter=2, standardize=False
+    )
+    assert_allclose(model.fit(X, sets).label_distributions_, F, atol=1e-3)
+    assert_allclose(model.predict_proba(test), project(regress(F, test)), atol=3e-3)
+
+
+def test_the_low_rank_kernel_is_exact_at_full_rank_and_weights_act_as_repeats():
+    X, targets, weight = RNG.normal(size=(20, 3)), RNG.random((20, 2)), RNG.integers(1, 4, 20)
+    exact, low_rank = (KernelRidge(X, weight, 0.1, sample) for sample in (None, np.arange(20)))
+    repeated = np.repeat(np.arange(20), weight)
+    K = np.exp(-exact.gamma * cdist(X[repeated], X[repeated]) ** 2)
+    ones = np.ones((len(K), 1))
+    system = np.block([[K + 0.1 * np.eye(len(K)), ones], [ones.T, np.zeros((1, 1))]])
+    expected = np.c_[K, ones] @ np.linalg.solve(system, np.r_[targets[repeated], [[0, 0]]])
+    for ridge in (exact, low_rank):
+        assert_allclose(ridge.fit(targets)[repeated], expected, atol=1e-6)
+        assert_allclose(kernel_scores(X[repeated], *ridge.state()), expected, atol=1e-6)
+
+
+def test_aggd_goes_low_rank_above_the_stated_size():
+    y = np.arange(300) % 3
+    X, sets = RNG.normal(size=(300, 3)) + 4 * np.eye(3)[y], make_candidates(y, random_state=0)
+    model = PLAGGDClassifier(max_exact_samples=299, n_components=30, random_state=0).fit(X, sets)
+    assert model._regressor_[0].shape == (30, 3)
+    assert np.mean(model.predict(X) == PLAGGDClassifier().fit(X, sets).predict(X)) > 0.97
