@@ -163,7 +163,6 @@ def in_fresh_process(function, *arguments):
 
 def fit_cost(n_bags):
     """Return the seconds of a fit, and the megabytes by which data and fit raise the peak."""
-
     torch.set_num_threads(1)
     model = ELIMIPLClassifier(device="cpu", random_state=0)
     small = make_mipl_bags(n_bags=20, bag_size=40, n_features=38, random_state=0)

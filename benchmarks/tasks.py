@@ -67,8 +67,8 @@ def read_table(name):
         images, labels = read_training_images(
             SOURCES / {"M": "mnist", "F": "fashion-mnist"}[name[0]]
         )
-        return PCA(100, random_state=0).fit_transform(images[-1200:].reshape(1200, -1)), labels[
-            -1200:
+        return PCA(100, random_state=0).fit_transform(images[-2000:].reshape(2000, -1)), labels[
+            -2000:
         ]
     file, header = {"Dermatology": ("dermatology.data", 1), "Texture": ("texture.dat.gz", 0)}[name]
     table = np.genfromtxt(folder / file, delimiter=",", skip_header=header)
@@ -86,8 +86,23 @@ def add_candidates(X, labels, variant, seed):
     return Bunch(data=X, candidates=candidates, target=target, paper=())
 
 
+def with_companions(X, labels, seed):
+    """Thin the classes out, and let a few common ones accompany each, as actors share scenes."""
+    rng = np.random.default_rng(seed)
+    frequency = 0.1 ** np.linspace(0, 1, labels.max() + 1)
+    kept = rng.random(len(labels)) < frequency[labels]
+    affinity = (
+        frequency * rng.exponential(size=(len(frequency),) * 2) * (1 - np.eye(len(frequency)))
+    )
+    chances = np.minimum(1.3 * affinity / affinity.sum(axis=1, keepdims=True), 0.8)
+    sets = make_candidates(labels[kept], "conditional", probabilities=chances, random_state=seed)
+    return Bunch(data=X[kept], candidates=sets, target=labels[kept], paper=())
+
+
 def table_task(name, variant, seed):
-    bunch = add_candidates(*read_table(name), variant, seed)
+    table = read_table(name)
+    companions = variant == "companions"
+    bunch = with_companions(*table, seed) if companions else add_candidates(*table, variant, seed)
     bunch.splits = list(CandidateKFold(5, random_state=seed).split(bunch.data, bunch.candidates))
     return bunch
 

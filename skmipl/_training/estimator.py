@@ -125,7 +125,7 @@ class NeuralClassifier(BaseCandidateClassifier):
 
     encoder: str | nn.Module = "auto"
     embedding_dim: int | str = 64
-    dropout: float | str = 0.2
+    dropout: float = 0.2
     standardize: bool = True
     augmentation: str | Augmentation | None = "auto"
     max_epochs: int | str = "auto"
@@ -134,7 +134,7 @@ class NeuralClassifier(BaseCandidateClassifier):
     optimizer: str | OptimizerFactory = "adamw"
     lr: float | str = "auto"
     lr_schedule: str = "one_cycle"
-    weight_decay: float = 0.05
+    weight_decay: float | str = 0.05
     class_weight: Mapping[Any, float] | str | None = None
     early_stopping: bool = False
     validation_fraction: float = 0.1
@@ -145,7 +145,7 @@ class NeuralClassifier(BaseCandidateClassifier):
     random_state: rule.Seed = None
 
     _objective: ClassVar[Callable[..., Objective]]
-    _min_layers: ClassVar = 1  # in the "linear" encoder; "mlp" has one more
+    _pools: ClassVar = True  # whether the encoded instances are pooled, or classified directly
     _least: ClassVar = (30, 650)  # epochs and steps, for max_epochs="auto"
     _auto: ClassVar[dict[str, tuple[Any, Any]]] = {
         "augmentation": (None, "shift")
@@ -265,7 +265,7 @@ class NeuralClassifier(BaseCandidateClassifier):
             settings.shape,
             settings.embedding_dim,
             settings.dropout,
-            self._min_layers,
+            self._pools,
         )
 
     @property

@@ -14,12 +14,29 @@ ENCODERS = DENSE_ENCODERS + IMAGE_ENCODERS
 class Dense(nn.Sequential):
     """Fully connected ReLU layers on flattened instances, then dropout."""
 
-    def __init__(self, n_features: int, widths: list[int], dropout: float) -> None:
+    def __init__(
+        self, n_features: int, widths: list[int], dropout: float, normalize: bool = False
+    ) -> None:
         super().__init__(nn.Flatten())
         for n_in, n_out in zip([n_features, *widths], widths, strict=False):
             self.extend([nn.Linear(n_in, n_out), nn.ReLU(inplace=True)])
+        if widths and normalize:
+            self.append(_Normalization(widths[-1], eps=1e-4, affine=False))
         if widths and dropout:
             self.append(nn.Dropout(dropout))
+
+
+class _Normalization(nn.BatchNorm1d):
+    """Batch normalisation that treats a single example as it would in prediction.
+
+    Uncentred ReLU features let the head learn the class frequencies first, and common classes
+    then capture the candidate sets that they share with rare ones.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        if len(features) > 1:
+            return super().forward(features)
+        return nn.functional.batch_norm(features, self.running_mean, self.running_var, eps=self.eps)
 
 
 class SideBySide(nn.ModuleList):
@@ -55,9 +72,12 @@ def make_encoder(
     shape: tuple[int, ...],
     width: int,
     dropout: float,
-    min_layers: int = 1,
+    pooled: bool = True,
 ) -> tuple[nn.Module, int]:
-    """Return a fresh encoder for instances of a given shape, and the width of its output."""
+    """Return a fresh encoder for instances of a given shape, and the width of its output.
+
+    Attention needs one more fully connected layer than a classifier of single examples does.
+    """
     if isinstance(encoder, nn.Module):
         module = copy.deepcopy(encoder).to("cpu", torch.float32)
         return module, _output_width(module, shape)
@@ -65,8 +85,8 @@ def make_encoder(
         blocks = _strided_blocks(shape) if encoder == "cnn" else _lenet_blocks(shape)
         dense = Dense(_output_width(nn.Sequential(blocks, nn.Flatten()), shape), [width], dropout)
         return nn.Sequential(blocks, dense), width
-    widths = [width] * (min_layers + (encoder == "mlp"))
-    return Dense(prod(shape), widths, dropout), width if widths else prod(shape)
+    widths = [width] * (pooled + (encoder == "mlp"))
+    return Dense(prod(shape), widths, dropout, not pooled), width if widths else prod(shape)
 
 
 def is_dense(encoder: nn.Module) -> bool:

@@ -8,18 +8,10 @@ from torch import Tensor
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
-from skmipl.nn._losses import (
-    candidate_log_loss,
-    cross_entropy,
-    uniform,
-)
+from skmipl.nn._losses import candidate_log_loss, cross_entropy, uniform
 from skmipl.nn._networks import Output
-from skmipl.pll._neural import (
-    PurifiableClassifier,
-)
-from skmipl.pll._published import (
-    fengs_settings,
-)
+from skmipl.pll._neural import PurifiableClassifier
+from skmipl.pll._published import fengs_settings
 
 
 class _CandidateLikelihood(Objective):

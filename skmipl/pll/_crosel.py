@@ -11,21 +11,12 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl.nn._augmentation import draw_mixing_share, mix
-from skmipl.nn._losses import (
-    cross_entropy,
-    restrict,
-)
+from skmipl.nn._losses import cross_entropy, restrict
 from skmipl.nn._memory import ConfidenceWindow
 from skmipl.nn._networks import Committee, Network, RowNetwork
 from skmipl.pll._cc import likelihood_losses
-from skmipl.pll._neural import (
-    MultiViewClassifier,
-    MultiViewObjective,
-    logits_of,
-)
-from skmipl.pll._published import (
-    published,
-)
+from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective, logits_of
+from skmipl.pll._published import published
 
 
 class _CrossSelection(MultiViewObjective):
@@ -60,15 +51,18 @@ class _CrossSelection(MultiViewObjective):
         targets = torch.cat([self.weigh(self.targets(batch, p), batch) for p in sharpened])
         share = draw_mixing_share(0.75, larger=True)
         partner = torch.randperm(len(targets), device=targets.device)
-        mixed = member(mix(torch.cat(views), partner, share)).logits.log_softmax(dim=1)
-        unpicked = 1 - sum(map(len, self.picks)) / (2 * len(self.data))
-        consistency = cross_entropy(mixed, mix(targets, partner, share)).mean()
-        loss = self.settings.consistency_weight * unpicked * consistency
+        inputs = [mix(torch.cat(views), partner, share)]
         if len(picks := self.picks[teacher]):
             picked = self.data.gather(picks.take(self.n_drawn + np.arange(len(batch)), mode="wrap"))
+            inputs.append(self.augmented(picked.instances))
+        # One pass, so that a few easy picks do not set the statistics of batch normalisation.
+        mixed, *guessed = logits_of(member, *inputs)
+        unpicked = 1 - sum(map(len, self.picks)) / (2 * len(self.data))
+        consistency = cross_entropy(mixed.log_softmax(dim=1), mix(targets, partner, share)).mean()
+        loss = self.settings.consistency_weight * unpicked * consistency
+        if guessed:
             labels = self.windows[teacher].get_buffer("labels")[-1].index_select(0, picked.index)
-            guessed = member(self.augmented(picked.instances)).logits
-            losses = functional.cross_entropy(guessed, labels, reduction="none")
+            losses = functional.cross_entropy(guessed[0], labels, reduction="none")
             loss = loss + self.average(losses, picked)
         return loss, logits[0]
 
@@ -96,7 +90,7 @@ class CroSelClassifier(MultiViewClassifier):
 
     Parameters
     ----------
-    consistency_weight : float, default=1.0
+    consistency_weight : float, default=4.0
         The weight of the consistency loss, which is further scaled by the unpicked share.
     temperature : float, default=0.5
         Below 1, sharpens the targets of the consistency loss.
@@ -125,7 +119,7 @@ class CroSelClassifier(MultiViewClassifier):
     True
     """
 
-    consistency_weight: float = 1.0
+    consistency_weight: float = 4.0
     temperature: float = 0.5
     warmup_fraction: float = 0.3
 
@@ -143,7 +137,7 @@ class CroSelClassifier(MultiViewClassifier):
     def from_paper(cls, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
-        The authors vary ``consistency_weight`` from 1 to 4; we take 1. Their network and
+        The authors vary ``consistency_weight`` from 1 to 4; we take 4. Their network and
         augmentations are not included: pass your own.
 
         Parameters

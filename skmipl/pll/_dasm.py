@@ -10,11 +10,7 @@ from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
 from skmipl.nn._augmentation import Augmentation
-from skmipl.nn._losses import (
-    cross_entropy,
-    likeliest,
-    restrict,
-)
+from skmipl.nn._losses import cross_entropy, likeliest, restrict
 from skmipl.nn._networks import Output
 from skmipl.pll._neural import (
     MultiViewClassifier,
@@ -22,9 +18,7 @@ from skmipl.pll._neural import (
     PurifiableClassifier,
     logits_of,
 )
-from skmipl.pll._published import (
-    published,
-)
+from skmipl.pll._published import published
 
 _PUBLISHED = published("sgd", 0.05, 1e-3, lr_schedule="cosine", max_epochs=500)
 

@@ -8,18 +8,9 @@ from torch import Tensor
 from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
-from skmipl.nn._losses import (
-    kl_divergence,
-    non_candidate_loss,
-)
-from skmipl.pll._neural import (
-    MultiViewClassifier,
-    MultiViewObjective,
-    logits_of,
-)
-from skmipl.pll._published import (
-    published,
-)
+from skmipl.nn._losses import kl_divergence, non_candidate_loss
+from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective, logits_of
+from skmipl.pll._published import published
 
 
 class _Consistency(MultiViewObjective):

@@ -9,18 +9,10 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
-from skmipl.nn._losses import (
-    cross_entropy,
-    non_candidate_loss,
-    restrict,
-)
+from skmipl.nn._losses import cross_entropy, non_candidate_loss, restrict
 from skmipl.nn._networks import Output
-from skmipl.pll._neural import (
-    PurifiableClassifier,
-)
-from skmipl.pll._published import (
-    published,
-)
+from skmipl.pll._neural import PurifiableClassifier
+from skmipl.pll._published import published
 
 
 class _LeveragedLoss(Objective):

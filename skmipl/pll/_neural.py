@@ -10,6 +10,7 @@ from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.estimator import AUGMENTATION, NeuralClassifier
 from skmipl._training.objective import Objective
+from skmipl.base import TrainingSet
 from skmipl.nn._augmentation import Augmentation, augment
 from skmipl.nn._networks import Network, RowNetwork
 from skmipl.pll._base import PartialLabelClassifier
@@ -23,15 +24,17 @@ class NeuralRowClassifier(PartialLabelClassifier, NeuralClassifier):
     ----------
     encoder : {"auto", "linear", "mlp", "cnn", "lenet"} or torch.nn.Module, default="auto"
         Maps each example to a vector. "linear" makes the whole model linear, and "mlp" adds
-        one hidden ReLU layer. "cnn" is a small strided network for images of any size, and
-        "lenet" a slower one; both read flat vectors as square grey images. "auto" is "cnn" for
-        images and "mlp" otherwise. A module is copied, and trained from its present weights.
+        one batch-normalised ReLU layer. "cnn" is a small strided network for images of any
+        size, and "lenet" a slower one; both read flat vectors as square grey images. "auto" is
+        "cnn" for images and "mlp" otherwise. A module is copied, and trained from its present
+        weights.
     embedding_dim : int or "auto", default="auto"
-        The width of that vector. "auto" is 512 for vectors and 128 for images. A linear model
+        The width of that vector. "auto" is 256 for vectors and 128 for images. A linear model
         and a module of your own ignore it.
-    dropout : float or "auto", default="auto"
-        The dropout rate on a built-in encoder's hidden layer. "auto" is 0.5 for vectors and 0.2
-        for images.
+    weight_decay : float or "auto", default="auto"
+        Decoupled for "adamw", and added to the gradient otherwise. For "adamw", "auto" is 1 for
+        "mlp", whose normalisation makes so much harmless, 0.3 for "linear", and 0.05 for other
+        encoders. For other optimisers it is 1e-4.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules, so a short
         fit is not the beginning of a long one. "auto" is 20, or up to 200 on small data, to
@@ -40,17 +43,24 @@ class NeuralRowClassifier(PartialLabelClassifier, NeuralClassifier):
     """
 
     embedding_dim: int | str = "auto"
-    dropout: float | str = "auto"
+    weight_decay: float | str = "auto"
     batch_size: int = 128
     augmentation: str | Augmentation | None = None
 
-    _min_layers: ClassVar = 0
+    _pools: ClassVar = False
     _least: ClassVar = (20, 1000)
-    _auto: ClassVar = NeuralClassifier._auto | {"embedding_dim": (512, 128), "dropout": (0.5, 0.2)}
+    _auto: ClassVar = NeuralClassifier._auto | {"embedding_dim": (256, 128)}
     _rules: ClassVar = {
         "embedding_dim": rule.POSITIVE_INT | rule.one_of("auto"),
-        "dropout": rule.BELOW_ONE | rule.one_of("auto"),
+        "weight_decay": rule.NON_NEGATIVE | rule.one_of("auto"),
     }
+
+    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
+        settings = super()._resolve_settings(train)
+        if self.weight_decay == "auto":
+            decoupled = {"mlp": 1.0, "linear": 0.3}.get(settings["encoder"], 0.05)
+            settings["weight_decay"] = decoupled if self.optimizer == "adamw" else 1e-4
+        return settings
 
     def _make_network(self, settings: Any) -> Network:
         return self._make_member(settings)

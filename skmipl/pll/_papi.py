@@ -10,20 +10,10 @@ from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl.nn._augmentation import draw_mixing_share, mix
 from skmipl.nn._encoders import Projection
-from skmipl.nn._losses import (
-    cross_entropy,
-    kl_divergence,
-    likeliest,
-    restrict,
-)
+from skmipl.nn._losses import cross_entropy, kl_divergence, likeliest, restrict
 from skmipl.nn._memory import Prototypes
-from skmipl.pll._neural import (
-    MultiViewClassifier,
-    MultiViewObjective,
-)
-from skmipl.pll._published import (
-    published,
-)
+from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective
+from skmipl.pll._published import published
 
 
 class _PrototypeAlignment(MultiViewObjective):

@@ -10,18 +10,10 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl.nn._encoders import Projection
-from skmipl.nn._losses import (
-    cross_entropy,
-    likeliest,
-)
+from skmipl.nn._losses import cross_entropy, likeliest
 from skmipl.nn._memory import Prototypes, Queue, follow
-from skmipl.pll._neural import (
-    MultiViewClassifier,
-    MultiViewObjective,
-)
-from skmipl.pll._published import (
-    published,
-)
+from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective
+from skmipl.pll._published import published
 
 _TEMPERATURE = 0.07
 

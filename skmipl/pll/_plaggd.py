@@ -13,9 +13,7 @@ from skmipl._labels import uniform_weights
 from skmipl.bags import Bags
 from skmipl.base import TrainingSet
 from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
-from skmipl.pll._published import (
-    raw_unless_birdsong,
-)
+from skmipl.pll._published import real_set
 from skmipl.pll._simplex import confidence_step, graph_step, neighbor_grams, project
 from skmipl.pll._table import TableClassifier
 
@@ -154,4 +152,5 @@ class PLAGGDClassifier(TableClassifier):
         PLAGGDClassifier
             An unfitted estimator.
         """
-        return cls(**{"max_exact_samples": 10**9, **raw_unless_birdsong(dataset)} | overrides)
+        standardize = real_set(dataset) == "BirdSong"
+        return cls(standardize=standardize, max_exact_samples=10**9).set_params(**overrides)

@@ -10,9 +10,7 @@ from skmipl._declaration import parameters
 from skmipl._graph import adjacency
 from skmipl.bags import Bags
 from skmipl.base import TrainingSet
-from skmipl.pll._published import (
-    raw_unless_birdsong,
-)
+from skmipl.pll._published import real_set
 from skmipl.pll._table import TableClassifier
 
 
@@ -23,8 +21,8 @@ class PLKNNClassifier(TableClassifier):
     A neighbour at distance ``d`` has the vote ``1 - d / sum(distances)``, times its sample
     weight. The probabilities are the shares of the votes.
 
-    The defaults standardise the features and ask more neighbours, which outvote false
-    candidates better. :meth:`from_paper` gives the customary ten.
+    By default 15 neighbours vote, which outvotes false candidates better than the customary
+    ten of :meth:`from_paper`.
 
     Parameters
     ----------
@@ -78,16 +76,16 @@ class PLKNNClassifier(TableClassifier):
         return adjacency(voters, 1 - shares, len(self._ballots_)) @ self._ballots_
 
     @classmethod
-    def from_paper(cls, dataset: str, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
-        The comparisons in the literature do not say how they scale the features. We leave them
-        as they are, except on BirdSong, whose raw scales differ by orders of magnitude.
+        The comparisons in the literature do not say how they scale the features. We
+        standardise them, which reproduces their figures; raw features score higher on Lost.
 
         Parameters
         ----------
-        dataset : str
-            "Lost", "MSRCv2", "BirdSong", "Soccer Player" or "Yahoo! News".
+        dataset : str, default=None
+            "Lost", "MSRCv2" and so on. The settings are the same for all.
         **overrides : dict
             Parameters to set differently.
 
@@ -96,4 +94,6 @@ class PLKNNClassifier(TableClassifier):
         PLKNNClassifier
             An unfitted estimator.
         """
-        return cls(**{"n_neighbors": 10, **raw_unless_birdsong(dataset)} | overrides)
+        if dataset is not None:
+            real_set(dataset)
+        return cls(n_neighbors=10).set_params(**overrides)

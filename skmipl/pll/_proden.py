@@ -7,17 +7,10 @@ from torch import Tensor
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
-from skmipl.nn._losses import (
-    cross_entropy,
-)
+from skmipl.nn._losses import cross_entropy
 from skmipl.nn._networks import Output
-from skmipl.pll._neural import (
-    PurifiableClassifier,
-)
-from skmipl.pll._published import (
-    published,
-    real_set,
-)
+from skmipl.pll._neural import PurifiableClassifier
+from skmipl.pll._published import published, real_set
 
 _PUBLISHED = {  # lr and weight_decay
     "Lost": (0.01, 1e-2),

@@ -23,8 +23,3 @@ def fengs_settings(dataset: str | None) -> dict[str, Any]:
     if dataset is not None:
         real_set(dataset)
     return published("adam", 0.01, 1e-4, encoder="linear", max_epochs=250)
-
-
-def raw_unless_birdsong(dataset: str) -> dict[str, Any]:
-    """Return how the methods that predate deep learning scale a real set."""
-    return {"standardize": real_set(dataset) == "BirdSong"}

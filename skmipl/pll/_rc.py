@@ -6,13 +6,9 @@ from torch import Tensor
 
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
-from skmipl.pll._neural import (
-    PurifiableClassifier,
-)
+from skmipl.pll._neural import PurifiableClassifier
 from skmipl.pll._proden import ProgressiveObjective
-from skmipl.pll._published import (
-    fengs_settings,
-)
+from skmipl.pll._published import fengs_settings
 
 
 class _RiskConsistent(ProgressiveObjective):

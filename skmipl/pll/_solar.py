@@ -12,20 +12,11 @@ from skmipl._training.batches import Batch
 from skmipl._training.estimator import Adjustment
 from skmipl.base import TrainingSet
 from skmipl.nn._augmentation import draw_mixing_share, mix
-from skmipl.nn._losses import (
-    cross_entropy,
-    likeliest,
-)
+from skmipl.nn._losses import cross_entropy, likeliest
 from skmipl.nn._memory import Queue
 from skmipl.nn._transport import sinkhorn
-from skmipl.pll._neural import (
-    MultiViewClassifier,
-    MultiViewObjective,
-    logits_of,
-)
-from skmipl.pll._published import (
-    published,
-)
+from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective, logits_of
+from skmipl.pll._published import published
 
 
 class _Transport(MultiViewObjective):

@@ -6,14 +6,8 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.objective import Objective
 from skmipl.nn._networks import Network
-from skmipl.pll._neural import (
-    NeuralRowClassifier,
-)
-from skmipl.pll._published import (
-    REAL_SETS,
-    published,
-    real_set,
-)
+from skmipl.pll._neural import NeuralRowClassifier
+from skmipl.pll._published import REAL_SETS, published, real_set
 from skmipl.pll._valen_forms import PaperForm, ProgramForm
 
 _IMAGE_SETS = ("MNIST", "FMNIST", "KMNIST")

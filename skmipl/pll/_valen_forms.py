@@ -12,10 +12,7 @@ from torch.nn import functional
 from skmipl._graph import nearest_neighbors, normalized_adjacency
 from skmipl._training.batches import Batch
 from skmipl.nn import Segments
-from skmipl.nn._losses import (
-    cross_entropy,
-    restrict,
-)
+from skmipl.nn._losses import cross_entropy, restrict
 from skmipl.nn._variational import GraphEncoder, dirichlet_divergence, draw_dirichlet, in_row_chunks
 from skmipl.pll._proden import ProgressiveObjective
 

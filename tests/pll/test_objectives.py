@@ -51,8 +51,9 @@ class Case:
                 "strong_augmentation": lambda x: x.flip(1) + 0.3,
             }
         plain = {"max_epochs": 10, "dropout": 0, "standardize": False, "augmentation": None}
-        model = quick(cls, **plain | {"optimizer": "sgd", "lr": 0.5} | params)
         torch.manual_seed(0)
+        encoder = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh())
+        model = quick(cls, **plain | {"encoder": encoder, "optimizer": "sgd", "lr": 0.5} | params)
         self.net, data = untrained_net(model, X.numpy(), S.numpy())
         self.network, self.objective = self.net.module_, self.net.criterion_
         self.objective.epoch, self.batch = epoch, data.gather(np.arange(6))
