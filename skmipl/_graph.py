@@ -9,6 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 
 def nearest_neighbors(table: Any, n_neighbors: int) -> np.ndarray:
     """Return each row's nearest other rows, or all of them if there are fewer."""
+    if table.shape[0] < 2:
+        raise ValueError("A neighbour graph needs at least 2 examples; got 1 sample.")
     search = NearestNeighbors(n_neighbors=min(n_neighbors, table.shape[0] - 1))
     return search.fit(table).kneighbors(return_distance=False)
 

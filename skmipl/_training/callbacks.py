@@ -30,15 +30,18 @@ class DivergenceCheck(Callback):
     """Stop with advice once the loss or a parameter has blown up."""
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
-        """Compare the epoch's loss with that of the untrained network."""
-        if len(net.history) == 1:
-            self.limit_ = 1e4 * max(abs(net.history[0, "batches", 0, "train_loss"]), 1)
+        """Compare the epoch's loss with the first one, or the first after a warm-up."""
+        if net.criterion_.epoch in (0, net.criterion_.warmup_epochs):
+            self.limit_ = 1e4 * max(abs(net.history[-1, "batches", 0, "train_loss"]), 1)
         loss = net.history[-1, "train_loss"]
         exploded = not isfinite(loss) or loss > getattr(self, "limit_", loss)
         if exploded or not all(p.isfinite().all() for p in net.module_.parameters()):
+            settings = vars(net.criterion_.settings)
+            own = any(callable(settings[name]) for name in settings if "augmentation" in name)
             raise ValueError(
                 f"Training diverged in epoch {len(net.history)}: the loss is {loss:.3g}. "
                 f"Lower lr (now {net.lr:g}), and keep standardize=True or scale the features."
+                + (" Check too that your augmentation gives finite values." if own else "")
             )
 
 
@@ -47,6 +50,8 @@ class RestoringEarlyStopping(EarlyStopping):
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Remember the label weights of a new best epoch."""
+        if net.criterion_.epoch < net.criterion_.warmup_epochs:
+            return  # the method proper has not begun
         super().on_epoch_end(net, **kwargs)
         if self.best_epoch_ == len(net.history):
             self.label_weights_ = net.criterion_.label_weights.clone()

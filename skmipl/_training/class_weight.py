@@ -12,8 +12,8 @@ from skmipl.base import TrainingSet
 
 def class_weights(
     class_weight: str | Mapping[Any, float], classes: np.ndarray, data: TrainingSet
-) -> np.ndarray:
-    """Return one weight per class, scaled so that the average example weighs 1."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each class's weight, 1 for the average example, and its share of all weight."""
     shares = estimate_class_shares(data.candidates, data.sample_weight)
     if isinstance(class_weight, str):
         weights = 1 / np.maximum(shares, 1 / len(data.candidates))
@@ -31,7 +31,8 @@ def class_weights(
         weights = np.array([class_weight.get(label, 1) for label in labels], dtype=float)
     if not weights @ shares > 0:
         raise ValueError("class_weight is zero for every class in the training data.")
-    return weights / (weights @ shares)
+    weights = weights / (weights @ shares)
+    return weights, weights * shares
 
 
 def estimate_class_shares(candidates: np.ndarray, sample_weight: np.ndarray) -> np.ndarray:

@@ -145,7 +145,6 @@ class NeuralClassifier(BaseCandidateClassifier):
     random_state: rule.Seed = None
 
     _objective: ClassVar[Callable[..., Objective]]
-    _pools: ClassVar = True  # whether the encoded instances are pooled, or classified directly
     _least: ClassVar = (30, 650)  # epochs and steps, for max_epochs="auto"
     _auto: ClassVar[dict[str, tuple[Any, Any]]] = {
         "augmentation": (None, "shift")
@@ -244,8 +243,9 @@ class NeuralClassifier(BaseCandidateClassifier):
         network = self._make_network(settings)
         objective = type(self)._objective(settings, network, dataset)
         if self.class_weight is not None:
-            weights = class_weights(self.class_weight, self.classes_, train)
+            weights, shares = class_weights(self.class_weight, self.classes_, train)
             objective.class_weight = torch.tensor(weights, dtype=torch.float32)
+            network.expect(torch.tensor(shares, dtype=torch.float32))
         held_out = on_device(valid) if len(valid.bags) else None
         name = type(self).__name__
         return assemble_net(name, settings, network, objective, device, seed, held_out), dataset
@@ -261,11 +261,7 @@ class NeuralClassifier(BaseCandidateClassifier):
     def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
         """Return a fresh encoder and the width of its output."""
         return make_encoder(
-            settings.encoder,
-            settings.shape,
-            settings.embedding_dim,
-            settings.dropout,
-            self._pools,
+            settings.encoder, settings.shape, settings.embedding_dim, settings.dropout
         )
 
     @property

@@ -110,7 +110,9 @@ class Objective(nn.Module):
 
     @property
     def warmup_epochs(self) -> int:
-        """The epochs that the estimator's ``warmup_fraction`` stands for, at least one."""
+        """The epochs of warm-up: at least one if the estimator has a ``warmup_fraction``."""
+        if not hasattr(self.settings, "warmup_fraction"):
+            return 0
         return max(1, round(self.settings.warmup_fraction * self.settings.max_epochs))
 
     @property

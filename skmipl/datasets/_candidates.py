@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skmipl import _validation as rule
 from skmipl._labels import parse_labels
+from skmipl.bags._convert import as_numbers
 
 Rng = np.random.RandomState
 
@@ -162,7 +163,8 @@ def _hierarchical(
 ) -> np.ndarray:
     if np.shape(superclasses) != (truth.shape[1],):
         raise ValueError(f"superclasses must name one for each of the {truth.shape[1]} classes.")
-    return _conditional(truth, rng, q * (np.asarray(superclasses) == np.c_[superclasses]))
+    names = np.asarray(superclasses)
+    return _conditional(truth, rng, q * (names == names[:, None]))
 
 
 def _instance(
@@ -183,7 +185,9 @@ def _instance(
 
 def _clean_proba(X: Any, truth: np.ndarray, rng: Rng) -> np.ndarray:
     rule.check_lengths(X=X, y=truth)
-    table = X if sparse.issparse(X) else np.asarray(X, dtype=np.float64).reshape(len(truth), -1)
+    table = (
+        X if sparse.issparse(X) else as_numbers(X, "X").astype(np.float64).reshape(len(truth), -1)
+    )
     table = StandardScaler(with_mean=not sparse.issparse(X)).fit_transform(table)
     model = MLPClassifier(max_iter=int(np.clip(200_000 / len(truth), 10, 200)), random_state=rng)
     with warnings.catch_warnings():

@@ -37,6 +37,8 @@ def read_table(variables: dict[str, Any]) -> Bunch:
 def _examples_are_rows(data_shape: tuple[int, ...], sets: np.ndarray, truth: Any) -> bool:
     """Find the axis of the label matrix that counts the examples."""
     axes = [axis for axis in (0, 1) if sets.shape[axis] in data_shape]
+    if len(axes) == 1 and sets.shape[axes[0]] < sets.shape[1 - axes[0]]:
+        axes = []  # the features happen to be as many as the classes
     if not axes:
         raise ValueError(
             f"'data' of shape {data_shape} and 'partial_target' of shape {sets.shape} do not have "

@@ -46,7 +46,7 @@ def noise(instances: Tensor) -> Tensor:
 
 
 def corrupt(instances: Tensor) -> Tensor:
-    """Add noise of deviation 0.2, and set a tenth of the features to 0, their training mean."""
+    """Add noise of deviation 0.2, and set a tenth of the features to 0, their standardised mean."""
     noisy = instances.add(torch.randn_like(instances), alpha=0.2)
     return noisy.masked_fill(torch.rand_like(instances) < 0.1, 0)
 
@@ -74,7 +74,7 @@ def augment(instances: Tensor, choice: str | Augmentation | None) -> Tensor:
             f"An augmentation must return a tensor of the shape it was given, "
             f"{tuple(instances.shape)}; got {found}."
         )
-    return changed
+    return changed.to(instances)
 
 
 def draw_mixing_share(concentration: float, *, larger: bool) -> float:

@@ -72,11 +72,12 @@ def make_encoder(
     shape: tuple[int, ...],
     width: int,
     dropout: float,
-    pooled: bool = True,
+    min_layers: int = 1,
+    normalize: bool = False,
 ) -> tuple[nn.Module, int]:
     """Return a fresh encoder for instances of a given shape, and the width of its output.
 
-    Attention needs one more fully connected layer than a classifier of single examples does.
+    "linear" has ``min_layers`` ReLU layers and "mlp" one more; ``normalize`` applies to both.
     """
     if isinstance(encoder, nn.Module):
         module = copy.deepcopy(encoder).to("cpu", torch.float32)
@@ -85,8 +86,8 @@ def make_encoder(
         blocks = _strided_blocks(shape) if encoder == "cnn" else _lenet_blocks(shape)
         dense = Dense(_output_width(nn.Sequential(blocks, nn.Flatten()), shape), [width], dropout)
         return nn.Sequential(blocks, dense), width
-    widths = [width] * (pooled + (encoder == "mlp"))
-    return Dense(prod(shape), widths, dropout, not pooled), width if widths else prod(shape)
+    widths = [width] * (min_layers + (encoder == "mlp"))
+    return Dense(prod(shape), widths, dropout, normalize), width if widths else prod(shape)
 
 
 def is_dense(encoder: nn.Module) -> bool:

@@ -1,6 +1,7 @@
 """What the training core expects of a network."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,14 +41,24 @@ class Network(nn.Module):
         """Return each instance's evidence for each class, of shape (n_instances, n_classes)."""
         raise NotImplementedError
 
+    def expect(self, shares: Tensor) -> None:
+        """Take note, before training, of the share that class weights give each class."""
+
 
 class RowNetwork(Network):
     """A linear classifier of encoded examples, each a bag of one that needs no pooling."""
+
+    offset: Tensor  # (n_classes,)
 
     def __init__(self, encoder: nn.Module, width: int, n_classes: int) -> None:
         super().__init__(encoder)
         self.head = nn.Linear(width, n_classes)
         nn.init.xavier_uniform_(self.head.weight)
+        self.register_buffer("offset", torch.zeros(n_classes))
+
+    def expect(self, shares: Tensor) -> None:
+        """Fix the shares in the logits, as a decayed bias on centred features cannot reach them."""
+        self.offset.copy_((shares * len(shares)).clamp(min=1e-4).log())
 
     def forward(self, instances: Tensor, segments: Segments | None = None) -> Output:
         """Classify examples."""
@@ -55,7 +66,7 @@ class RowNetwork(Network):
 
     def classify(self, features: Tensor, segments: Segments | None) -> Output:
         """Classify examples from features of shape (n_samples, width)."""
-        return Output(self.head(features), features)
+        return Output(self.head(features) + self.offset, features)
 
 
 class Committee(Network):
@@ -63,10 +74,15 @@ class Committee(Network):
 
     def __init__(self, members: list[RowNetwork]) -> None:
         super().__init__(SideBySide([member.encoder for member in members]))
-        self.members = nn.ModuleList(members)
+        self.members: Any = nn.ModuleList(members)
+
+    def expect(self, shares: Tensor) -> None:
+        """Tell every member."""
+        for member in self.members:
+            member.expect(shares)
 
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify examples from the concatenated features of all members."""
-        parts = zip(self.members.children(), features.chunk(len(self.members), dim=1), strict=True)
-        logits = [member.get_submodule("head")(part) for member, part in parts]
+        parts = zip(self.members, features.chunk(len(self.members), dim=1), strict=True)
+        logits = [member.classify(part, segments).logits for member, part in parts]
         return Output(torch.stack(logits).mean(dim=0), features)

@@ -82,7 +82,7 @@ def _kind_of(X: Any) -> str:
     n_axes = getattr(X, "ndim", 1) - 1
     if n_axes == 0 and (isinstance(X, Sequence) or hasattr(X, "ndim")):
         # Look past empty entries, so that an empty first bag is reported as one.
-        n_axes = next((axes for axes in map(_count_axes, X) if axes is not None), 2)
+        n_axes = next((axes for axes in map(_count_axes, X) if axes is not None), 0)
     return {2: "bags", 3: "images", 4: "bags"}.get(n_axes, "vectors")
 
 

@@ -134,7 +134,7 @@ class CroSelClassifier(MultiViewClassifier):
         return Committee([self._make_member(settings) for _ in range(2)])
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         The authors vary ``consistency_weight`` from 1 to 4; we take 4. Their network and
@@ -142,6 +142,8 @@ class CroSelClassifier(MultiViewClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 

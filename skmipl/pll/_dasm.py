@@ -109,7 +109,7 @@ class DASMClassifier(MultiViewClassifier):
     }
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         The paper picks ``lr`` from 0.03 to 0.1; we take 0.05, and a weight decay of 1e-3.
@@ -117,6 +117,8 @@ class DASMClassifier(MultiViewClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 
@@ -172,7 +174,7 @@ class SASMClassifier(PurifiableClassifier):
     _auto: ClassVar = PurifiableClassifier._auto | {"augmentation": ("corrupt", "shift")}
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         The paper picks ``lr`` from 0.03 to 0.1; we take 0.05, and a weight decay of 1e-3.
@@ -180,6 +182,8 @@ class SASMClassifier(PurifiableClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 

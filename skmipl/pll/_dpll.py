@@ -74,7 +74,7 @@ class DPLLClassifier(MultiViewClassifier):
     }
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         They were chosen for CIFAR with a deep network and its augmentations, which are not
@@ -82,6 +82,8 @@ class DPLLClassifier(MultiViewClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 

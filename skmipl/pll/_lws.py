@@ -91,7 +91,7 @@ class LWSClassifier(PurifiableClassifier):
     _rules: ClassVar = {"loss": rule.one_of("cross_entropy", "sigmoid"), "beta": rule.NON_NEGATIVE}
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         The authors use ``beta`` of 1 or 2 and ``lr`` from 0.05 to 0.1; we take 2 and 0.05.
@@ -99,6 +99,8 @@ class LWSClassifier(PurifiableClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 

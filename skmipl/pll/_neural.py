@@ -12,6 +12,7 @@ from skmipl._training.estimator import AUGMENTATION, NeuralClassifier
 from skmipl._training.objective import Objective
 from skmipl.base import TrainingSet
 from skmipl.nn._augmentation import Augmentation, augment
+from skmipl.nn._encoders import make_encoder
 from skmipl.nn._networks import Network, RowNetwork
 from skmipl.pll._base import PartialLabelClassifier
 
@@ -24,17 +25,17 @@ class NeuralRowClassifier(PartialLabelClassifier, NeuralClassifier):
     ----------
     encoder : {"auto", "linear", "mlp", "cnn", "lenet"} or torch.nn.Module, default="auto"
         Maps each example to a vector. "linear" makes the whole model linear, and "mlp" adds
-        one batch-normalised ReLU layer. "cnn" is a small strided network for images of any
-        size, and "lenet" a slower one; both read flat vectors as square grey images. "auto" is
-        "cnn" for images and "mlp" otherwise. A module is copied, and trained from its present
-        weights.
+        one ReLU layer, batch-normalised if ``batch_size`` is at least 8. "cnn" is a small
+        strided network for images of any size, and "lenet" a slower one; both read flat vectors
+        as square grey images. "auto" is "cnn" for images and "mlp" otherwise. A module is
+        copied, and trained from its present weights.
     embedding_dim : int or "auto", default="auto"
         The width of that vector. "auto" is 256 for vectors and 128 for images. A linear model
         and a module of your own ignore it.
     weight_decay : float or "auto", default="auto"
         Decoupled for "adamw", and added to the gradient otherwise. For "adamw", "auto" is 1 for
-        "mlp", whose normalisation makes so much harmless, 0.3 for "linear", and 0.05 for other
-        encoders. For other optimisers it is 1e-4.
+        a batch-normalised "mlp", 0.3 for "linear", and 0.05 for any other encoder. For other
+        optimisers it is 1e-4.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules, so a short
         fit is not the beginning of a long one. "auto" is 20, or up to 200 on small data, to
@@ -47,7 +48,6 @@ class NeuralRowClassifier(PartialLabelClassifier, NeuralClassifier):
     batch_size: int = 128
     augmentation: str | Augmentation | None = None
 
-    _pools: ClassVar = False
     _least: ClassVar = (20, 1000)
     _auto: ClassVar = NeuralClassifier._auto | {"embedding_dim": (256, 128)}
     _rules: ClassVar = {
@@ -57,10 +57,17 @@ class NeuralRowClassifier(PartialLabelClassifier, NeuralClassifier):
 
     def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
         settings = super()._resolve_settings(train)
+        # The statistics of a smaller batch say more about its examples than about the data.
+        settings["normalize"] = min(self.batch_size, self.max_batch_instances) >= 8
         if self.weight_decay == "auto":
-            decoupled = {"mlp": 1.0, "linear": 0.3}.get(settings["encoder"], 0.05)
+            by_encoder = {"mlp": 1.0 if settings["normalize"] else 0.05, "linear": 0.3}
+            decoupled = by_encoder.get(settings["encoder"], 0.05)
             settings["weight_decay"] = decoupled if self.optimizer == "adamw" else 1e-4
         return settings
+
+    def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
+        sizes = settings.shape, settings.embedding_dim
+        return make_encoder(settings.encoder, *sizes, settings.dropout, 0, settings.normalize)
 
     def _make_network(self, settings: Any) -> Network:
         return self._make_member(settings)

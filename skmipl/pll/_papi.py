@@ -107,7 +107,7 @@ class PaPiClassifier(MultiViewClassifier):
     }
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         They were chosen for CIFAR with a deep network and its augmentations, which are not
@@ -115,6 +115,8 @@ class PaPiClassifier(MultiViewClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 

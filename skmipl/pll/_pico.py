@@ -125,7 +125,7 @@ class PiCOClassifier(MultiViewClassifier):
     }
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         They were chosen for CIFAR with a deep network and its augmentations, which are not
@@ -133,6 +133,8 @@ class PiCOClassifier(MultiViewClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 

@@ -101,17 +101,13 @@ class PLAGGDClassifier(TableClassifier):
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
         table, candidates = self._read_scaled(data.bags, reset=True), data.candidates
-        if len(table) < 2:
-            raise ValueError(
-                "PLAGGDClassifier needs at least 2 examples for its graph; got 1 sample."
-            )
         sample = None
         if len(table) > self.max_exact_samples:
             sample = rule.make_rng(self.random_state).permutation(len(table))[: self.n_components]
         ridge = KernelRidge(
             table, data.sample_weight / data.sample_weight.mean(), self.alpha, sample
         )
-        directions = normalize(table)
+        directions = normalize(table if self.standardize else table + self._moments_[0])
         neighbors = nearest_neighbors(directions, self.n_neighbors)
         geometry = neighbor_grams(directions, neighbors)
 

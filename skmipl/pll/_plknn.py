@@ -3,7 +3,8 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
+from sklearn.metrics import pairwise_distances_chunked
+from sklearn.utils.extmath import row_norms
 
 from skmipl import _validation as rule
 from skmipl._declaration import parameters
@@ -12,6 +13,29 @@ from skmipl.bags import Bags
 from skmipl.base import TrainingSet
 from skmipl.pll._published import real_set
 from skmipl.pll._table import TableClassifier
+
+
+def _nearest(queries: Any, table: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return distances and rows of the k nearest. Without queries, of each row's k others."""
+    unit = 1e-10 * np.median(row_norms(table, squared=True)) or 1e-20
+
+    def select(squares: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+        # Rounding errors depend on the other queries, and must not decide between equals.
+        squares = np.rint(squares / unit)
+        if queries is None:
+            np.fill_diagonal(squares[:, start:], np.inf)
+        nearest = squares.argpartition(k - 1, axis=1)[:, :k].copy()
+        return np.sqrt(unit * np.take_along_axis(squares, nearest, axis=1)), nearest
+
+    chunks = pairwise_distances_chunked(
+        table if queries is None else queries,
+        table,
+        reduce_func=select,
+        working_memory=64,
+        squared=True,
+    )
+    distances, rows = zip(*chunks, strict=True)
+    return np.concatenate(distances), np.concatenate(rows)
 
 
 @parameters
@@ -68,7 +92,7 @@ class PLKNNClassifier(TableClassifier):
 
     def _votes(self, table: Any, n_voters: int) -> np.ndarray:
         k = min(self.n_neighbors, n_voters)
-        distances, voters = NearestNeighbors(n_neighbors=k).fit(self._table_).kneighbors(table)
+        distances, voters = _nearest(table, self._table_, k)
         totals = distances.sum(axis=1, keepdims=True)
         shares = np.divide(
             distances, totals, out=np.zeros_like(distances), where=(totals > 0) & (k > 1)

@@ -153,7 +153,7 @@ class SoLarClassifier(MultiViewClassifier):
         }
 
     @classmethod
-    def from_paper(cls, **overrides: Any) -> Self:
+    def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:
         """Return the estimator with its published settings.
 
         They were chosen for CIFAR with a deep network and its augmentations, which are not
@@ -161,6 +161,8 @@ class SoLarClassifier(MultiViewClassifier):
 
         Parameters
         ----------
+        dataset : str, default=None
+            Ignored: these settings do not depend on the data set.
         **overrides : dict
             Parameters to set differently.
 

@@ -2,11 +2,12 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from skmipl._declaration import parameters
-from skmipl._validation import BOOLEAN
+from skmipl._validation import BOOLEAN, name_items
 from skmipl.bags import Bags
 from skmipl.bags._rows import as_table
 from skmipl.pll._base import PartialLabelClassifier
@@ -29,7 +30,7 @@ class TableClassifier(PartialLabelClassifier):
     _rules: ClassVar = {"standardize": BOOLEAN}
 
     def _read_scaled(self, rows: Bags, reset: bool = False) -> Any:
-        """Return the examples as a scaled table, sparse if the training table is."""
+        """Return the examples centred and perhaps scaled, sparse if the training table is."""
         table = as_table(rows)
         if reset:
             self._sparse_ = sparse.issparse(table) and self._keeps_sparse
@@ -37,11 +38,23 @@ class TableClassifier(PartialLabelClassifier):
             table = sparse.csr_array(table)
         elif sparse.issparse(table):
             table = table.toarray()
+        if len(huge := np.flatnonzero((abs(table) > 1e100).sum(axis=1))):
+            raise ValueError(
+                f"X has values too large for distances in {name_items('example', huge)}."
+            )
         if reset:
-            scaler = StandardScaler(with_mean=False).fit(table) if self.standardize else None
-            self._moments_ = (scaler.mean_, scaler.scale_) if scaler else ()
-        if not self._moments_:
-            return table
-        mean, scale = self._moments_
-        # Centring would fill a sparse table, and changes no distance.
-        return table @ sparse.diags(1 / scale) if self._sparse_ else (table - mean) / scale
+            self._moments_ = self._measure(table)
+        offset, scale = self._moments_
+        if not self._sparse_:
+            return (table - offset) / scale
+        offsets = sparse.csr_array(np.ones((table.shape[0], 1))) @ sparse.csr_array(offset[None])
+        return (table - offsets) @ sparse.diags(1 / scale)
+
+    def _measure(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        scaler = StandardScaler(with_mean=False).fit(table)
+        # Centring changes no distance, but keeps a large offset from swamping it. In a sparse
+        # table only the full columns can have one, and centring the others would fill them.
+        centred = (table != 0).sum(axis=0) > table.shape[0] / 2 if self._sparse_ else True
+        return scaler.mean_ * centred, scaler.scale_ if self.standardize else np.ones(
+            table.shape[1]
+        )

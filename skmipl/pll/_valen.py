@@ -24,7 +24,7 @@ class VALENClassifier(NeuralRowClassifier):
     After a warm-up as in PRODEN, an inference model gives each example a Dirichlet posterior
     over label distributions. It must explain the candidates and a sparse neighbour graph, and
     agree with the classifier, which trains on draws from it. ``label_distributions_`` holds
-    the posterior means, restricted to the candidates.
+    the posterior means, restricted to the candidates and blended by ``enhancement_fraction``.
 
     The defaults are ours: a hidden layer with dropout, and a short run of AdamW.
     :meth:`from_paper` gives a linear model and 500 epochs of SGD.

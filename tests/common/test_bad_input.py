@@ -21,7 +21,7 @@ FAULTS = {
     "infinity": (replaced(X, 0, [[np.inf, 0, 0, 0]]), S, "NaN or infinity in bag 0"),
     "widths": (replaced(X, 0, np.ones((2, 5))), S, r"bag 0 .*\(5,\).*\(4,\)"),
     "text": (replaced(X, 2, [["a"] * 4]), S, "Bag 2 .*real numbers"),
-    "no bags": ([], [], "no bags"),
+    "no bags": (Bags(X)[:0], [], "no bags"),
     "empty set": (X, np.array(replaced(S, 5, [0, 0, 0])), "empty candidate set for example 5"),
     "blank label": (X, replaced(TARGET, 4, None), "blank.* example 4"),
     "lengths": (X, S[:-1], "X has 12, y has 11"),

@@ -20,7 +20,7 @@ PROBA = np.tile([0.5, 0.3, 0.1, 0.05, 0.05, 0], (len(Y), 1))
         ("pair", {}, [0.5, 0, 0, 0, 0]),
         ("ring", {}, [0.3, 0, 0, 0, 0.3]),
         ("ring", {"q": (0.5, 0.3, 0.1)}, [0.5, 0.3, 0.1, 0.3, 0.5]),
-        ("hierarchical", {"superclasses": list("abaabb")}, [0, 0.5, 0.5, 0, 0]),
+        ("hierarchical", {"superclasses": tuple("abaabb")}, [0, 0.5, 0.5, 0, 0]),
         ("instance", {"proba": PROBA}, [1, 0.48, 0.24, 0.24, 0]),
         ("instance", {"proba": PROBA, "form": "paper"}, [1, 1 / 3, 1 / 6, 1 / 6, 0]),
     ],

@@ -124,6 +124,7 @@ def test_true_labels_may_be_numbers_or_absent_and_features_as_many_as_classes(pa
     ("changes", "message"),
     [
         ({"data": TABLE[:4]}, "same number of examples"),
+        ({"data": np.ones((4, 3))}, "same number of examples"),
         ({"target": SETS}, "one true label for examples 0, 2, 3, 4"),
         ({"target": [1, 2, 3, 4, 1]}, "label 4, of 3 classes"),
         ({"partial_target": 2 * SETS}, "only 0 and 1"),

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from skmipl.nn import Segments, _losses
 from skmipl.nn._attention import POOLINGS
-from skmipl.nn._augmentation import corrupt, distort, translate
+from skmipl.nn._augmentation import corrupt, distort, draw_mixing_share, translate
 from skmipl.nn._encoders import make_encoder
 
 SIZES = st.lists(st.integers(1, 6), min_size=1, max_size=5)
@@ -122,3 +122,10 @@ def test_corrupt_hides_a_tenth_of_the_features_and_adds_noise_to_the_rest():
     changed = corrupt(torch.ones(1000, 20))
     assert (changed == 0).float().mean() == pytest.approx(0.1, abs=0.01)
     assert changed[changed != 0].std() == pytest.approx(0.2, abs=0.01)
+
+
+def test_the_mixing_share_follows_a_beta_law():
+    torch.manual_seed(0)
+    shares = torch.tensor([draw_mixing_share(4.0, larger=False) for _ in range(500)])
+    assert shares.std() == pytest.approx(1 / 6, abs=0.015)
+    assert min(draw_mixing_share(4.0, larger=True) for _ in range(50)) >= 0.5

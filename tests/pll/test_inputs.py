@@ -1,14 +1,24 @@
 """Every partial-label classifier on tables, images and bags."""
 
+from operator import attrgetter
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import each_classifier, quick, seeded, small_bags
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
-from skmipl import BagReducer, LWSClassifier, PRODENClassifier, SoLarClassifier, VALENClassifier
+from skmipl import (
+    BagReducer,
+    DASMClassifier,
+    LWSClassifier,
+    PRODENClassifier,
+    SoLarClassifier,
+    VALENClassifier,
+)
 from skmipl.datasets import load_mat, make_candidates
 
 BAGS, S, TARGET = small_bags()
@@ -98,12 +108,56 @@ def test_stream_purify_holds_targets_back_until_its_deadline(cls):
     assert purified.loss_curve_[1:3] != fitted().loss_curve_[1:3]
 
 
-@each_classifier("reduction", "max_epochs")
-def test_from_paper_is_a_set_of_valid_parameters(cls):
-    needs_name = cls in (PRODENClassifier, VALENClassifier)
-    model = cls.from_paper(*["lost"] * needs_name, max_epochs=3, device="cpu").fit(TABLE, S)
-    assert model.dropout == 0
-    assert np.isfinite(model.loss_curve_).all()
+# optimizer, lr, weight_decay, lr_schedule, batch_size and max_epochs, on MSRCv2
+PUBLISHED = {
+    "PRODEN": ("sgd", 0.1, 1e-3, "constant", 100, 500),
+    "RC": ("adam", 0.01, 1e-4, "constant", 256, 250),
+    "CC": ("adam", 0.01, 1e-4, "constant", 256, 250),
+    "LWS": ("sgd", 0.05, 1e-3, "halving", 256, 250),
+    "VALEN": ("sgd", 0.01, 1e-4, "constant", 100, 510),
+    "DPLL": ("sgd", 0.1, 1e-4, "step", 64, 200),
+    "DASM": ("sgd", 0.05, 1e-3, "cosine", 256, 500),
+    "SASM": ("sgd", 0.05, 1e-3, "cosine", 256, 500),
+    "PiCO": ("sgd", 0.01, 1e-3, "cosine", 256, 800),
+    "PaPi": ("sgd", 0.05, 1e-3, "cosine", 256, 500),
+    "SoLar": ("sgd", 0.01, 1e-3, "cosine", 256, 1000),
+    "CroSel": ("sgd", 0.1, 1e-4, "step", 64, 200),
+}
+
+
+@each_pll
+def test_from_paper_gives_the_published_settings_and_fits(cls):
+    model = cls.from_paper("msrc-v2")
+    if hasattr(cls, "max_epochs"):
+        names = "optimizer", "lr", "weight_decay", "lr_schedule", "batch_size", "max_epochs"
+        assert attrgetter(*names)(model) == PUBLISHED[cls.__name__.removesuffix("Classifier")]
+        model.set_params(max_epochs=3, device="cpu")
+    else:
+        assert model.n_neighbors == 10
+    assert np.isfinite(model.fit(TABLE, S).predict_proba(TABLE)).all()
+
+
+def test_views_of_a_single_example_are_not_normalised_against_each_other():
+    bags, sets, target = small_bags([3] * 60)
+    model = seeded(DASMClassifier, batch_size=1, max_epochs=4, lr=0.003).fit(bags, sets)
+    assert model.score(bags, target) > 0.9
+
+
+def test_early_stopping_waits_for_the_warm_up():
+    options = {"early_stopping": True, "n_iter_no_change": 1, "warmup_fraction": 0.5}
+    model = quick(VALENClassifier, max_epochs=40, **options).fit(TABLE, np.roll(S, 1, axis=0))
+    assert model.n_iter_ > 21
+
+
+def test_a_loss_that_jumps_after_the_warm_up_is_no_divergence():
+    model = quick(VALENClassifier, standardize=False, max_epochs=5).fit(TABLE + 500, S)
+    assert model.loss_curve_[-1] > 1e4 * model.loss_curve_[0]
+
+
+def test_an_augmentation_may_change_the_type_but_is_suspected_of_nan():
+    assert quick(DASMClassifier, strong_augmentation=torch.Tensor.double).fit(TABLE, S).n_iter_ == 3
+    with pytest.raises(ValueError, match="your augmentation"):
+        quick(DASMClassifier, strong_augmentation=torch.log).fit(TABLE, S)
 
 
 @pytest.mark.parametrize(

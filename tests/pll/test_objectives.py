@@ -1,6 +1,7 @@
 """Each loss and update rule, against a case worked example by example from its formula."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from skmipl.pll import _crosel, _papi, _solar, _valen_forms
 X = torch.tensor(np.random.default_rng(0).normal(size=(6, 4)), dtype=torch.float32)
 S = torch.tensor([[1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 1, 1], [0, 1, 0], [1, 1, 0]]).float()
 WEAK, STRONG = 0.9 * X, X.flip(1) + 0.3
+ORDER = np.array([2, 0, 5, 1, 3, 4])  # where the rows of the batch lie in the data set
 UNIFORM = S / S.sum(1, keepdim=True)
 
 
@@ -54,10 +56,12 @@ class Case:
         torch.manual_seed(0)
         encoder = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh())
         model = quick(cls, **plain | {"encoder": encoder, "optimizer": "sgd", "lr": 0.5} | params)
-        self.net, data = untrained_net(model, X.numpy(), S.numpy())
+        self.net, data = untrained_net(
+            model, X[ORDER.argsort()].numpy(), S[ORDER.argsort()].numpy()
+        )
         self.network, self.objective = self.net.module_, self.net.criterion_
-        self.objective.epoch, self.batch = epoch, data.gather(np.arange(6))
-        self.objective.label_weights.copy_(W)
+        self.objective.epoch, self.batch = epoch, data.gather(ORDER)
+        self.objective.label_weights[ORDER] = W
 
     def p(self, inputs, network=None):
         return (network or self.network)(inputs).logits.softmax(1)
@@ -71,13 +75,17 @@ class Case:
             assert_close(step["loss"], loss.detach())
         found = tuple(torch.zeros_like(p) if p.grad is None else p.grad for p in parameters)
         assert_close(found, expected, atol=1e-4, rtol=1e-4)
-        return self.objective.label_weights
+        return self.objective.label_weights[ORDER]
 
 
 @pytest.fixture
 def fixed_mixup(monkeypatch):
-    for module in (_papi, _solar, _crosel):
-        monkeypatch.setattr(module, "draw_mixing_share", lambda *args, **kwargs: 0.7)
+    def share_if(published, *law, larger):
+        assert (*law, larger) == published
+        return 0.7
+
+    for module, law in {_papi: (8, False), _solar: (4, True), _crosel: (0.75, True)}.items():
+        monkeypatch.setattr(module, "draw_mixing_share", partial(share_if, law))
     monkeypatch.setattr(torch, "randperm", lambda n, **kwargs: torch.arange(n).roll(1))
     return lambda values: 0.7 * values + 0.3 * values.roll(1, 0)
 
@@ -243,8 +251,8 @@ def test_crosel(fixed_mixup):
     case.check(sum(-(case.p(WEAK, member) * S).sum(1).log().mean() for member in members))
 
     case.objective.epoch, case.objective.n_drawn = 3, 0
-    case.objective.picks = [np.array([0, 4]), np.array([], dtype=int)]
-    case.objective.windows[0].labels[-1] = torch.tensor([0, 9, 9, 9, 1, 9])
+    case.objective.picks = [ORDER[[0, 4]], np.array([], dtype=int)]
+    case.objective.windows[0].labels[-1, ORDER] = torch.tensor([0, 9, 9, 9, 1, 9])
     loss = CE(torch.eye(3)[:2], case.p(WEAK[[0, 4]], members[1])).mean()  # only the other's picks
     for member in members:
         targets = torch.cat([R(case.p(view, member) ** 2) for view in (STRONG, WEAK)])
@@ -274,7 +282,7 @@ def test_the_selection_rule_wants_a_steady_confident_candidate_and_readiness_las
 @pytest.mark.parametrize("cls", [pll.PRODENClassifier, pll.CCClassifier])
 def test_stream_purify_trains_waiting_examples_on_uniform_weights(cls):
     case = Case(cls, stream_purify=True)
-    case.objective.readiness.ready[:2] = True
+    case.objective.readiness.ready[ORDER[:2]] = True
     own = W if cls is pll.PRODENClassifier else R(case.p(X))
     case.check(CE(torch.cat([own[:2], UNIFORM[2:]]), case.p(X)).mean(), value=False)
 
@@ -333,3 +341,15 @@ def test_valen_paper(monkeypatch):
     )
     compatibility = (R(p) * (alpha.sum(1, keepdim=True).digamma() - alpha.digamma())).sum(1)
     assert_close(case.check((CE(R(d), p) + 20 * compatibility).mean() - elbo / 6), R(alpha))
+
+
+def test_valens_graph_error_on_part_of_the_data_scales_up_its_non_edges(monkeypatch):
+    case, _ = valen_after_warmup(monkeypatch, form="paper")
+    rows, draws = np.array([5, 0, 3, 2]), torch.randn(6, 3).softmax(1)
+    edges = case.objective.inference.graph[rows]
+    batch, ends = case.objective.data.gather(rows), edges.indices.astype(int)
+    found = case.objective._graph_error(batch, edges, draws[rows], draws, ends)
+    for row, linked, error in zip(rows, edges.toarray() > 0, found, strict=True):
+        similarity = (draws @ draws[row]).sigmoid()
+        sampled = similarity[rows[~linked[rows]]].square().mean().nan_to_num()
+        assert_close(6 * error, (1 - similarity[linked]).square().sum() + (~linked).sum() * sampled)

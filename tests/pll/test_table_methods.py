@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist, pdist
 
@@ -12,8 +13,6 @@ from skmipl import PLAGGDClassifier, PLKNNClassifier
 from skmipl.datasets import make_candidates
 from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
 from skmipl.pll._simplex import project
-
-RNG = np.random.default_rng(0)
 
 
 def test_knn_votes_worked_by_hand():
@@ -59,7 +58,8 @@ def on_simplices(objective, allowed):
 
 
 def test_aggd_matches_the_alternation_solved_by_a_general_optimiser():
-    X, test = RNG.normal(size=(12, 5)), RNG.normal(size=(4, 5))
+    rng = np.random.default_rng(0)
+    X, test = rng.normal(size=(12, 5)), rng.normal(size=(4, 5))
     sets = make_candidates(np.arange(12) % 3, share=0.7, random_state=0) == 1
     mu, gamma, alpha = 2, 0.5, 0.1
     Xn = X / np.linalg.norm(X, axis=1, keepdims=True)
@@ -91,7 +91,8 @@ def test_aggd_matches_the_alternation_solved_by_a_general_optimiser():
 
 
 def test_the_low_rank_kernel_is_exact_at_full_rank_and_weights_act_as_repeats():
-    X, targets, weight = RNG.normal(size=(20, 3)), RNG.random((20, 2)), RNG.integers(1, 4, 20)
+    rng = np.random.default_rng(0)
+    X, targets, weight = rng.normal(size=(20, 3)), rng.random((20, 2)), rng.integers(1, 4, 20)
     exact, low_rank = (KernelRidge(X, weight, 0.1, sample) for sample in (None, np.arange(20)))
     repeated = np.repeat(np.arange(20), weight)
     K = np.exp(-exact.gamma * cdist(X[repeated], X[repeated]) ** 2)
@@ -104,8 +105,26 @@ def test_the_low_rank_kernel_is_exact_at_full_rank_and_weights_act_as_repeats():
 
 
 def test_aggd_goes_low_rank_above_the_stated_size():
-    y = np.arange(300) % 3
-    X, sets = RNG.normal(size=(300, 3)) + 4 * np.eye(3)[y], make_candidates(y, random_state=0)
+    rng, y = np.random.default_rng(0), np.arange(300) % 3
+    X, sets = rng.normal(size=(300, 3)) + 4 * np.eye(3)[y], make_candidates(y, random_state=0)
     model = PLAGGDClassifier(max_exact_samples=299, n_components=30, random_state=0).fit(X, sets)
     assert model._regressor_[0].shape == (30, 3)
     assert np.mean(model.predict(X) == PLAGGDClassifier().fit(X, sets).predict(X)) > 0.97
+
+
+def test_knn_breaks_ties_regardless_of_the_other_queries():
+    rng = np.random.default_rng(0)
+    X, y = (rng.random((400, 20)) < 0.2) * 1.0, rng.integers(4, size=300)
+    model = PLKNNClassifier().fit(X[:300], y)
+    alone = np.vstack([model.predict_proba(row[None]) for row in X[300:]])
+    assert_allclose(model.predict_proba(X[300:]), alone, atol=1e-9)
+
+
+@pytest.mark.parametrize("cls", [PLKNNClassifier, PLAGGDClassifier])
+def test_a_large_offset_is_harmless_and_absurd_values_are_refused(cls):
+    X, y = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30) % 3
+    moved = sparse.csr_array(np.add(X, [1.7e9, 0, 0]))
+    model = cls().fit(moved, y)
+    assert_allclose(model.predict_proba(moved), cls().fit(X, y).predict_proba(X), atol=1e-4)
+    with pytest.raises(ValueError, match="too large for distances in example 1"):
+        model.predict([[0, 0, 0], [1e200, 0, 0]])
