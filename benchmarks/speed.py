@@ -1,6 +1,6 @@
 """Measure the training core against a bare loop, against torchmil, and against its data size.
 
-Times are CPU seconds on one thread. The rivals take turns, and each keeps its best round.
+Times are CPU seconds on one thread. The rivals take turns, and the median round counts.
 """
 
 import argparse
@@ -28,8 +28,8 @@ def seconds(function):
     return time.process_time() - start
 
 
-def best_seconds(functions, rounds=3):
-    return np.min([[seconds(function) for function in functions] for _ in range(rounds)], axis=0)
+def typical_seconds(functions, rounds=3):
+    return np.median([[seconds(function) for function in functions] for _ in range(rounds)], axis=0)
 
 
 def bare_paper_loop(model, bags, candidates):
@@ -69,12 +69,13 @@ def bare_paper_loop(model, bags, candidates):
 
 def overhead():
     rows = []
-    for name, n_epochs in [("Birdsong r=1", 3), ("FMNIST r=1", 1)]:
+    for name, n_epochs, rounds in [("Birdsong r=1", 3, 9), ("FMNIST r=1", 1, 3)]:
         task = load_task(name, 0)
         train = task.splits[0][0]
         data = task.data[train], task.candidates[train]
         model = ELIMIPLClassifier.from_paper(*task.paper, max_epochs=n_epochs, device="cpu")
-        times = best_seconds([partial(model.fit, *data), partial(bare_paper_loop, model, *data)], 4)
+        rivals = [partial(model.fit, *data), partial(bare_paper_loop, model, *data)]
+        times = typical_seconds(rivals, rounds)
         ours, bare = 1000 * times / (n_epochs * len(train))
         rows.append([name, f"{ours:.2f} ms", f"{bare:.2f} ms", f"{ours / bare:.2f}"])
     return markdown_table(["Set", "`from_paper`, per step", "Bare loop", "Ratio"], rows)
@@ -109,18 +110,18 @@ def torchmil_fit(bags, labels, batch_size, n_epochs):
 def against_torchmil():
     rng = np.random.default_rng(0)
     cases = {
-        "Even: 1,000 bags of 40, 38 features": (np.full(1000, 40), 38, 10),
-        "Log-normal: 160 bags, median 300, 1,024 features": (
-            np.ceil(rng.lognormal(np.log(300), 1, 160)).astype(int),
+        "Even: 1,000 bags of 40, 38 features": (np.full(1000, 40), 38, 6, [8, 16, 32, 64]),
+        "Log-normal: 100 bags, median 300, 1,024 features": (
+            np.ceil(rng.lognormal(np.log(300), 1, 100)).astype(int),
             1024,
-            8,
+            6,
+            [1, 4, 16],
         ),
     }
     square = torch.randn(2048, 2048)
-    peak = 2 * 2048**3 / best_seconds([lambda: square @ square], rounds=8)[0]
-    batch_sizes = [1, 4, 16, 64]
+    peak = 2 * 2048**3 / min(seconds(lambda: square @ square) for _ in range(8))
     rows = []
-    for name, (sizes, n_features, n_epochs) in cases.items():
+    for name, (sizes, n_features, n_epochs, batch_sizes) in cases.items():
         instances = rng.standard_normal((sizes.sum(), n_features), dtype=np.float32)
         bags, labels = Bags.from_instances(instances, sizes), rng.integers(2, size=len(sizes))
         model = ELIMIPLClassifier(
@@ -136,7 +137,7 @@ def against_torchmil():
             partial(ELIMIPLClassifier(**model.get_params() | {"batch_size": n}).fit, bags, labels)
             for n in batch_sizes
         ] + [partial(torchmil_fit, bags, labels, n, n_epochs) for n in batch_sizes]
-        ours, theirs = (n_epochs * sizes.sum() / best_seconds(fits, rounds=2)).reshape(2, -1)
+        ours, theirs = (n_epochs * sizes.sum() / typical_seconds(fits)).reshape(2, -1)
         print(name, "ours", ours.round(), "torchmil", theirs.round())
         # Two products for the encoder, whose input needs no gradient; three for the attention.
         operations = 2 * (2 * n_features * WIDTH + 3 * WIDTH * 2 * ATTENTION_WIDTH)

@@ -80,6 +80,8 @@ class BagDataset(Dataset):
         if self._resident is None:
             packed = self.bags[bags].pack()
             return self.scaling(packed if members is None else packed[members]).to(self.device)
+        if len(bags) == 1 and members is None:
+            return self._resident.narrow(0, self._starts[bags[0]], self.sizes[bags[0]]).clone()
         rows = member_rows(self._starts[bags], self.sizes[bags])
         rows = rows if members is None else rows[members]
         return self._resident.index_select(0, self._on_device(rows))

@@ -23,8 +23,6 @@ def first_rows(sizes: np.ndarray) -> np.ndarray:
 
 def member_rows(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return the rows ``start, ..., start + size - 1`` of every bag, concatenated."""
-    if len(sizes) == 1:
-        return np.arange(starts[0], starts[0] + sizes[0])
     return np.arange(sizes.sum()) + (starts - first_rows(sizes)).repeat(sizes)
 
 

@@ -80,7 +80,7 @@ class AttentionNetwork(Network):
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify bags from features of shape (n_instances, width)."""
         attention = self._attend(features, segments)
-        embedding = segments.sum(attention * features)  # (n_bags, width)
+        embedding = segments.pool(attention, features)  # (n_bags, width)
         logits = self.head(embedding)
         if self.bounded:
             logits = logits.sigmoid().clamp(1e-5, 1 - 1e-5) if self.training else logits.sigmoid()

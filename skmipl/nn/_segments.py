@@ -112,5 +112,25 @@ class Segments:
         weights = (scores - self.spread(self.max(scores.detach()))).exp()
         return weights / self.spread(self.sum(weights))
 
+    def pool(self, weights: Tensor, values: Tensor) -> Tensor:
+        """Add up the weighted rows of each bag.
+
+        Parameters
+        ----------
+        weights : Tensor of shape (n_instances, 1)
+            The weight of each row.
+        values : Tensor of shape (n_instances, width)
+            One row per instance.
+
+        Returns
+        -------
+        Tensor of shape (n_bags, width)
+            One row per bag.
+        """
+        if len(self) > 1 and np.ptp(self._sizes) == 0:  # even bags need only a matrix product
+            stacked = values.reshape(len(self), -1, values.shape[1])
+            return weights.reshape(len(self), 1, -1).bmm(stacked).squeeze(1)
+        return self.sum(weights * values)
+
     def _zeros(self, values: Tensor) -> Tensor:
         return values.new_zeros((len(self), *values.shape[1:]))

@@ -90,8 +90,9 @@ class CroSelClassifier(MultiViewClassifier):
 
     Parameters
     ----------
-    consistency_weight : float, default=4.0
+    consistency_weight : float or "auto", default="auto"
         The weight of the consistency loss, which is further scaled by the unpicked share.
+        "auto" is 4 for images, and 1 for vectors, whose mixtures can resemble another class.
     temperature : float, default=0.5
         Below 1, sharpens the targets of the consistency loss.
     warmup_fraction : float, default=0.3
@@ -119,13 +120,14 @@ class CroSelClassifier(MultiViewClassifier):
     True
     """
 
-    consistency_weight: float = 4.0
+    consistency_weight: float | str = "auto"
     temperature: float = 0.5
     warmup_fraction: float = 0.3
 
     _objective: ClassVar = _CrossSelection
+    _auto: ClassVar = MultiViewClassifier._auto | {"consistency_weight": (1.0, 4.0)}
     _rules: ClassVar = {
-        "consistency_weight": rule.NON_NEGATIVE,
+        "consistency_weight": rule.NON_NEGATIVE | rule.one_of("auto"),
         "temperature": rule.POSITIVE,
         "warmup_fraction": rule.PROBABILITY,
     }
@@ -153,5 +155,5 @@ class CroSelClassifier(MultiViewClassifier):
             An unfitted estimator.
         """
         settings = published("sgd", 0.1, 1e-4, lr_schedule="step", batch_size=64, max_epochs=200)
-        settings |= {"temperature": 1.0, "warmup_fraction": 0.05}
+        settings |= {"consistency_weight": 4.0, "temperature": 1.0, "warmup_fraction": 0.05}
         return cls(**settings | overrides)

@@ -80,6 +80,10 @@ class PiCOClassifier(MultiViewClassifier):
 
     Parameters
     ----------
+    augmentation : str, callable or None, default="auto"
+        Makes the weak view, and takes the values of ``strong_augmentation``. "auto" is "shift"
+        for images, and "corrupt" for tables, where unchanged rows would confirm their own first
+        prototype.
     contrastive_weight : float, default=0.5
         The weight of the contrastive loss.
     queue_size : int, default=1024
@@ -117,6 +121,7 @@ class PiCOClassifier(MultiViewClassifier):
     warmup_fraction: float = 0.05
 
     _objective: ClassVar = _Contrastive
+    _auto: ClassVar = MultiViewClassifier._auto | {"augmentation": ("corrupt", "shift")}
     _rules: ClassVar = {
         "contrastive_weight": rule.NON_NEGATIVE,
         "queue_size": rule.POSITIVE_INT,

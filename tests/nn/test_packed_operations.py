@@ -51,6 +51,15 @@ def test_segment_operation(name, sizes, trailing, rounded):
     )
 
 
+@pytest.mark.parametrize("sizes", [[4], [3, 3, 3], [1, 1], [2, 5, 1]])
+def test_pooling(sizes):
+    assert_same_with_gradient(
+        lambda x: Segments(sizes).pool(x[:, :1], x[:, 1:]),
+        lambda x: torch.stack([bag[:, 0] @ bag[:, 1:] for bag in x.split(sizes)]),
+        random(sum(sizes), 4),
+    )
+
+
 def test_softmax_survives_bags_of_very_different_scores():
     weights = Segments([2, 2]).softmax(torch.tensor([1e4, 1e4, -1e4, -2e4]))
     assert weights.tolist() == [0.5, 0.5, 1, 0]
