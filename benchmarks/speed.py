@@ -81,18 +81,15 @@ def overhead():
     return markdown_table(["Set", "`from_paper`, per step", "Bare loop", "Ratio"], rows)
 
 
-WIDTH, ATTENTION_WIDTH = 128, 64
-
-
-def torchmil_fit(bags, labels, batch_size, n_epochs):
+def torchmil_fit(bags, labels, width, inner, batch_size, n_epochs):
     """Train torchmil's gated ABMIL, fed by its own collate function."""
     from tensordict import TensorDict
     from torchmil.data import collate_fn
     from torchmil.models import ABMIL
 
     shape = bags.instance_shape
-    encoder = nn.Sequential(nn.Linear(shape[0], WIDTH), nn.ReLU(inplace=True))
-    model = ABMIL(shape, att_dim=ATTENTION_WIDTH, gated=True, feat_ext=encoder)
+    encoder = nn.Sequential(nn.Linear(shape[0], width), nn.ReLU(inplace=True))
+    model = ABMIL(shape, att_dim=inner, gated=True, feat_ext=encoder)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
     data = [
         TensorDict({"X": torch.from_numpy(bag), "Y": torch.tensor(float(label))})
@@ -109,25 +106,30 @@ def torchmil_fit(bags, labels, batch_size, n_epochs):
 
 def against_torchmil():
     rng = np.random.default_rng(0)
-    cases = {
-        "Even: 1,000 bags of 40, 38 features": (np.full(1000, 40), 38, 6, [8, 16, 32, 64]),
-        "Log-normal: 100 bags, median 300, 1,024 features": (
-            np.ceil(rng.lognormal(np.log(300), 1, 100)).astype(int),
+    even = np.full(1000, 40)
+    uneven = np.ceil(rng.lognormal(np.log(300), 1, 100)).astype(int)
+    cases = {  # bag sizes, features, widths of the encoder and the attention, batch sizes
+        "1,000 bags of 40 x 38; widths 64 and 16": (even, 38, 64, 16, [16, 32, 64]),
+        "The same; widths 128 and 64": (even, 38, 128, 64, [16, 32, 64]),
+        "100 log-normal bags, median 300 x 1,024; widths 128 and 64": (
+            uneven,
             1024,
-            6,
-            [1, 4, 16],
+            128,
+            64,
+            [1, 4],
         ),
     }
+    n_epochs = 6
     square = torch.randn(2048, 2048)
     peak = 2 * 2048**3 / min(seconds(lambda: square @ square) for _ in range(8))
     rows = []
-    for name, (sizes, n_features, n_epochs, batch_sizes) in cases.items():
+    for name, (sizes, n_features, width, inner, batch_sizes) in cases.items():
         instances = rng.standard_normal((sizes.sum(), n_features), dtype=np.float32)
         bags, labels = Bags.from_instances(instances, sizes), rng.integers(2, size=len(sizes))
         model = ELIMIPLClassifier(
             encoder="linear",
-            embedding_dim=WIDTH,
-            attention_dim=ATTENTION_WIDTH,
+            embedding_dim=width,
+            attention_dim=inner,
             dropout=0,
             standardize=False,
             max_epochs=n_epochs,
@@ -136,11 +138,10 @@ def against_torchmil():
         fits = [
             partial(ELIMIPLClassifier(**model.get_params() | {"batch_size": n}).fit, bags, labels)
             for n in batch_sizes
-        ] + [partial(torchmil_fit, bags, labels, n, n_epochs) for n in batch_sizes]
+        ] + [partial(torchmil_fit, bags, labels, width, inner, n, n_epochs) for n in batch_sizes]
         ours, theirs = (n_epochs * sizes.sum() / typical_seconds(fits)).reshape(2, -1)
-        print(name, "ours", ours.round(), "torchmil", theirs.round())
         # Two products for the encoder, whose input needs no gradient; three for the attention.
-        operations = 2 * (2 * n_features * WIDTH + 3 * WIDTH * 2 * ATTENTION_WIDTH)
+        operations = 2 * (2 * n_features * width + 3 * width * 2 * inner)
         rows.append(
             [
                 name,

@@ -62,7 +62,7 @@ SUITES = {
         n_splits=1,
     ),
     "elimipl-seeds": Suite(
-        {f"Seed {s}": f"ELIMIPLClassifier.from_paper(*paper, random_state={s})" for s in (2, 3)},
+        {"`from_paper`, another seed": "ELIMIPLClassifier.from_paper(*paper, random_state=2)"},
         ["FMNIST r=1"],
         n_splits=1,
     ),
