@@ -62,7 +62,10 @@ SUITES = {
         n_splits=1,
     ),
     "elimipl-seeds": Suite(
-        {"`from_paper`, another seed": "ELIMIPLClassifier.from_paper(*paper, random_state=2)"},
+        {
+            "Another seed": "ELIMIPLClassifier.from_paper(*paper, random_state=2)",
+            "`standardize=True`": "ELIMIPLClassifier.from_paper(*paper, standardize=True)",
+        },
         ["FMNIST r=1"],
         n_splits=1,
     ),
