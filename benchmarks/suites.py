@@ -99,5 +99,5 @@ SUITES = {
         ["Fashion instance"],
         n_splits=1,
     ),
-    "pll-bags": Suite({"ELIMIPL": ELIMIPL} | REDUCED, each(BAGS, "r=1"), n_splits=3),
+    "pll-bags": Suite({"ELIMIPL": ELIMIPL} | REDUCED, each(BAGS, "r=1"), n_splits=1),
 }
