@@ -1,10 +1,9 @@
 """The skorch net, adapted to packed batches at its seams."""
 
-from typing import Any, Self
+from typing import Any
 
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import Callback
 from torch import Tensor
 
 from skmipl._training.batches import Batch
@@ -19,29 +18,6 @@ class PackedNet(NeuralNet):
         """Train, and pass on a Ctrl-C that skorch would swallow."""
         with interruptible():
             return super().partial_fit(X, y, classes, **fit_params)
-
-    def initialize_callbacks(self) -> Self:
-        """Note which callbacks listen to the events that come with every batch."""
-        super().initialize_callbacks()
-        self._listeners = {
-            event: [
-                getattr(callback, event)
-                for _, callback in self.callbacks_
-                if getattr(getattr(callback, event), "__func__", None)
-                is not getattr(Callback, event)
-            ]
-            for event in ("on_batch_begin", "on_grad_computed", "on_batch_end")
-        }
-        return self
-
-    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
-        """Skip the callbacks that ignore an event, which would show in a step on one bag."""
-        if method_name not in self._listeners:
-            super().notify(method_name, **cb_kwargs)
-            return
-        getattr(self, method_name)(self, **cb_kwargs)
-        for listener in self._listeners[method_name]:
-            listener(self, **cb_kwargs)
 
     def infer(self, x: Batch, **fit_params: Any) -> Tensor:
         """Return the logits of a batch."""
