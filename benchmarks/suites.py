@@ -1,7 +1,9 @@
 """The tables of docs/results.md: which estimators meet which tasks, on how many splits."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
+from scores import calibration_table, time_ratio_table, with_calibration
 from sklearn.model_selection import GridSearchCV
 
 from skmipl import pll
@@ -13,12 +15,19 @@ class Suite:
     estimators: dict[str, str]  # title -> expression
     tasks: list[str]
     n_splits: int
+    scoring: Callable | None = None
+    further_tables: dict[str, Callable] = field(default_factory=dict)
+    seed: int = 0  # 1 for a suite that makes a choice
+    blind: bool = False  # score by covering rate, without true labels
 
 
 def tuned(estimator):
     """Choose the rate and the decay by the covering rate on a tenth of the training data."""
     grid = {"lr": [0.01, 0.1], "weight_decay": [1e-5, 1e-4, 1e-3, 1e-2]}
     return GridSearchCV(estimator, grid, cv=CandidateShuffleSplit(1, test_size=0.1))
+
+
+HELPERS = {"tuned": tuned}
 
 
 def each(names, *variants):
@@ -50,24 +59,63 @@ REDUCED = {
     for reduction in ("mean", "maxmin")
 }
 
+ALL_MIPL = defaults("ELIMIPL", "DEMIPL", "MIPLMA", "ProMIPL", "FastMIPL", "CDL") | {
+    "MIPLGP": "MIPLGP()"
+}
+MIPL_GRID = {
+    f"{name}, {setting}": f"{name}Classifier.from_paper(*paper, {setting}, max_epochs=20)"
+    for name, settings in {
+        "DEMIPL": [f"lr={lr}, attention_weight={w}" for lr in (0.01, 0.05) for w in (1e-4, 1e-3)],
+        "MIPLMA": ["lr=0.01", "lr=0.05"],
+        "CDL": ["lr=0.01", "lr=0.05"],
+        "ProMIPL": ["lr=0.005", "lr=0.02"],
+    }.items()
+    for setting in settings
+}
+
 SUITES = {
     "elimipl": Suite(
-        {"`ELIMIPLClassifier()`": ELIMIPL},
+        {"ELIMIPL": ELIMIPL},
         each([*BAGS[:3], "BirdsongDisjoint", "SIVAL6"], "r=1", "r=2", "r=3"),
         n_splits=5,
     ),
     "elimipl-paper": Suite(
-        {"`from_paper`": "ELIMIPLClassifier.from_paper(*paper)", "Defaults": ELIMIPL},
+        {"Published": "ELIMIPLClassifier.from_paper(*paper)", "Defaults": ELIMIPL},
         ["SIVAL6 r=1", "Birdsong r=1", "Birdsong r=3", "FMNIST r=1", "MNIST r=1"],
         n_splits=1,
     ),
     "elimipl-seeds": Suite(
         {
             "Another seed": "ELIMIPLClassifier.from_paper(*paper, random_state=2)",
-            "`standardize=True`": "ELIMIPLClassifier.from_paper(*paper, standardize=True)",
+            "Standardised": "ELIMIPLClassifier.from_paper(*paper, standardize=True)",
         },
         ["FMNIST r=1"],
         n_splits=1,
+    ),
+    "mipl-grid": Suite(MIPL_GRID, ["Birdsong r=1"], n_splits=1, seed=1, blind=True),
+    "mipl": Suite(
+        ALL_MIPL,
+        each(BAGS[:3], "r=1"),
+        n_splits=3,
+        scoring=with_calibration,
+        further_tables={"calibration": calibration_table, "time": time_ratio_table},
+    ),
+    "mipl-hard": Suite(ALL_MIPL, each(BAGS[:3], "r=3"), n_splits=1),
+    "mipl-paper": Suite(
+        published("FastMIPL", "ProMIPL", "DEMIPL", "MIPLMA", "CDL")
+        | {
+            "MIPLMA, softmax head": "MIPLMAClassifier.from_paper(*paper, head='softmax')",
+            "CDL, bounded head": "CDLClassifier.from_paper(*paper, head='bounded')",
+        },
+        ["Birdsong r=1"],
+        n_splits=1,
+        scoring=with_calibration,
+        further_tables={"calibration": calibration_table},
+    ),
+    "miplgp-forms": Suite(
+        {"Exact": "MIPLGP(n_inducing=None)", "Inducing": "MIPLGP()"},
+        each(BAGS[:3], "r=1 few"),
+        n_splits=3,
     ),
     "pll-real": Suite(ALL_PLL, REAL, n_splits=5),
     "pll-easy": Suite(ALL_PLL, each(["Dermatology", "SyntheticControl", "Digits"], "r=3"), 5),

@@ -4,7 +4,6 @@ A task is a set and a variant: 'MNIST r=1', 'Lost', 'Lost 50/50', 'Yeast uniform
 """
 
 import os
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +22,12 @@ BAG_SETS = ("MNIST", "FMNIST", "Birdsong", "BirdsongDisjoint", "SIVAL6")
 REAL_FILES = {"Lost": "lost", "MSRCv2": "MSRCv2", "BirdSong": "BirdSong", "FG-NET": "FG-NET"}
 
 
-@lru_cache(maxsize=1)
 def load_task(task, seed):
     """Return a Bunch with data, candidates, target, splits, and the arguments of from_paper."""
     name, _, variant = task.partition(" ")
     if name in BAG_SETS:
-        return bag_task(name, int(variant.removeprefix("r=")), seed)
+        bunch = bag_task(name, int(variant.removeprefix("r=")[0]), seed)
+        return with_few_bags(bunch) if variant.endswith("few") else bunch
     if name in REAL_FILES:
         return real_task(name, variant, seed)
     return fashion_task(variant, seed) if name == "Fashion" else table_task(name, variant, seed)
@@ -42,6 +41,15 @@ def bag_task(name, r, seed):
     bunch = load_mat(folder / f"{name}_MIPL_r{r}.mat", instance_shape=shape)
     paper = name.removesuffix("6").removesuffix("Disjoint"), r
     return Bunch(**bunch, splits=load_splits(folder), paper=paper)
+
+
+def with_few_bags(bunch):
+    """Train on about 2,000 instances, and test on all other bags."""
+    everything = np.arange(len(bunch.data))
+    n_bags = round(2000 / bunch.data.sizes.mean())
+    few = [np.random.default_rng(0).permutation(train)[:n_bags] for train, _ in bunch.splits]
+    bunch.splits = [(train, np.setdiff1d(everything, train)) for train in few]
+    return bunch
 
 
 def real_task(name, variant, seed):

@@ -20,21 +20,27 @@ _SUBPACKAGES = (
 )
 
 __all__ = [
+    "MIPLGP",
     "BagReducer",
     "Bags",
     "CCClassifier",
+    "CDLClassifier",
     "CandidateBinarizer",
     "CroSelClassifier",
     "DASMClassifier",
+    "DEMIPLClassifier",
     "DPLLClassifier",
     "ELIMIPLClassifier",
+    "FastMIPLClassifier",
     "InstanceTransformer",
     "LWSClassifier",
+    "MIPLMAClassifier",
     "PLAGGDClassifier",
     "PLKNNClassifier",
     "PRODENClassifier",
     "PaPiClassifier",
     "PiCOClassifier",
+    "ProMIPLClassifier",
     "RCClassifier",
     "SASMClassifier",
     "SoLarClassifier",
@@ -43,7 +49,15 @@ __all__ = [
 
 if TYPE_CHECKING:
     from skmipl.bags import Bags
-    from skmipl.mipl import ELIMIPLClassifier
+    from skmipl.mipl import (
+        MIPLGP,
+        CDLClassifier,
+        DEMIPLClassifier,
+        ELIMIPLClassifier,
+        FastMIPLClassifier,
+        MIPLMAClassifier,
+        ProMIPLClassifier,
+    )
     from skmipl.pll import (
         CCClassifier,
         CroSelClassifier,

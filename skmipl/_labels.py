@@ -41,6 +41,11 @@ def parse_labels(
     return _align(candidates, found, classes, skip_unknown), classes
 
 
+def is_plain_matrix(y: Any) -> bool:
+    """Tell whether y is a candidate matrix whose columns have no names."""
+    return not hasattr(y, "columns") and _is_matrix(_as_rows(y), None)
+
+
 def check_classes(classes: Any, name: str = "classes") -> np.ndarray:
     """Return distinct labels of one kind as an array, in the order given."""
     if isinstance(classes, str | Set | Mapping) or not isinstance(classes, Iterable):

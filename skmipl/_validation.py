@@ -65,6 +65,7 @@ NON_NEGATIVE = _number(Real, "a finite number >= 0", lambda v: 0 <= v < math.inf
 FRACTION = _number(Real, "a number in (0, 1)", lambda v: 0 < v < 1)
 BELOW_ONE = _number(Real, "a number in [0, 1)", lambda v: 0 <= v < 1)
 PROBABILITY = _number(Real, "a number in [0, 1]", lambda v: 0 <= v <= 1)
+VERBOSE = NON_NEGATIVE_INT | BOOLEAN
 SEED = (
     _number(Integral, "an integer in [0, 2**32)", lambda v: 0 <= v < 2**32)
     | instance_of(np.random.RandomState | np.random.Generator, "a NumPy random generator")

@@ -31,6 +31,10 @@ def assemble_net(
         criterion=objective,
         optimizer=resolve_optimizer(settings.optimizer, device),
         optimizer__weight_decay=float(settings.weight_decay),
+        optimizer__param_groups=[
+            (pattern, {"lr": factor * settings.lr})
+            for pattern, factor in getattr(objective, "rate_factors", {}).items()
+        ],
         lr=float(settings.lr),
         max_epochs=int(settings.max_epochs),
         batch_size=int(settings.batch_size),

@@ -33,6 +33,8 @@ Adjustment = Callable[[dict[str, Any]], dict[str, Any]]
 
 _AUTO = rule.one_of("auto")
 AUGMENTATION = rule.one_of("auto", *AUGMENTATIONS) | rule.CALLABLE | rule.NONE
+DEVICE = rule.instance_of(str | torch.device, "'auto' or a torch device")
+OPTIMIZER = rule.one_of(*OPTIMIZERS) | rule.CALLABLE
 # Settings that only training needs, and that may hold objects that cannot be stored.
 _NOT_STORED = {
     "device": "cpu",
@@ -71,8 +73,8 @@ class NeuralClassifier(BaseCandidateClassifier):
         callable maps a tensor of standardised instances to one of the same shape.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules, so a short
-        fit is not the beginning of a long one. "auto" is 30, or up to 200 on small data, to
-        take at least 650 steps.
+        fit is not the beginning of a long one. "auto" is about 30, or up to 200 on small data,
+        to take enough steps: 650 for most methods.
     batch_size : int, default=16
         The number of examples in a step.
     max_batch_instances : int, default=16384
@@ -158,7 +160,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         "max_epochs": rule.POSITIVE_INT | _AUTO,
         "batch_size": rule.POSITIVE_INT,
         "max_batch_instances": rule.POSITIVE_INT,
-        "optimizer": rule.one_of(*OPTIMIZERS) | rule.CALLABLE,
+        "optimizer": OPTIMIZER,
         "lr": rule.POSITIVE | _AUTO,
         "lr_schedule": rule.one_of(*SCHEDULES, "constant"),
         "weight_decay": rule.NON_NEGATIVE,
@@ -167,8 +169,8 @@ class NeuralClassifier(BaseCandidateClassifier):
         "validation_fraction": rule.FRACTION,
         "n_iter_no_change": rule.POSITIVE_INT,
         "callbacks": rule.instance_of(list | tuple, "a list of skorch callbacks") | rule.NONE,
-        "device": rule.instance_of(str | torch.device, "'auto' or a torch device"),
-        "verbose": rule.NON_NEGATIVE_INT | rule.BOOLEAN,
+        "device": DEVICE,
+        "verbose": rule.VERBOSE,
         "random_state": rule.SEED,
     }
 

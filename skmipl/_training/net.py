@@ -1,5 +1,6 @@
 """The skorch net, adapted to packed batches at its seams."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,7 +18,16 @@ class PackedNet(NeuralNet):
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
         """Train, and pass on a Ctrl-C that skorch would swallow."""
         with interruptible():
-            return super().partial_fit(X, y, classes, **fit_params)
+            if not self.history:
+                self._without_training(self.criterion_.before_training)
+            super().partial_fit(X, y, classes, **fit_params)
+        self._without_training(self.criterion_.after_training)
+        return self
+
+    def _without_training(self, hook: Callable[[Any], None]) -> None:
+        self._set_training(False)
+        with torch.no_grad():
+            hook(self.module_)
 
     def infer(self, x: Batch, **fit_params: Any) -> Tensor:
         """Return the logits of a batch."""
@@ -56,8 +66,7 @@ class PackedNet(NeuralNet):
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Give the objective its turn with the whole training set."""
-        self._set_training(False)
+        self._without_training(self.criterion_.after_epoch)
         with torch.no_grad():
-            self.criterion_.after_epoch(self.module_)
             if (ready := self.criterion_.update_readiness(self.module_)) is not None:
                 self.history.record("ready_fraction", ready)

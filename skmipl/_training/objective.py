@@ -29,6 +29,7 @@ class Objective(nn.Module):
         self.settings = settings  # the estimator's parameters, with each "auto" decided
         self.data = data  # until training ends
         self.epoch = 0
+        self.rate_factors: dict[str, float] = {}  # on lr, by a pattern of parameter names
         self.register_buffer("label_weights", uniform(data.candidates))
         self.register_buffer("class_weight", None)
         self.readiness = Readiness(len(data)) if getattr(settings, "stream_purify", False) else None
@@ -36,6 +37,9 @@ class Objective(nn.Module):
 
     def build(self, network: Any) -> None:
         """Create any further modules and buffers."""
+
+    def before_training(self, network: Any) -> None:
+        """Initialise from the data, with the network on its device and in evaluation mode."""
 
     def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the loss of a batch, and its logits."""
@@ -56,6 +60,9 @@ class Objective(nn.Module):
 
     def after_epoch(self, network: Any) -> None:
         """Do any work that needs the whole training set, with the network in evaluation mode."""
+
+    def after_training(self, network: Any) -> None:
+        """Finish the network that will predict, which early stopping may have restored."""
 
     def weights(self, batch: Batch) -> Tensor:
         """Return the stored label weights of a batch."""

@@ -14,7 +14,7 @@ OptimizerFactory = Callable[..., optim.Optimizer]
 def _sgd(parameters: Any, **options: Any) -> optim.SGD:
     optimizer = optim.SGD(parameters, momentum=0.9, **options)
     # Fused SGD fails on a parameter that gets its first gradient later than the others do.
-    for parameter in optimizer.param_groups[0]["params"]:
+    for parameter in (p for group in optimizer.param_groups for p in group["params"]):
         optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
 

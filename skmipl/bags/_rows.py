@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skmipl.bags._bags import Bags
-from skmipl.bags._layout import batch_slices, chunk_size, first_rows
+from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows
 
 REDUCTIONS = ("mean", "maxmin")
 
@@ -47,3 +47,10 @@ def reduce_bags(bags: Bags, reduction: str) -> np.ndarray:
             extremes = [extreme.reduceat(instances, starts) for extreme in (np.maximum, np.minimum)]
             reduced.append(np.concatenate(extremes, axis=1, dtype=np.float64))
     return np.concatenate(reduced)
+
+
+def instances_of(bags: Bags) -> Bags:
+    """Make each instance a bag of its own, without copying, so that any can be looked up."""
+    rows = Bags._over(bags._store, np.ones(bags.n_instances, dtype=np.int64))
+    rows._starts = member_rows(bags._starts, bags._sizes)
+    return rows

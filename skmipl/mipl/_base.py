@@ -1,5 +1,6 @@
 """What the neural classifiers of bags share."""
 
+from math import sqrt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,13 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
-from skmipl.nn._attention import POOLINGS, AttentionNetwork, GatedScorer, TiedScorer
+from skmipl.nn._attention import (
+    AttentionNetwork,
+    GatedScorer,
+    ScaledPooling,
+    SigmoidPooling,
+    TiedScorer,
+)
 
 
 @parameters
@@ -103,7 +110,7 @@ class AttentionClassifier(NeuralBagClassifier):
     label_update: str = "momentum"
 
     _rules: ClassVar = {
-        "pooling": rule.one_of(*POOLINGS),
+        "pooling": rule.one_of("scaled", "softmax", "sigmoid"),
         "attention_network": rule.one_of("gated", "tied"),
         "attention_dim": rule.POSITIVE_INT,
         "head": rule.one_of("softmax", "bounded"),
@@ -118,8 +125,13 @@ class AttentionClassifier(NeuralBagClassifier):
             else TiedScorer(width, settings.n_classes, settings.attention_dim)
         )
         head = nn.Linear(width, settings.n_classes)
-        pooling = POOLINGS[settings.pooling]
+        pooling = self._make_pooling(settings, width)
         return AttentionNetwork(encoder, scorer, pooling, head, settings.head == "bounded")
+
+    def _make_pooling(self, settings: Any, width: int) -> nn.Module:
+        if settings.pooling == "sigmoid":
+            return SigmoidPooling()
+        return ScaledPooling(sqrt(width) if settings.pooling == "scaled" else 1.0)
 
 
 class MomentumObjective(Objective):

@@ -1,6 +1,6 @@
 """ELIMIPL (Tang, Zhang and Zhang, IJCAI 2024)."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -8,7 +8,7 @@ from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._validation import NON_NEGATIVE
 from skmipl.mipl._base import AttentionClassifier, MomentumObjective
-from skmipl.mipl._published import published_cell, shared_settings
+from skmipl.mipl._published import Cell, Published, attention_settings
 from skmipl.nn._losses import candidate_mass, cross_entropy, non_candidate_loss
 from skmipl.nn._networks import Output
 
@@ -35,7 +35,7 @@ class _ConjugateLoss(MomentumObjective):
 
 
 @parameters
-class ELIMIPLClassifier(AttentionClassifier):
+class ELIMIPLClassifier(Published, AttentionClassifier):
     r"""Classify bags by scaled attention, learning from candidates and non-candidates alike.
 
     Instances are encoded, pooled by scaled additive attention, and classified. With class
@@ -87,28 +87,7 @@ class ELIMIPLClassifier(AttentionClassifier):
     _objective: ClassVar = _ConjugateLoss
     _rules: ClassVar = {"mu": NON_NEGATIVE, "gamma": NON_NEGATIVE}
 
-    @classmethod
-    def from_paper(cls, dataset: str, r: int | None = None, **overrides: Any) -> Self:
-        """Return the estimator with its authors' published settings.
-
-        Image sets expect pixels from 0 to 1. Other features are standardised, a choice that
-        the paper leaves open.
-
-        Parameters
-        ----------
-        dataset : str
-            "MNIST", "FMNIST", "Birdsong", "SIVAL", or "CRC", which may also be named by its
-            bag generator: "C-Row", "C-SBN", "C-KMeans" or "C-SIFT".
-        r : {1, 2, 3}, default=None
-            The number of false candidates, 1 unless given. CRC takes none.
-        **overrides : dict
-            Parameters to set differently, such as ``random_state``.
-
-        Returns
-        -------
-        ELIMIPLClassifier
-            An unfitted estimator.
-        """
-        dataset, column = published_cell(dataset, r)
-        lr, mu, gamma = _PUBLISHED[dataset][column]
-        return cls(**shared_settings(dataset), lr=lr, mu=mu, gamma=gamma).set_params(**overrides)
+    @staticmethod
+    def _published(cell: Cell) -> dict[str, Any]:
+        lr, mu, gamma = cell.look_up(_PUBLISHED)
+        return attention_settings(cell) | {"lr": lr, "mu": mu, "gamma": gamma}

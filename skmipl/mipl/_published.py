@@ -1,40 +1,104 @@
 """The data sets of the MIPL papers, and the settings that the papers have in common."""
 
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
+from skmipl._estimator import Estimator
 from skmipl._validation import Rule, published_name
 
-IMAGE_SETS = ("MNIST", "FMNIST")
-SYNTHETIC_SETS = (*IMAGE_SETS, "Birdsong", "SIVAL")
-CRC_SETS = ("CRC", "C-Row", "C-SBN", "C-KMeans", "C-SIFT")
+_SYNTHETIC_SETS = ("MNIST", "FMNIST", "Birdsong", "SIVAL")
+_CRC_SETS = ("CRC", "C-Row", "C-SBN", "C-KMeans", "C-SIFT")
 
 
-def published_cell(dataset: str, r: int | None) -> tuple[str, int]:
-    """Return the data set's row in the papers' tables, and the position of ``r`` in it."""
-    name = published_name(re.sub("(?i)[-_]mipl$", "", str(dataset)), (*SYNTHETIC_SETS, *CRC_SETS))
-    if name in CRC_SETS:
-        Rule("None, as CRC has real candidates", lambda v: v is None).check("r", r, "from_paper")
-        return "CRC", 0
-    Rule("1, 2, 3 or None", lambda v: v in (1, 2, 3, None)).check("r", r, "from_paper")
-    return name, int(r or 1) - 1
+@dataclass(frozen=True)
+class Cell:
+    """A data set and a number of false candidates, as in the papers' tables."""
+
+    dataset: str
+    r: int
+
+    @classmethod
+    def named(cls, dataset: str, r: int | None) -> Self:
+        """Check a user's spelling of a cell."""
+        short = re.sub("(?i)[-_]mipl$", "", str(dataset))
+        name = published_name(short, (*_SYNTHETIC_SETS, *_CRC_SETS))
+        allowed = Rule("1, 2, 3 or None", lambda v: v in (1, 2, 3, None))
+        if name in _CRC_SETS:
+            allowed = Rule("None, as CRC has real candidates", lambda v: v is None)
+        allowed.check("r", r, "from_paper")
+        return cls(name, int(r or 1))
+
+    @property
+    def images(self) -> bool:
+        """Whether the instances are images."""
+        return self.dataset in ("MNIST", "FMNIST")
+
+    @property
+    def crc(self) -> bool:
+        """Whether the data set is CRC, under any bag generator."""
+        return self.dataset in _CRC_SETS
+
+    def look_up(self, table: Mapping[str, Sequence[Any]], default: Any = None) -> Any:
+        """Return this cell of a table that has a row per data set and an entry per ``r``."""
+        row = table.get(self.dataset, table.get("CRC") if self.crc else None)
+        return default if row is None else row[self.r - 1]
 
 
-def shared_settings(dataset: str) -> dict[str, Any]:
-    """Return the network and optimiser of the authors' programs."""
+class Published(Estimator):
+    """A method whose ``_published`` gives its authors' settings."""
+
+    @staticmethod
+    def _published(cell: Cell) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @classmethod
+    def from_paper(cls, dataset: str, r: int | None = None, **overrides: Any) -> Self:
+        """Return the estimator with its authors' published settings.
+
+        MNIST expects pixels from 0 to 1. The neural methods standardise the other sets, a
+        choice that their papers leave open. The manual lists the values that we had to choose.
+
+        Parameters
+        ----------
+        dataset : str
+            "MNIST", "FMNIST", "Birdsong", "SIVAL", or "CRC", which may also be named by its
+            bag generator: "C-Row", "C-SBN", "C-KMeans" or "C-SIFT".
+        r : {1, 2, 3}, default=None
+            The number of false candidates, 1 unless given. CRC takes none.
+        **overrides : dict
+            Parameters to set differently, such as ``random_state``.
+
+        Returns
+        -------
+        estimator
+            An unfitted estimator.
+        """
+        return cls(**cls._published(Cell.named(dataset, r))).set_params(**overrides)
+
+
+def neural_settings(cell: Cell) -> dict[str, Any]:
+    """Return what all the authors' neural programs have in common."""
     return {
-        "encoder": "lenet" if dataset in IMAGE_SETS else "linear",
-        "embedding_dim": 512 if dataset == "CRC" else 128,
         "dropout": 0.5,
         "instance_dropout": 0.0,
-        "standardize": dataset not in IMAGE_SETS,
+        "standardize": cell.dataset != "MNIST",
         "augmentation": None,
+        "optimizer": "nesterov",
+        "weight_decay": 1e-4,
+    }
+
+
+def attention_settings(cell: Cell) -> dict[str, Any]:
+    """Return the network and schedule of DEMIPL's program and its successors."""
+    return neural_settings(cell) | {
+        "encoder": "lenet" if cell.images else "linear",
+        "embedding_dim": 512 if cell.crc else 128,
         "attention_network": "tied",
         "attention_dim": 128,
         "head": "bounded",
         "max_epochs": 100,
         "batch_size": 1,
-        "optimizer": "nesterov",
         "lr_schedule": "cosine",
-        "weight_decay": 1e-4,
     }

@@ -1,38 +1,50 @@
 """Attention pooling: score the instances, weight them within each bag, classify the sum."""
 
-from collections.abc import Callable
-from math import sqrt
-
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from skmipl.nn._networks import Network, Output
 from skmipl.nn._segments import Segments
 
-# Maps raw scores of shape (n_instances, 1) and the embedding width to pooling weights.
-Pooling = Callable[[Tensor, Segments, int], Tensor]
+
+class ScaledPooling(nn.Module):
+    """Weight by ``softmax(score / scale)``. ELIMIPL's scale is the root of the embedding width."""
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+
+    def forward(self, scores: Tensor, segments: Segments) -> Tensor:
+        """Map raw scores of shape (n_instances, 1) to weights that sum to 1 in each bag."""
+        return segments.softmax(scores / self.scale)
 
 
-def scaled_pooling(scores: Tensor, segments: Segments, width: int) -> Tensor:
-    """Weight by ``softmax(score / sqrt(width))``, as ELIMIPL does."""
-    return segments.softmax(scores / sqrt(width))
-
-
-def softmax_pooling(scores: Tensor, segments: Segments, width: int) -> Tensor:
-    """Weight by ``softmax(score)``."""
-    return segments.softmax(scores)
-
-
-def sigmoid_pooling(scores: Tensor, segments: Segments, width: int) -> Tensor:
+class SigmoidPooling(nn.Module):
     """Weight by ``sigmoid(score)`` over its sum, as DEMIPL does."""
-    return segments.softmax(functional.logsigmoid(scores))
+
+    def forward(self, scores: Tensor, segments: Segments) -> Tensor:
+        """Map raw scores of shape (n_instances, 1) to weights that sum to 1 in each bag."""
+        return segments.softmax(functional.logsigmoid(scores))
 
 
-POOLINGS: dict[str, Pooling] = {
-    "scaled": scaled_pooling,
-    "softmax": softmax_pooling,
-    "sigmoid": sigmoid_pooling,
-}
+class AnnealedPooling(ScaledPooling):
+    """Standardise the scores within each bag, then scale and temper them, as MIPLMA does."""
+
+    temperature: Tensor  # lowered in training, and stored with the weights
+
+    def __init__(self, scale: float, temperature: float) -> None:
+        super().__init__(scale)
+        self.register_buffer("temperature", torch.tensor(float(temperature)))
+
+    def forward(self, scores: Tensor, segments: Segments) -> Tensor:
+        """Map raw scores of shape (n_instances, 1) to weights that sum to 1 in each bag."""
+        sizes = segments.sum(torch.ones_like(scores))
+        centred = scores - segments.spread(segments.sum(scores) / sizes)
+        variance = segments.sum(centred.detach().square()) / (sizes - 1).clamp(min=1)
+        # Where all scores of a bag are equal, a floor of 1e-8 would amplify rounding errors.
+        spread = variance.sqrt().clamp(min=1e-4)
+        return super().forward(centred / segments.spread(spread * self.temperature), segments)
 
 
 class GatedScorer(nn.Module):
@@ -70,7 +82,7 @@ class AttentionNetwork(Network):
         self,
         encoder: nn.Module,
         scorer: nn.Module,
-        pooling: Pooling,
+        pooling: nn.Module,
         head: nn.Linear,
         bounded: bool,
     ) -> None:
@@ -79,17 +91,16 @@ class AttentionNetwork(Network):
 
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify bags from features of shape (n_instances, width)."""
-        attention = self._attend(features, segments)
+        scores = self.scorer(features)
+        attention = self.pooling(scores, segments)
         embedding = segments.pool(attention, features)  # (n_bags, width)
         logits = self.head(embedding)
         if self.bounded:
             logits = logits.sigmoid().clamp(1e-5, 1 - 1e-5) if self.training else logits.sigmoid()
-        return Output(logits, embedding, attention)
+        return Output(logits, embedding, attention, scores)
 
     def instance_scores(self, features: Tensor, segments: Segments) -> Tensor:
         """Split the bag's class scores, centred over the classes, among its instances."""
         scores = self.head(features)
-        return self._attend(features, segments) * (scores - scores.mean(dim=1, keepdim=True))
-
-    def _attend(self, features: Tensor, segments: Segments) -> Tensor:
-        return self.pooling(self.scorer(features), segments, features.shape[1])
+        attention = self.pooling(self.scorer(features), segments)
+        return attention * (scores - scores.mean(dim=1, keepdim=True))

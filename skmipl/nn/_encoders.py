@@ -1,6 +1,7 @@
 """Networks that map each instance to a vector."""
 
 import copy
+from collections.abc import Sequence
 from math import prod
 
 import torch
@@ -15,9 +16,17 @@ class Dense(nn.Sequential):
     """Fully connected ReLU layers on flattened instances, then dropout."""
 
     def __init__(
-        self, n_features: int, widths: list[int], dropout: float, normalize: bool = False
+        self,
+        n_features: int,
+        widths: list[int],
+        dropout: float,
+        normalize: bool = False,
+        hidden: Sequence[int] = (),
     ) -> None:
         super().__init__(nn.Flatten())
+        for width in hidden:  # these come first, and each has its own dropout
+            self.extend([nn.Linear(n_features, width), nn.ReLU(inplace=True), nn.Dropout(dropout)])
+            n_features = width
         for n_in, n_out in zip([n_features, *widths], widths, strict=False):
             self.extend([nn.Linear(n_in, n_out), nn.ReLU(inplace=True)])
         if widths and normalize:
@@ -74,6 +83,7 @@ def make_encoder(
     dropout: float,
     min_layers: int = 1,
     normalize: bool = False,
+    hidden: Sequence[int] = (),
 ) -> tuple[nn.Module, int]:
     """Return a fresh encoder for instances of a given shape, and the width of its output.
 
@@ -84,10 +94,10 @@ def make_encoder(
         return module, _output_width(module, shape)
     if encoder in IMAGE_ENCODERS:
         blocks = _strided_blocks(shape) if encoder == "cnn" else _lenet_blocks(shape)
-        dense = Dense(_output_width(nn.Sequential(blocks, nn.Flatten()), shape), [width], dropout)
-        return nn.Sequential(blocks, dense), width
+        n_features = _output_width(nn.Sequential(blocks, nn.Flatten()), shape)
+        return nn.Sequential(blocks, Dense(n_features, [width], dropout, hidden=hidden)), width
     widths = [width] * (min_layers + (encoder == "mlp"))
-    return Dense(prod(shape), widths, dropout, normalize), width if widths else prod(shape)
+    return Dense(prod(shape), widths, dropout, normalize, hidden), width if widths else prod(shape)
 
 
 def is_dense(encoder: nn.Module) -> bool:

@@ -45,3 +45,8 @@ def non_candidate_loss(proba: Tensor, candidates: Tensor, weights: Tensor | None
     excluded = proba.masked_fill(candidates, 0).clamp(max=1 - torch.finfo(proba.dtype).eps)
     logs = torch.log1p(-excluded)
     return -(logs if weights is None else weights * logs).sum(dim=1)
+
+
+def top_probability(proba: Tensor, among: Tensor) -> Tensor:
+    """Return the largest ``p_c`` among the marked classes, or 0 if none is marked."""
+    return (proba * among).amax(dim=1)

@@ -17,6 +17,7 @@ class Output:
     logits: Tensor  # (n_bags, n_classes)
     embedding: Tensor  # (n_bags, width)
     attention: Tensor | None = None  # (n_instances, n_heads)
+    attention_scores: Tensor | None = None  # the same, before they are normalised
 
 
 class Network(nn.Module):

@@ -26,7 +26,7 @@ def test_from_paper_takes_the_steps_of_the_published_algorithm():
     model = ELIMIPLClassifier.from_paper(
         "FMNIST", r=3, encoder="linear", dropout=0, max_epochs=T, callbacks=[Witness()]
     )
-    model.set_params(device="cpu", random_state=0).fit(X, S)
+    model.set_params(standardize=False, device="cpu", random_state=0).fit(X, S)
     witness = dict(model.net_.callbacks_)["Witness"]
     parameters = list(witness.start.parameters())
     W_e, b_e, W_g, b_g, U, c, v, c_0, W_c, b_c = parameters

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from skmipl.nn import Segments, _losses
-from skmipl.nn._attention import POOLINGS
+from skmipl.nn._attention import ScaledPooling, SigmoidPooling
 from skmipl.nn._augmentation import corrupt, distort, draw_mixing_share, translate
 from skmipl.nn._encoders import make_encoder
 
@@ -30,10 +30,9 @@ PER_BAG = {
     "sum": (Segments.sum, lambda bag: bag.sum(0, keepdim=True)),
     "max": (Segments.max, lambda bag: bag.amax(0, keepdim=True)),
     "softmax": (Segments.softmax, lambda bag: bag.softmax(0)),
-    "scaled pooling": (lambda s, x: POOLINGS["scaled"](x, s, 9), lambda bag: (bag / 3).softmax(0)),
-    "plain pooling": (lambda s, x: POOLINGS["softmax"](x, s, 9), lambda bag: bag.softmax(0)),
+    "scaled pooling": (lambda s, x: ScaledPooling(3)(x, s), lambda bag: (bag / 3).softmax(0)),
     "sigmoid pooling": (
-        lambda s, x: POOLINGS["sigmoid"](x, s, 9),
+        lambda s, x: SigmoidPooling()(x, s),
         lambda bag: bag.sigmoid() / bag.sigmoid().sum(0),
     ),
 }

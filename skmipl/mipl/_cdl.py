@@ -1,0 +1,123 @@
+"""The calibratable disambiguation loss (Tang, Yang, Zhang and Zhang, TPAMI 2026)."""
+
+from typing import Any, ClassVar, Self
+
+from torch import Tensor
+
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl._validation import NON_NEGATIVE, one_of
+from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
+from skmipl.mipl._published import Cell, Published, attention_settings
+from skmipl.nn._losses import cross_entropy, restrict, top_probability
+from skmipl.nn._networks import Output
+
+_CHOSEN_LR = 0.01  # from the paper's grid; it publishes no cell
+
+
+class _CalibratableLoss(AnnealingObjective):
+    def momentum(self) -> float:
+        if self.epoch and self.settings.label_update == "momentum":
+            return 1 - (self.epoch + 1) / self.settings.max_epochs
+        return super().momentum() if self.epoch else 1.0
+
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        self.move_weights(batch, restrict(output.logits.detach(), batch.candidates))
+        log_proba = output.logits.log_softmax(dim=1)
+        proba = log_proba.exp()
+        best, rival = (proba * batch.candidates).topk(2).values.unbind(dim=1)
+        if self.settings.competitor == "non_candidate":
+            rival = top_probability(proba, ~batch.candidates)
+        factor = (1 - best + rival).clamp(min=1e-6) ** self.settings.gamma
+        return factor * cross_entropy(log_proba, self.weights(batch))
+
+    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
+        """Do nothing: the label weights moved before the loss was formed."""
+
+
+@parameters
+class CDLClassifier(Published, AnnealedAttentionClassifier):
+    r"""Classify bags under a loss that eases off once the best candidate leads its competitor.
+
+    The calibratable disambiguation loss of a bag is
+
+    .. math::
+
+        -\bigl(1 - \max_{c \in S} p_c + \Phi\bigr)^\gamma \sum_{c \in S} w_c \log p_c,
+
+    where :math:`\Phi` is the probability of the competitor. The paper's six variants combine
+    ``pooling`` (DAM is "sigmoid", SAM "scaled" and MAM "annealed") with ``competitor``.
+
+    The defaults are ours: DAMCN with 16 bags a step, AdamW and gated attention.
+    :meth:`from_paper` takes
+    one bag a step for 100 epochs of SGD. No program was published, so it has the tied attention
+    of the authors' earlier ones, and the plain softmax head that the paper's figures imply.
+
+    Parameters
+    ----------
+    competitor : {"non_candidate", "candidate"}, default="non_candidate"
+        The best non-candidate (CN, usually the more accurate) or the second-best candidate
+        (CC, usually the better calibrated). Where there is none, its probability is 0.
+    gamma : float, default=1.0
+        The exponent of the factor. At 0 the loss is plain cross-entropy.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    W. Tang, Y.-F. Yang, W. Zhang and M.-L. Zhang, "Calibratable disambiguation loss for
+    multi-instance partial-label learning", IEEE TPAMI, 2026. arXiv:2512.17788.
+
+    Examples
+    --------
+    >>> from skmipl import CDLClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> bags = make_mipl_bags(n_bags=300, random_state=0)
+    >>> model = CDLClassifier(random_state=0).fit(bags.data[:200], bags.candidates[:200])
+    >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
+    True
+    """
+
+    competitor: str = "non_candidate"
+    gamma: float = 1.0
+    pooling: str = "sigmoid"
+
+    _objective: ClassVar = _CalibratableLoss
+    _rules: ClassVar = {"competitor": one_of("non_candidate", "candidate"), "gamma": NON_NEGATIVE}
+
+    @classmethod
+    def from_paper(cls, dataset: str, r: int | None = None, **overrides: Any) -> Self:
+        """Return the estimator with its authors' published settings.
+
+        Parameters
+        ----------
+        dataset : str
+            "MNIST", "FMNIST", "Birdsong", "SIVAL", or "CRC" or one of its bag generators.
+        r : {1, 2, 3}, default=None
+            The number of false candidates, 1 unless given. CRC takes none.
+        **overrides : dict
+            Parameters to set differently. ``pooling`` and ``competitor`` pick the variant,
+            which is MAMCN unless given.
+
+        Returns
+        -------
+        CDLClassifier
+            An unfitted estimator.
+        """
+        if overrides.get("pooling") == "sigmoid" and Cell.named(dataset, r).crc:
+            overrides.setdefault("max_epochs", 200)
+        return super().from_paper(dataset, r, **overrides)
+
+    @staticmethod
+    def _published(cell: Cell) -> dict[str, Any]:
+        return attention_settings(cell) | {
+            "lr": _CHOSEN_LR,
+            "head": "softmax",
+            "pooling": "annealed",
+            "temperature": 5.0,
+            "min_temperature": 0.5 if cell.crc else 0.1,
+            "temperature_decay": 0.95,
+        }

@@ -1,0 +1,205 @@
+"""FastMIPL (Yang, Tang and Zhang, AAAI 2025)."""
+
+from math import sqrt
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from skmipl import _validation as rule
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl._training.objective import Objective
+from skmipl.mipl._base import NeuralBagClassifier
+from skmipl.mipl._published import Cell, Published, neural_settings
+from skmipl.nn._bayesian import BayesianNetwork
+from skmipl.nn._encoders import make_encoder
+from skmipl.nn._losses import uniform
+
+# lr and n_draws, for r = 1, 2 and 3.
+_PUBLISHED = {
+    "MNIST": [(5e-4, 40), (5e-4, 30), (5e-4, 50)],
+    "FMNIST": [(5e-4, 30), (5e-4, 40), (5e-4, 20)],
+    "Birdsong": [(0.001, 10), (0.002, 20), (0.005, 30)],
+    "SIVAL": [(0.002, 30), (0.005, 20), (0.005, 30)],
+    "CRC": [(0.001, 10)],
+}
+_WIDTHS = {
+    "MNIST": (256, 128),
+    "FMNIST": (256, 128),
+    "SIVAL": (512, 1024, 256),
+    "C-SIFT": (1024, 512, 64),
+}
+
+
+class _EvidenceBound(Objective):
+    def build(self, network: BayesianNetwork) -> None:
+        self.rate_factors["weights.factor"] = self.settings.covariance_rate
+
+    def before_training(self, network: BayesianNetwork) -> None:
+        def mean_pooled(batch: Batch) -> Tensor:
+            sizes = batch.segments.sum(batch.instances.new_ones(len(batch.instances), 1))
+            return batch.segments.sum(network.encoder(batch.instances)) / sizes
+
+        network.weights.start_from(_regress(self.over_all(mean_pooled), self.label_weights))
+
+    def momentum(self) -> float:
+        return self.over_training(1, 0)
+
+    def forward(self, network: BayesianNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+        draws = network.weights.draw(self.settings.n_draws)
+        features = network.encoder(self.augmented(batch.instances))
+        pooled = network.pool(features, batch.segments, draws)
+        moments = self._moments(network, pooled)
+        logits = network.standardize(pooled, draws, moments)
+        beliefs = logits.detach().softmax(dim=2).mean(dim=1) * batch.candidates
+        weights = self.weights(batch)[:, None]
+        if self.settings.likelihood == "linear":
+            if moments is None:  # centre the weights instead, which has the same gradient
+                weights = weights - self.label_weights.mean(dim=0)
+            fit = (weights * logits).sum(dim=(1, 2))
+        else:
+            fit = (weights * logits.log_softmax(dim=2)).sum(dim=2).mean(dim=1)
+            beliefs = uniform(beliefs + 1e-30 * batch.candidates)
+        loss = self.average(-fit, batch)
+        self.move_weights(batch, beliefs)
+        divergence = network.weights.divergence() / len(self.data)
+        return loss + divergence, logits.mean(dim=1)
+
+    def _moments(self, network: BayesianNetwork, pooled: Tensor) -> Tensor | None:
+        """Return the batch's mean and variance. Too few bags use the running ones instead."""
+        seen = pooled.detach().flatten(end_dim=1)
+        deviation = (seen - network.moments[0]).square().mean(dim=0)
+        network.moments.lerp_(torch.stack([seen.mean(dim=0), deviation]), 0.1)
+        if len(pooled) < 4:
+            return None
+        return torch.stack([pooled.mean(dim=0), pooled.var(dim=0)])
+
+    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
+        """Do nothing: the label weights follow the mean over the draws."""
+
+    def after_training(self, network: BayesianNetwork) -> None:
+        mean = network.weights.mean[None]
+        pooled = self.over_all(
+            lambda b: network.pool(network.encoder(b.instances), b.segments, mean)
+        )
+        network.moments.copy_(torch.cat([pooled.mean(dim=0), _variance(pooled)]))
+
+
+def _variance(values: Tensor) -> Tensor:
+    return values.var(dim=0, correction=len(values) > 1)
+
+
+def _regress(embeddings: Tensor, targets: Tensor) -> Tensor:
+    """Return the directions of a softmax regression, each as large as the spread of its logit."""
+    inputs = (embeddings - embeddings.mean(dim=0)) * (_variance(embeddings) + 1e-12).rsqrt()
+    inputs /= sqrt(inputs.shape[1])
+    effects = inputs.new_zeros(inputs.shape[1], targets.shape[1])
+    step = min(0.1, 100 / len(inputs))  # the loss is a sum, so many bags need a shorter step
+    for _ in range(1000):
+        effects.addmm_(inputs.T, targets - (inputs @ effects).softmax(dim=1), alpha=step)
+    effects = effects.T + 1e-6 * torch.randn_like(effects.T)  # equal bags give no direction
+    spread = _variance(inputs @ effects.T).sqrt().clamp(min=1e-2)
+    return spread[:, None] * effects / effects.square().mean(dim=1, keepdim=True).sqrt()
+
+
+@parameters
+class FastMIPLClassifier(Published, NeuralBagClassifier):
+    r"""Classify bags by a Bayesian linear attention and effect for each class.
+
+    Class :math:`c` scores a bag of encoded instances :math:`H` by
+    :math:`\operatorname{softmax}(H \gamma_c)^\top H \beta_c`, standardised over bags. A
+    full-covariance Gaussian posterior over :math:`(\gamma_c, \beta_c)` and the variances of its
+    prior are fitted by maximising the evidence lower bound. Prediction uses the posterior mean.
+
+    The authors' program standardises over the test bags that are passed together, and keeps
+    dropout on. Here the mean and spread are those of the training bags and dropout is off, so
+    a prediction depends on its own bag alone. Batches should hold at least four bags.
+
+    The defaults are ours: mini-batches, AdamW, a small encoder and few draws.
+    :meth:`from_paper` takes one step of SGD on all bags per epoch, with wide encoders.
+
+    Parameters
+    ----------
+    likelihood : {"linear", "softmax"}, default="linear"
+        The paper names none. "softmax" is the categorical one, averaged over the draws.
+        "linear" does as the authors' program: the weighted scores themselves, summed over the
+        draws, with label weights that are not renormalised. That loss has no lower bound,
+        so ``max_epochs`` regularises. "softmax" tends to give timid probabilities.
+    n_draws : int, default=4
+        The number of draws from the posterior in each step.
+    covariance_rate : float, default=0.05
+        The learning rate of the posterior's covariance, relative to ``lr``. At 1, Adam fills
+        its many entries with noise.
+    hidden_dims : tuple of int, default=()
+        The widths of further layers in a built-in encoder, each with dropout, before the one
+        of width ``embedding_dim``.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    Y.-F. Yang, W. Tang and M.-L. Zhang, "Fast multi-instance partial-label learning",
+    AAAI 2025.
+
+    Examples
+    --------
+    >>> from skmipl import FastMIPLClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> bags = make_mipl_bags(n_bags=300, random_state=0)
+    >>> model = FastMIPLClassifier(random_state=0).fit(bags.data[:200], bags.candidates[:200])
+    >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
+    True
+    """
+
+    likelihood: str = "linear"
+    n_draws: int = 4
+    covariance_rate: float = 0.05
+    hidden_dims: tuple[int, ...] = ()
+    embedding_dim: int = 48
+    batch_size: int = 32
+
+    _objective: ClassVar = _EvidenceBound
+    _least: ClassVar = (30, 500)
+    _rules: ClassVar = {
+        "likelihood": rule.one_of("softmax", "linear"),
+        "n_draws": rule.POSITIVE_INT,
+        "covariance_rate": rule.POSITIVE,
+        "hidden_dims": rule.Rule(
+            "a tuple of integers >= 1",
+            lambda v: isinstance(v, tuple | list) and all(map(rule.POSITIVE_INT.allows, v)),
+        ),
+    }
+
+    def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
+        return make_encoder(
+            settings.encoder,
+            settings.shape,
+            settings.embedding_dim,
+            settings.dropout,
+            hidden=settings.hidden_dims,
+        )
+
+    def _make_network(self, settings: Any) -> BayesianNetwork:
+        return BayesianNetwork(*self._make_encoder(settings), settings.n_classes)
+
+    @staticmethod
+    def _published(cell: Cell) -> dict[str, Any]:
+        lr, n_draws = cell.look_up(_PUBLISHED)
+        *hidden, width = _WIDTHS.get(cell.dataset, (512, 256))
+        return neural_settings(cell) | {
+            "encoder": "lenet" if cell.images else "linear",
+            "hidden_dims": tuple(hidden),
+            "embedding_dim": width,
+            "likelihood": "linear",
+            "covariance_rate": 1.0,
+            "n_draws": n_draws,
+            "lr": lr,
+            "lr_schedule": "constant",
+            "max_epochs": 200 if cell.images else 500,
+            "batch_size": 2**31,
+            "max_batch_instances": 2**31,
+        }

@@ -1,0 +1,169 @@
+"""Fit MIPLGP: alternate steps on the hyperparameters with Dirichlet disambiguation."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from sklearn.cluster import MiniBatchKMeans
+from torch import Tensor
+from tqdm.auto import trange
+
+from skmipl._training.optimizers import cosine, resolve_optimizer
+from skmipl._training.scaling import Scaling
+from skmipl.bags._rows import instances_of
+from skmipl.base import TrainingSet
+from skmipl.nn import _gaussian_process as gp
+from skmipl.nn._losses import restrict, uniform
+
+_EPSILON = 1e-4  # the Dirichlet parameter of a non-candidate
+
+
+def log_normal(shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the regression targets and variances that match the Dirichlet law of these shares."""
+    variances = (1 / (shares + _EPSILON)).log1p()
+    return (shares + _EPSILON).log() - variances / 2, variances
+
+
+class Fit:
+    """The training instances, each with the candidates of its bag, and the process on them."""
+
+    def __init__(
+        self,
+        settings: Any,
+        data: TrainingSet,
+        scaling: Scaling,
+        device: torch.device,
+        rng: np.random.RandomState,
+    ) -> None:
+        self.settings, self.scaling, self.device, self.rng = settings, scaling, device, rng
+        self.instances = instances_of(data.bags)
+        self.n = len(self.instances)
+        self.exact = settings.n_inducing is None or self.n <= settings.n_inducing
+        candidates, sizes = data.candidates, data.bags.sizes
+        self.n_classes = candidates.shape[1]
+        if settings.negative_class != "never":
+            candidates = np.column_stack([candidates, np.ones(len(candidates), dtype=bool)])
+        _check_memory(self.n if self.exact else settings.n_inducing, candidates.shape[1], device)
+        self.candidates = torch.tensor(candidates.repeat(sizes, axis=0), device=device)
+        relative = (data.sample_weight / data.sample_weight.mean()).repeat(sizes)
+        self.weight = torch.tensor(relative[:, None], device=device)
+        self.points = (
+            self._read(slice(None))
+            if self.exact
+            else self._centres(np.arange(self.n), -(-settings.n_inducing // 3))
+        )
+        self.targets, self.noise = self._observe(uniform(self.candidates.double()))
+        self.prior = self._start_prior()
+
+    def run(self) -> gp.Posterior:
+        """Learn the hyperparameters, and return the posterior that predicts."""
+        settings, first = self.settings, (self.targets, self.noise)
+        optimizer = resolve_optimizer(settings.optimizer, self.device)(
+            self.prior.parameters(), lr=float(settings.lr), weight_decay=0.0
+        )
+        for step in trange(settings.max_iter, desc="MIPLGP", disable=not settings.verbose):
+            optimizer.param_groups[0]["lr"] = settings.lr * cosine(step, settings.max_iter)
+            optimizer.zero_grad()
+            rows = self._sample(settings.batch_size or settings.n_inducing or self.n)
+            observed = self.targets[rows], self.noise[rows]
+            gp.likelihood_surrogate(self.prior, self._read(rows), *observed).backward()
+            optimizer.step()
+            if not all(p.abs().max() < 100 for p in self.prior.parameters()):
+                raise ValueError(
+                    f"MIPLGP diverged in step {step + 1}. Lower lr (now {settings.lr})."
+                )
+            if (step + 1) % settings.update_every == 0:
+                self._disambiguate()
+        if settings.label_update == "prior":
+            self.targets = first[0]
+        if not self.exact and len(self.points) < settings.n_inducing:
+            self._look_at_instances()
+        return self._condition()
+
+    @torch.no_grad()
+    def latent(self, posterior: gp.Posterior) -> Tensor:
+        """Return the posterior mean at the training instances."""
+        return torch.cat([posterior.mean(self.prior, inputs) for _, inputs in self._chunks()])
+
+    @torch.no_grad()
+    def _disambiguate(self) -> None:
+        if self.settings.label_update == "posterior":
+            self.targets, self.noise = self._observe(self._look_at_instances())
+        elif self.settings.label_update == "prior":
+            self.targets = self._observe(restrict(self.prior.mean, self.candidates))[0]
+
+    def _look_at_instances(self) -> Tensor:
+        """Return the posterior shares of the candidates, and place the remaining points by them.
+
+        Points spread by density alone would mostly describe the negative instances.
+        """
+        shares = restrict(self.latent(self._condition()), self.candidates)
+        if not self.exact and (missing := self.settings.n_inducing - len(self.points)):
+            positivity = shares[:, : self.n_classes].amax(dim=1).cpu().numpy()
+            likeliest = np.argsort(-positivity, kind="stable")[: max(self.n // 10, missing)]
+            self.points = torch.cat([self.points, self._centres(likeliest, missing)])
+        return shares
+
+    def _observe(self, shares: Tensor) -> tuple[Tensor, Tensor]:
+        targets, variances = log_normal(shares)
+        return targets, variances / self.weight
+
+    def _condition(self) -> gp.Posterior:
+        if self.exact:
+            return gp.exact_posterior(self.prior, self.points, self.targets, self.noise)
+        return gp.inducing_posterior(
+            self.prior, self.points, self._chunks, self.targets, self.noise
+        )
+
+    def _start_prior(self) -> gp.Prior:
+        length_scale = self.settings.length_scale
+        if from_data := length_scale == "auto":
+            distances = torch.pdist(self._read(self._sample(256)))
+            length_scale = distances[distances > 0].median().item() if distances.any() else 1.0
+        prior = gp.Prior(self.targets.shape[1], self.settings.nu, length_scale)
+        prior.to(self.device, torch.float64)
+        if from_data:
+            prior.mean.data = self.targets.mean(dim=0)
+            prior.log_variance.data = self.targets.var(dim=0, correction=0).mean().log1p()
+        return prior
+
+    def _centres(self, rows: np.ndarray, n_points: int) -> Tensor:
+        """Return the k-means centres of a sample of these instances."""
+        chosen = np.sort(self.rng.permutation(rows)[: 20 * n_points])
+        sample = self._read(chosen, torch.float32).cpu().numpy()
+        means = MiniBatchKMeans(
+            n_points, init="random", n_init=1, max_iter=5, random_state=self.rng
+        )
+        centres = means.set_params(compute_labels=False).fit(sample).cluster_centers_
+        return torch.tensor(centres, dtype=torch.float64, device=self.device)
+
+    def _sample(self, size: int) -> np.ndarray:
+        return np.sort(self.rng.permutation(self.n)[:size])
+
+    def _read(self, rows: slice | np.ndarray, dtype: torch.dtype = torch.float64) -> Tensor:
+        return self.scaling(self.instances[rows].pack(), dtype).flatten(1).to(self.device)
+
+    def _chunks(self) -> Iterator[tuple[slice, Tensor]]:
+        size = max(1, 2**22 // max(len(self.points), prod(self.scaling.shape)))
+        for start in range(0, self.n, size):
+            rows = slice(start, start + size)
+            yield rows, self._read(rows, torch.float64 if self.exact else torch.float32)
+
+
+def _check_memory(n_points: int, n_outputs: int, device: torch.device) -> None:
+    needed = 8 * n_points**2 * (n_outputs + 10)  # a matrix per output, and the kernel's gradient
+    if needed > (available := _memory_of(device)):
+        raise MemoryError(
+            f"A Gaussian process on {n_points:,} points with {n_outputs} outputs needs about "
+            f"{needed / 1e9:,.1f} GB, but {device} has {available / 1e9:,.1f} GB. Set n_inducing "
+            "to a smaller number, such as 1200."
+        )
+
+
+def _memory_of(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return psutil.virtual_memory().available

@@ -1,0 +1,137 @@
+"""ProMIPL (Yang, Tang and Zhang, ICDM 2024)."""
+
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl._validation import NON_NEGATIVE, POSITIVE, POSITIVE_INT
+from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
+from skmipl.mipl._published import Cell, Published, attention_settings
+from skmipl.nn._attention import AttentionNetwork
+from skmipl.nn._losses import cross_entropy, uniform
+from skmipl.nn._networks import Output
+
+_PUBLISHED_LR = {"MNIST": [0.005, 0.005, 0.0085]}
+_CHOSEN_LR = 0.02  # from the paper's grid, for the cells that it does not publish
+_EPSILON = torch.finfo(torch.float32).eps
+
+
+def _perceptron(*widths: int) -> nn.Sequential:
+    """Return ReLU layers and a sigmoid output, initialised as the authors do."""
+    layers = nn.Sequential()
+    for n_in, n_out in pairwise(widths[:-1]):
+        hidden = nn.Linear(n_in, n_out)
+        nn.init.kaiming_uniform_(hidden.weight)
+        nn.init.uniform_(hidden.bias, 0, 0.1)
+        layers.extend([hidden, nn.ReLU(inplace=True)])
+    return layers.extend([nn.Linear(*widths[-2:]), nn.Sigmoid()])
+
+
+class _VariationalLoss(AnnealingObjective):
+    def build(self, network: AttentionNetwork) -> None:
+        n_classes, inner = self.settings.n_classes, self.settings.auxiliary_dim
+        n_inputs = network.head.in_features + n_classes
+        self.inference = _perceptron(n_inputs, inner, 2 * inner, inner, n_classes)
+        self.generator = _perceptron(n_inputs, inner, 2 * inner, n_classes)
+        self.rate_factors["generator.*"] = self.settings.generator_rate
+
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        weights = self.weights(batch)
+        posterior = self.inference(torch.cat([output.embedding, weights], dim=1)) * weights
+        q = posterior.clamp(_EPSILON, 1 - _EPSILON)
+        label = (1.5 * (q.logit() + torch.rand_like(q).logit(_EPSILON))).sigmoid()
+        generated = self.generator(torch.cat([output.embedding, label], dim=1))
+        self.move_weights(batch, uniform(generated.detach().clamp(min=1e-30) * batch.candidates))
+
+        fit = cross_entropy(output.logits.log_softmax(dim=1), posterior.detach())
+        entropy = -(q * q.log() + (1 - q) * (-q).log1p()).mean(dim=1)
+        reconstruction = cross_entropy(generated.log_softmax(dim=1), weights)
+        return (
+            fit
+            - self.settings.entropy_weight * entropy
+            + self.settings.reconstruction_weight * reconstruction
+        )
+
+    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
+        """Do nothing: the label weights follow the generator, not the classifier."""
+
+
+@parameters
+class ProMIPLClassifier(Published, AnnealedAttentionClassifier):
+    """Classify bags by a variational model of how their candidate sets arise.
+
+    The true label is latent. An inference network estimates it from the pooled bag and its
+    label weights, and the classifier learns from that estimate. A generator reconstructs the
+    label weights from a relaxed draw of the label, and they move towards its output. Both
+    extra networks serve only in training. This is the form of the authors' program; the
+    paper's cannot be computed as printed, since its attention divides by zero.
+
+    The defaults are ours: 16 bags a step, AdamW, gated attention, a plain softmax head and
+    narrow extra networks. :meth:`from_paper` takes one bag a step for 100 to 300 epochs of SGD,
+    with tied attention weights and a bounded head.
+
+    Parameters
+    ----------
+    entropy_weight : float, default=0.1
+        The weight of the entropy of the inferred label.
+    reconstruction_weight : float, default=0.01
+        The weight of the generator's loss. Under Adam the generator learns at any weight, and a
+        large one lets the encoder memorise the label weights.
+    generator_rate : float, default=3.0
+        The learning rate of the generator, relative to ``lr``.
+    auxiliary_dim : int, default=64
+        The width of the inference network and the generator. Their second layers are twice
+        as wide.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    Y.-F. Yang, W. Tang and M.-L. Zhang, "ProMIPL: a probabilistic generative model for
+    multi-instance partial-label learning", ICDM 2024.
+
+    Examples
+    --------
+    >>> from skmipl import ProMIPLClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> bags = make_mipl_bags(n_bags=300, random_state=0)
+    >>> model = ProMIPLClassifier(random_state=0).fit(bags.data[:200], bags.candidates[:200])
+    >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
+    True
+    """
+
+    entropy_weight: float = 0.1
+    reconstruction_weight: float = 0.01
+    generator_rate: float = 3.0
+    auxiliary_dim: int = 64
+
+    _objective: ClassVar = _VariationalLoss
+    _least: ClassVar = (30, 1300)
+    _rules: ClassVar = {
+        "entropy_weight": NON_NEGATIVE,
+        "reconstruction_weight": NON_NEGATIVE,
+        "generator_rate": POSITIVE,
+        "auxiliary_dim": POSITIVE_INT,
+    }
+
+    @staticmethod
+    def _published(cell: Cell) -> dict[str, Any]:
+        return attention_settings(cell) | {
+            "lr": cell.look_up(_PUBLISHED_LR, _CHOSEN_LR),
+            "lr_schedule": "constant" if cell.images or cell.crc else "cosine",
+            "entropy_weight": 1.0,
+            "reconstruction_weight": 1.0,
+            "generator_rate": 1.0,
+            "auxiliary_dim": 256,
+            "max_epochs": 100 if cell.images else 300 if cell.crc else 200,
+            "temperature": 5.0,
+            "min_temperature": 0.5 if cell.crc else 0.05,
+            "temperature_decay": 1.0 if cell.images else 0.95,
+        }

@@ -1,0 +1,201 @@
+"""Run every estimator on every split of every data set."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
+
+from skmipl import _validation as rule
+from skmipl.metrics import get_scorer
+from skmipl.model_selection._comparison import Comparison
+from skmipl.model_selection._fingerprint import fingerprint
+from skmipl.model_selection._records import (
+    Key,
+    Record,
+    check_resumable,
+    key_of,
+    read_records,
+    write_records,
+)
+from skmipl.model_selection._tasks import Split, Task
+
+_Job = tuple[Record, Any, Task, Split]
+
+_NAMED = rule.Rule(
+    "a non-empty dict with text keys",
+    lambda v: isinstance(v, Mapping) and len(v) > 0 and all(isinstance(key, str) for key in v),
+)
+_RULES = {
+    "estimators": _NAMED,
+    "datasets": _NAMED,
+    "scoring": rule.CALLABLE | rule.instance_of(str, "a name") | rule.NONE,
+    "path": rule.instance_of(str | PathLike, "a path") | rule.NONE,
+    "verbose": rule.VERBOSE,
+    "random_state": rule.NON_NEGATIVE_INT,
+}
+
+
+def compare(
+    estimators: Mapping[str, Any],
+    datasets: Mapping[str, Any],
+    cv: Any = None,
+    *,
+    scoring: str | Callable[..., Any] | None = None,
+    path: str | PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 1,
+    random_state: int = 0,
+) -> Comparison:
+    """Fit each estimator on the same splits of each data set, and collect the test scores.
+
+    Only candidates reach ``fit``. A fit that fails is recorded with its error, draws a warning,
+    and does not stop the others.
+
+    Parameters
+    ----------
+    estimators : dict of str to estimator
+        The classifiers, pipelines or searches, by name. For settings that depend on the data
+        set, give a function from the data set's name to an estimator.
+    datasets : dict of str to Bunch or tuple
+        The data sets, by name: a Bunch with ``data`` and ``candidates``, and perhaps ``target``,
+        ``classes`` and ``groups``; or ``(X, y)``; or ``(X, y, true_labels)``.
+    cv : int, splitter, list of (train, test), or dict of these, default=None
+        The splits: a number of folds, a splitter, or indices. A dict gives each data set its
+        own. None is the papers' ten 70/30 splits.
+    scoring : str or callable, default=None
+        A name that ``get_scorer`` knows, or ``scoring(estimator, X, y)``, which returns a number
+        or a dict of numbers. ``y`` holds the true labels where there are any, and the
+        candidates otherwise. None is the accuracy on the former, or the covering rate.
+    path : str or path, default=None
+        A JSON Lines file that receives every result as it arrives. Calling again fits only what
+        is missing or failed. Results from other parameters, data, splits or scoring are
+        refused; changed code is not noticed. One call at a time may use a file.
+    n_jobs : int, default=None
+        The number of fits to run at once, through joblib.
+    verbose : int, default=1
+        1 shows a progress bar.
+    random_state : int, default=0
+        Each ``random_state`` that is None in an estimator becomes this plus the number of the
+        split, counted from 1.
+
+    Returns
+    -------
+    Comparison
+        The scores and times, with tests and exports.
+
+    Examples
+    --------
+    >>> from skmipl import PLAGGDClassifier, PLKNNClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> from skmipl.model_selection import compare
+    >>> estimators = {"PL-AGGD": PLAGGDClassifier(), "PL-KNN": PLKNNClassifier()}
+    >>> result = compare(estimators, {"toy": make_mipl_bags(random_state=0)}, cv=3, verbose=0)
+    >>> result.scores("PL-KNN", "toy").shape
+    (3,)
+    >>> sum(result.win_tie_loss("PL-AGGD")["PL-KNN"])
+    1
+    """
+    rule.check_arguments("compare", _RULES, locals())
+    scorer = _named_scorer(scoring) if isinstance(scoring, str) else scoring
+    jobs = list(_plan(estimators, datasets, cv, fingerprint(scoring), random_state))
+    file = None if path is None else Path(path)
+    stored = {} if file is None else read_records(file)
+    done = {key for key, record in stored.items() if record["error"] is None}
+    if file is not None:
+        for cell, *_ in jobs:
+            if key_of(cell) in done:
+                check_resumable(file, stored[key_of(cell)], cell)
+        write_records(file, stored.values())  # a path that cannot be written fails before any fit
+
+    pending = {key_of(job[0]): job for job in jobs if key_of(job[0]) not in done}
+    progress = {"total": len(jobs), "initial": len(jobs) - len(pending), "disable": not verbose}
+    for record in tqdm(_run(pending, scorer, n_jobs), unit="fit", **progress):
+        stored[key_of(record)] = record
+        if file is not None:
+            write_records(file, stored.values())
+
+    result = Comparison([stored[key_of(cell)] for cell, *_ in jobs])
+    if failures := result.failures:
+        rule.warn(
+            f"{len(failures)} of {len(jobs)} fits failed; see the result's failures. The first, "
+            f"{key_of(failures[0])}, raised {failures[0]['error']}",
+            FitFailedWarning,
+        )
+    return result
+
+
+def _named_scorer(name: str) -> Callable[..., float]:
+    scorer = get_scorer(name)
+    return lambda estimator, X, y: scorer(estimator, X, y, true_labels=y)
+
+
+def _plan(
+    estimators: Mapping[str, Any], datasets: Mapping[str, Any], cv: Any, scoring: str, seed: int
+) -> Iterator[_Job]:
+    cv = list(cv) if isinstance(cv, Iterator) else cv  # every data set reads it
+    for dataset, given in datasets.items():
+        try:
+            task = Task.read(given)
+            if isinstance(cv, Mapping) and dataset not in cv:
+                raise ValueError("cv has no entry for it.")
+            splits = task.split(cv[dataset] if isinstance(cv, Mapping) else cv)
+        except (ValueError, TypeError, IndexError) as error:
+            raise ValueError(f"Cannot use the data set {dataset!r}. {error}") from error
+        common = {"data": fingerprint(task), "scoring": scoring}
+        for name, estimator in estimators.items():
+            made = _estimator_for(dataset, name, estimator)
+            for number, split in enumerate(splits, 1):
+                model = _seeded(made, seed + number)
+                cell = {"estimator": name, "dataset": dataset, "split": number}
+                sizes = {"n_train": len(split[0]), "n_test": len(split[1])}
+                own = {"parameters": fingerprint(model), "splits": fingerprint(split)}
+                yield cell | sizes | {"fingerprints": common | own}, model, task, split
+
+
+def _estimator_for(dataset: str, name: str, given: Any) -> Any:
+    made = given(dataset) if callable(given) and not hasattr(given, "fit") else given
+    if isinstance(made, type) or not hasattr(made, "get_params"):
+        raise ValueError(f"estimators[{name!r}] must be an estimator object; got {made!r}.")
+    return made
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _run(pending: dict[Key, _Job], scorer: Any, n_jobs: int | None) -> Iterator[Record]:
+    """Yield each record as it ends. After a worker dies, go on one by one to find the cause."""
+    parallel = Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
+    try:
+        for record in parallel([delayed(_measure)(*job, scorer) for job in pending.values()]):
+            del pending[key_of(record)]
+            yield record
+    except BrokenExecutor:
+        for job in pending.values():
+            try:
+                yield from Parallel(n_jobs)([delayed(_measure)(*job, scorer)])
+            except BrokenExecutor as error:
+                yield _failed(job[0], error)
+
+
+def _measure(cell: Record, model: Any, task: Task, split: Split, scorer: Any) -> Record:
+    try:
+        return cell | task.evaluate(clone(model), split, scorer) | {"error": None}
+    except Exception as error:
+        return _failed(cell, error)
+
+
+def _failed(cell: Record, error: Exception) -> Record:
+    nothing = {"scores": {}, "fit_time": None, "cpu_time": None}
+    return cell | nothing | {"error": f"{type(error).__name__}: {error}"}

@@ -1,0 +1,54 @@
+"""The file in which a comparison keeps its finished cells, one JSON object a line."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+Key = tuple[str, str, int]
+
+_FIELDS = {"estimator", "dataset", "split", "fingerprints", "scores", "error"}
+
+
+def key_of(record: Record) -> Key:
+    """Return what names a cell."""
+    return record["estimator"], record["dataset"], record["split"]
+
+
+def read_records(path: Path) -> dict[Key, Record]:
+    """Return the cells in a file, or none if there is no file yet."""
+    records = {}
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+            if not isinstance(record, dict) or not record.keys() >= _FIELDS:
+                raise ValueError("it is not the record of a fit")
+            records[key_of(record)] = record
+        except (ValueError, TypeError) as error:
+            raise ValueError(
+                f"Cannot resume from {path}: line {number} is unreadable ({error}). Delete that "
+                "line, or give another path. The file was left as it is."
+            ) from error
+    return records
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    """Replace the file in one step, so that an interruption leaves the old one whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    partial.replace(path)
+
+
+def check_resumable(path: Path, stored: Record, wanted: Record) -> None:
+    """Raise if a stored cell was made in another way than the one that is wanted now."""
+    for what, value in wanted["fingerprints"].items():
+        if stored["fingerprints"].get(what) != value:
+            estimator, dataset, split = key_of(wanted)
+            raise ValueError(
+                f"Cannot resume from {path}: its result for {estimator!r} on {dataset!r}, split "
+                f"{split}, was made with other {what}. Use another name or path, or delete it."
+            )

@@ -1,0 +1,109 @@
+"""One data set of a comparison: its splits, and how a model is fitted and scored on one."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from skmipl._labels import is_plain_matrix, parse_labels
+from skmipl._validation import check_lengths
+from skmipl.metrics import covering_rate
+from skmipl.model_selection._splitters import CandidateKFold, CandidateShuffleSplit
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass
+class Task:
+    """Examples, the labels to train on, and the true labels if there are any."""
+
+    data: Any
+    candidates: Any
+    target: Any = None
+    classes: Any = None
+    groups: Any = None
+
+    @classmethod
+    def read(cls, dataset: Any) -> "Task":
+        """Check a Bunch or a tuple."""
+        if isinstance(dataset, Mapping) and dataset.keys() >= {"data", "candidates"}:
+            task = cls(**{name: dataset.get(name) for name in cls.__dataclass_fields__})
+        elif isinstance(dataset, tuple) and len(dataset) in (2, 3):
+            task = cls(*dataset)
+        else:
+            raise ValueError(
+                "Expected a Bunch with data and candidates, or a tuple (X, y) or "
+                f"(X, y, true_labels); got a {type(dataset).__name__}."
+            )
+        check_lengths(X=task.data, y=task.candidates, target=task.target, groups=task.groups)
+        classes = parse_labels(task.candidates, task.classes)[1]
+        if task.target is not None:
+            truth, found = parse_labels(task.target)
+            if (truth.sum(axis=1) > 1).any():
+                raise ValueError("Its target holds candidate sets; expected one label each.")
+            if not set(found.tolist()) & set(classes.tolist()):
+                raise ValueError(
+                    "Its true labels are not among the classes. Give a Bunch with classes."
+                )
+            task.target = found[truth.argmax(axis=1)]
+        return task
+
+    def split(self, cv: Any) -> list[Split]:
+        """Return the splits that ``cv`` stands for."""
+        if cv is None or isinstance(cv, Integral):
+            cv = CandidateShuffleSplit() if cv is None else CandidateKFold(int(cv))
+        given = cv.split(self.data, self.candidates, self.groups) if hasattr(cv, "split") else cv
+        rows = np.arange(len(parse_labels(self.candidates, self.classes)[0]))
+        splits = [(rows[train], rows[test]) for train, test in given]
+        if not splits:
+            raise ValueError("cv gives no splits for it.")
+        for number, (train, test) in enumerate(splits, 1):
+            if not len(train) or not len(test) or np.isin(test, train).any():
+                raise ValueError(f"The sides of split {number} overlap, or one of them is empty.")
+        return splits
+
+    def evaluate(
+        self, model: Any, split: Split, scoring: Callable[..., Any] | None
+    ) -> dict[str, Any]:
+        """Fit on the candidates of one side, and score on the other."""
+        train, test = split
+        X, y = _safe_indexing(self.data, train), _safe_indexing(self.candidates, train)
+        grouped = self.groups is not None and has_fit_parameter(model, "groups")
+        options = {"groups": _safe_indexing(self.groups, train)} if grouped else {}
+        wall, cpu = time.perf_counter(), time.process_time()
+        model.fit(X, y, **options)
+        times = {"fit_time": time.perf_counter() - wall, "cpu_time": time.process_time() - cpu}
+        X, y = _safe_indexing(self.data, test), self._test_labels(model, test)
+        scores = self._covered(model, X, y) if scoring is None else scoring(model, X, y)
+        scores = scores if isinstance(scores, Mapping) else {"score": scores}
+        if not np.isfinite(list(scores.values())).all():
+            raise ValueError(f"A score is not finite: {scores}.")
+        return {"scores": {str(name): float(score) for name, score in scores.items()}} | {
+            name: round(seconds, 3) for name, seconds in times.items()
+        }
+
+    def _test_labels(self, model: Any, test: np.ndarray) -> Any:
+        """Return the true labels or else the candidates, as the model names them."""
+        if self.target is None:
+            return _safe_indexing(self.candidates, test)
+        if self.classes is None or not self._numbers_its_classes(model):
+            return self.target[test]
+        columns = {label: column for column, label in enumerate(np.asarray(self.classes).tolist())}
+        return np.array([columns.get(label, -1) for label in self.target[test].tolist()])
+
+    def _numbers_its_classes(self, model: Any) -> bool:
+        """Tell whether the model saw a matrix, and was not told the names of its columns."""
+        numbers = list(range(len(self.classes)))
+        own = np.asarray(getattr(model, "classes_", numbers)).tolist()
+        return is_plain_matrix(self.candidates) and own == numbers
+
+    def _covered(self, model: Any, X: Any, y: Any) -> float:
+        if self.target is not None:
+            return float(np.mean(np.asarray(model.predict(X), dtype=object) == y.astype(object)))
+        classes = getattr(model, "classes_", None) if is_plain_matrix(y) else None
+        return covering_rate(y, model.predict(X), classes=classes)
