@@ -10,6 +10,7 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
+from skmipl.base import TrainingSet
 from skmipl.nn._attention import (
     AttentionNetwork,
     GatedScorer,
@@ -77,6 +78,32 @@ class NeuralBagClassifier(NeuralClassifier):
         """
         bags = self._read_examples(X)
         return bags.split(self._evaluate(bags, lambda n, *batch: n.classify(*batch).attention))
+
+
+@parameters
+class DecayByBags(NeuralBagClassifier):
+    """A classifier that would memorise a small set under a fixed weight decay.
+
+    Parameters
+    ----------
+    weight_decay : float or "auto", default="auto"
+        Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
+        number of bags, from 0.05 to 0.35. Other optimisers add it to the gradient, and "auto"
+        is then 0.0001.
+    {inherited parameters}
+    """
+
+    weight_decay: float | str = "auto"
+
+    _rules: ClassVar = {"weight_decay": rule.NON_NEGATIVE | rule.one_of("auto")}
+
+    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
+        settings = super()._resolve_settings(train)
+        if self.weight_decay == "auto":
+            images = len(settings["shape"]) == 3
+            decoupled = 0.05 if images else min(max(50 / len(train.bags), 0.05), 0.35)
+            settings["weight_decay"] = decoupled if self.optimizer == "adamw" else 1e-4
+        return settings
 
 
 @parameters

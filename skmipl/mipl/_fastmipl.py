@@ -10,7 +10,7 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
-from skmipl.mipl._base import NeuralBagClassifier
+from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._published import Cell, Published, neural_settings
 from skmipl.nn._bayesian import BayesianNetwork
 from skmipl.nn._encoders import make_encoder
@@ -51,7 +51,7 @@ class _EvidenceBound(Objective):
         features = network.encoder(self.augmented(batch.instances))
         pooled = network.pool(features, batch.segments, draws)
         moments = self._moments(network, pooled)
-        logits = network.standardize(pooled, draws, moments)
+        logits = network.standardize(pooled, draws, moments) + network.offset
         beliefs = logits.detach().softmax(dim=2).mean(dim=1) * batch.candidates
         weights = self.weights(batch)[:, None]
         if self.settings.likelihood == "linear":
@@ -104,7 +104,7 @@ def _regress(embeddings: Tensor, targets: Tensor) -> Tensor:
 
 
 @parameters
-class FastMIPLClassifier(Published, NeuralBagClassifier):
+class FastMIPLClassifier(Published, DecayByBags):
     r"""Classify bags by a Bayesian linear attention and effect for each class.
 
     Class :math:`c` scores a bag of encoded instances :math:`H` by

@@ -47,7 +47,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
         The smoothness of the Matérn kernel.
     length_scale : float or "auto", default="auto"
         The length scale to start from. "auto" is the median distance between instances, and
-        also starts the means and the variance from the targets, instead of from 0 and 1.
+        also starts the means, variance and noise from the targets, instead of from 0, 1 and 1.
     negative_class : {"always", "training", "never"}, default="always"
         Whether the negative class takes its share of an instance's probability, as in the
         paper; is dropped before the softmax, as in the authors' program; or does not exist.

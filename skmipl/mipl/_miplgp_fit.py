@@ -19,6 +19,7 @@ from skmipl.nn import _gaussian_process as gp
 from skmipl.nn._losses import restrict, uniform
 
 _EPSILON = 1e-4  # the Dirichlet parameter of a non-candidate
+_NOISE_SHARE = 0.15  # from much less, the process settles on memorising each bag's candidates
 
 
 def log_normal(shares: Tensor) -> tuple[Tensor, Tensor]:
@@ -127,7 +128,9 @@ class Fit:
         prior.to(self.device, torch.float64)
         if from_data:
             prior.mean.data = self.targets.mean(dim=0)
-            prior.log_variance.data = self.targets.var(dim=0, correction=0).mean().log1p()
+            variance = 1 + self.targets.var(dim=0, correction=0).mean()
+            prior.log_variance.data = ((1 - _NOISE_SHARE) * variance).log()
+            prior.log_noise.data += (_NOISE_SHARE * variance).log()
         return prior
 
     def _centres(self, rows: np.ndarray, n_points: int) -> Tensor:

@@ -1,6 +1,7 @@
 """ProMIPL (Yang, Tang and Zhang, ICDM 2024)."""
 
 from itertools import pairwise
+from math import sqrt
 from typing import Any, ClassVar
 
 import torch
@@ -9,7 +10,9 @@ from torch import Tensor, nn
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._validation import NON_NEGATIVE, POSITIVE, POSITIVE_INT
+from skmipl.base import TrainingSet
 from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
+from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._published import Cell, Published, attention_settings
 from skmipl.nn._attention import AttentionNetwork
 from skmipl.nn._losses import cross_entropy, uniform
@@ -61,7 +64,7 @@ class _VariationalLoss(AnnealingObjective):
 
 
 @parameters
-class ProMIPLClassifier(Published, AnnealedAttentionClassifier):
+class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
     """Classify bags by a variational model of how their candidate sets arise.
 
     The true label is latent. An inference network estimates it from the pooled bag and its
@@ -71,7 +74,9 @@ class ProMIPLClassifier(Published, AnnealedAttentionClassifier):
     paper's cannot be computed as printed, since its attention divides by zero.
 
     The defaults are ours: 16 bags a step, AdamW, gated attention, a plain softmax head and
-    narrow extra networks. :meth:`from_paper` takes one bag a step for 100 to 300 epochs of SGD,
+    narrow extra networks. On fewer than 600 bags of vectors the automatic learning rate is
+    lowered, or the label weights would lock on to early guesses.
+    :meth:`from_paper` takes one bag a step for 100 to 300 epochs of SGD,
     with tied attention weights and a bounded head.
 
     Parameters
@@ -120,6 +125,12 @@ class ProMIPLClassifier(Published, AnnealedAttentionClassifier):
         "generator_rate": POSITIVE,
         "auxiliary_dim": POSITIVE_INT,
     }
+
+    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
+        settings = super()._resolve_settings(train)
+        if self.lr == "auto" and len(settings["shape"]) == 1:
+            settings["lr"] *= min(1, sqrt(len(train.bags) / 600))
+        return settings
 
     @staticmethod
     def _published(cell: Cell) -> dict[str, Any]:

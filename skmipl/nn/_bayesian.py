@@ -5,7 +5,7 @@ from math import log, sqrt
 import torch
 from torch import Tensor, nn
 
-from skmipl.nn._networks import Network, Output
+from skmipl.nn._networks import Network, Output, log_ratio_to_uniform
 from skmipl.nn._segments import Segments
 
 _JITTER = 1e-4  # added to the diagonal of every posterior covariance
@@ -65,11 +65,17 @@ class BayesianNetwork(Network):
     """Scores each class by its pooled effect, standardised over the training bags."""
 
     moments: Tensor  # (2, n_classes): the mean and variance of the pooled effects
+    offset: Tensor  # (n_classes,)
 
     def __init__(self, encoder: nn.Module, width: int, n_classes: int) -> None:
         super().__init__(encoder)
         self.weights = GaussianWeights(n_classes, width)
         self.register_buffer("moments", torch.arange(2.0).repeat(n_classes, 1).T.contiguous())
+        self.register_buffer("offset", torch.zeros(n_classes))
+
+    def expect(self, shares: Tensor) -> None:
+        """Fix the shares in the logits, which standardising would otherwise centre."""
+        self.offset.copy_(log_ratio_to_uniform(shares))
 
     def pool(self, features: Tensor, segments: Segments, weights: Tensor) -> Tensor:
         """Return the pooled effects under each draw, of shape (n_bags, n_draws, n_classes)."""
@@ -85,13 +91,13 @@ class BayesianNetwork(Network):
         """Classify bags by the posterior mean, from features of shape (n_instances, width)."""
         mean = self.weights.mean
         attention, effects = self._per_instance(features, segments, mean)
-        logits = self.standardize(segments.sum(attention * effects), mean)
+        logits = self.standardize(segments.sum(attention * effects), mean) + self.offset
         return Output(logits, segments.pool(attention.mean(1, keepdim=True), features), attention)
 
     def instance_scores(self, features: Tensor, segments: Segments) -> Tensor:
         """Split each logit of a bag among its instances."""
         attention, effects = self._per_instance(features, segments, self.weights.mean)
-        return attention * self.standardize(effects, self.weights.mean)
+        return attention * (self.standardize(effects, self.weights.mean) + self.offset)
 
     def _per_instance(
         self, features: Tensor, segments: Segments, weights: Tensor

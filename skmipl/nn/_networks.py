@@ -46,6 +46,11 @@ class Network(nn.Module):
         """Take note, before training, of the share that class weights give each class."""
 
 
+def log_ratio_to_uniform(shares: Tensor) -> Tensor:
+    """Return the offsets of logits that give the classes these shares."""
+    return (shares * len(shares)).clamp(min=1e-4).log()
+
+
 class RowNetwork(Network):
     """A linear classifier of encoded examples, each a bag of one that needs no pooling."""
 
@@ -59,7 +64,7 @@ class RowNetwork(Network):
 
     def expect(self, shares: Tensor) -> None:
         """Fix the shares in the logits, as a decayed bias on centred features cannot reach them."""
-        self.offset.copy_((shares * len(shares)).clamp(min=1e-4).log())
+        self.offset.copy_(log_ratio_to_uniform(shares))
 
     def forward(self, instances: Tensor, segments: Segments | None = None) -> Output:
         """Classify examples."""
