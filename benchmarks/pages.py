@@ -1,8 +1,8 @@
-"""Put tables into docs/results.md, between the comments that name them."""
+"""Put tables into the manual, between the comments that name them."""
 
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def markdown_table(header, rows):
@@ -10,10 +10,10 @@ def markdown_table(header, rows):
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def write_table(name, table):
+def write_table(name, table, page=DOCS / "results.md"):
     opening, closing = f"<!-- table: {name} -->\n", "<!-- end -->"
-    before, found, rest = PAGE.read_text(encoding="utf-8").partition(opening)
+    before, found, rest = page.read_text(encoding="utf-8").partition(opening)
     if not found:
-        raise SystemExit(f"{PAGE} has no line {opening.strip()}.")
+        raise SystemExit(f"{page} has no line {opening.strip()}.")
     after = rest.partition(closing)[2]
-    PAGE.write_text(f"{before}{opening}{table}\n{closing}{after}", encoding="utf-8")
+    page.write_text(f"{before}{opening}{table}\n{closing}{after}", encoding="utf-8")

@@ -17,8 +17,17 @@ from sklearn.datasets import make_blobs
 from tasks import load_task
 from threadpoolctl import threadpool_limits
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
-from skmipl import Bags, ELIMIPLClassifier, PLAGGDClassifier, PRODENClassifier, VALENClassifier
+from skmipl import (
+    MIPLGP,
+    Bags,
+    DEMIPLClassifier,
+    ELIMIPLClassifier,
+    PLAGGDClassifier,
+    PRODENClassifier,
+    VALENClassifier,
+)
 from skmipl.datasets import make_candidates, make_mipl_bags
 
 
@@ -207,7 +216,49 @@ def large_table():
     return markdown_table(["", "Peak of the process", "Time", "Training labels recovered"], rows)
 
 
+def mnist_cost(model, copies):
+    """Fit on the training bags, repeated with noise, and predict the test bags."""
+    torch.set_num_threads(1)
+    task = load_task("MNIST r=1", 0)
+    train, test = task.splits[0]
+    bags = task.data[np.tile(train, copies)]
+    if copies > 1:
+        bags, rng = Bags.from_instances(bags.pack(), bags.sizes), np.random.default_rng(0)
+        for bag in bags:
+            bag += rng.normal(0, 0.05, bag.shape).astype(bag.dtype)
+    with threadpool_limits(1):
+        fitting = seconds(partial(model.fit, bags, np.tile(task.candidates[train], (copies, 1))))
+        predicting = typical_seconds([partial(model.predict, task.data[test])])[0]
+        megabytes = peak()
+        with FlopCounterMode(display=False) as counter:
+            model.predict(task.data[test])
+    if isinstance(model, MIPLGP):
+        size = sum(model._posterior_[name].size for name in ("points", "weights"))
+    else:
+        size = sum(parameter.numel() for parameter in model.net_.module_.parameters())
+    return [
+        f"{size:,}",
+        f"{counter.get_total_flops() / len(test) / 1e6:.0f} M",
+        f"{megabytes:,.0f} MB",
+        f"{fitting:.0f} s",
+        f"{1000 * predicting / len(test):.1f} ms",
+    ]
+
+
+def footprint():
+    common = {"device": "cpu", "random_state": 0}
+    cases = {
+        "ELIMIPL": (ELIMIPLClassifier(**common), 1),
+        "DEMIPL": (DEMIPLClassifier(**common), 1),
+        "MIPLGP": (MIPLGP(**common), 1),
+        "MIPLGP, ten times the bags": (MIPLGP(**common), 10),
+    }
+    rows = [[name, *in_fresh_process(mnist_cost, *case)] for name, case in cases.items()]
+    return markdown_table(["", "Parameters", "Operations", "Peak", "Fit", "Predicting a bag"], rows)
+
+
 MEASUREMENTS = {
+    "footprint": footprint,
     "pll-memory": large_table,
     "overhead": overhead,
     "torchmil": against_torchmil,

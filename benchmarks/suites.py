@@ -84,14 +84,6 @@ SUITES = {
         ["SIVAL6 r=1", "Birdsong r=1", "Birdsong r=3", "FMNIST r=1", "MNIST r=1"],
         n_splits=1,
     ),
-    "elimipl-seeds": Suite(
-        {
-            "Another seed": "ELIMIPLClassifier.from_paper(*paper, random_state=2)",
-            "Standardised": "ELIMIPLClassifier.from_paper(*paper, standardize=True)",
-        },
-        ["FMNIST r=1"],
-        n_splits=1,
-    ),
     "mipl-grid": Suite(MIPL_GRID, ["Birdsong r=1"], n_splits=1, seed=1, blind=True),
     "mipl": Suite(
         ALL_MIPL,

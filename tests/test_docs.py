@@ -27,6 +27,12 @@ def test_code_in_a_page_runs(page, tmp_path, monkeypatch):
         exec(compile("\n".join(code_of(page)), page.name, "exec"), {})
 
 
+def test_the_table_of_methods_is_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    table = runpy.run_path(str(ROOT / "benchmarks" / "methods.py"))["methods_table"]()
+    assert table in (ROOT / "docs" / "mipl.md").read_text(encoding="utf-8")
+
+
 def test_links_between_pages_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
