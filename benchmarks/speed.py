@@ -4,18 +4,16 @@ Times are CPU seconds on one thread. The rivals take turns, and the median round
 """
 
 import argparse
-import multiprocessing
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
 import torch
+from images import generator_memory, generator_speed
 from pages import markdown_table, write_table
 from sklearn.datasets import make_blobs
 from tasks import load_task
 from threadpoolctl import threadpool_limits
+from timing import in_fresh_process, peak, seconds, typical_seconds
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -29,16 +27,6 @@ from skmipl import (
     VALENClassifier,
 )
 from skmipl.datasets import make_candidates, make_mipl_bags
-
-
-def seconds(function):
-    start = time.process_time()
-    function()
-    return time.process_time() - start
-
-
-def typical_seconds(functions, rounds=3):
-    return np.median([[seconds(function) for function in functions] for _ in range(rounds)], axis=0)
 
 
 def bare_paper_loop(model, bags, candidates):
@@ -163,15 +151,6 @@ def against_torchmil():
     return markdown_table(header, rows)
 
 
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def in_fresh_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
-        return fresh.submit(function, *arguments).result()
-
-
 def fit_cost(n_bags):
     """Return the seconds of a fit, and the megabytes by which data and fit raise the peak."""
     torch.set_num_threads(1)
@@ -258,6 +237,8 @@ def footprint():
 
 
 MEASUREMENTS = {
+    "generator-speed": generator_speed,
+    "generator-memory": generator_memory,
     "footprint": footprint,
     "pll-memory": large_table,
     "overhead": overhead,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from scores import calibration_table, time_ratio_table, with_calibration
 from sklearn.model_selection import GridSearchCV
+from tasks import GENERATORS
 
 from skmipl import pll
 from skmipl.model_selection import CandidateShuffleSplit
@@ -108,6 +109,12 @@ SUITES = {
         {"Exact": "MIPLGP(n_inducing=None)", "Inducing": "MIPLGP()"},
         each(BAGS[:3], "r=1 few"),
         n_splits=3,
+    ),
+    "tiles": Suite(
+        {"ELIMIPL": ELIMIPL}
+        | {f"PRODEN, {r}": f"PRODENClassifier(reduction={r!r})" for r in ("mean", "maxmin")},
+        each(["Tiles"], *GENERATORS),
+        n_splits=5,
     ),
     "pll-real": Suite(ALL_PLL, REAL, n_splits=5),
     "pll-easy": Suite(ALL_PLL, each(["Dermatology", "SyntheticControl", "Digits"], "r=3"), 5),

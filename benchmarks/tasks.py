@@ -1,16 +1,20 @@
 """The data sets of the benchmarks, each with its splits.
 
-A task is a set and a variant: 'MNIST r=1', 'Lost', 'Lost 50/50', 'Yeast uniform', 'Fashion flip'.
+A task is a set and a variant: 'MNIST r=1', 'Lost', 'Lost 50/50', 'Fashion flip', 'Tiles SBN'.
 """
 
 import os
+import zipfile
 from pathlib import Path
 
+import joblib
 import numpy as np
+from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.utils import Bunch
 
+from skmipl import SBN, SIFT, KMeansSeg, Patches, Row
 from skmipl.datasets import load_mat, load_splits, make_candidates
 from skmipl.datasets._idx import read_training_images
 from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit
@@ -20,6 +24,14 @@ SOURCES = Path(os.environ.get("SKMIPL_DATA", "."))
 
 BAG_SETS = ("MNIST", "FMNIST", "Birdsong", "BirdsongDisjoint", "SIVAL6")
 REAL_FILES = {"Lost": "lost", "MSRCv2": "MSRCv2", "BirdSong": "BirdSong", "FG-NET": "FG-NET"}
+GENERATORS = {
+    "Row": Row(),
+    "SBN": SBN(),
+    "KMeansSeg": KMeansSeg(),
+    "SIFT": SIFT(),
+    "ResNet-50": Patches(encoder="microsoft/resnet-50", resize=112),
+    "DINOv2": Patches(encoder="facebook/dinov2-small", resize=112),
+}
 
 
 def load_task(task, seed):
@@ -28,6 +40,8 @@ def load_task(task, seed):
     if name in BAG_SETS:
         bunch = bag_task(name, int(variant.removeprefix("r=")[0]), seed)
         return with_few_bags(bunch) if variant.endswith("few") else bunch
+    if name == "Tiles":
+        return tile_task(variant, seed)
     if name in REAL_FILES:
         return real_task(name, variant, seed)
     return fashion_task(variant, seed) if name == "Fashion" else table_task(name, variant, seed)
@@ -49,6 +63,26 @@ def with_few_bags(bunch):
     n_bags = round(2000 / bunch.data.sizes.mean())
     few = [np.random.default_rng(0).permutation(train)[:n_bags] for train, _ in bunch.splits]
     bunch.splits = [(train, np.setdiff1d(everything, train)) for train in few]
+    return bunch
+
+
+def tiles():
+    """Return the 600 decoded colorectal tiles and their labels."""
+    with zipfile.ZipFile(SOURCES / "images" / "colorectal_5class.zip") as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(("jpg", "jpeg")))
+        pictures = [Image.open(archive.open(name)).copy() for name in names]
+    return pictures, [Path(name).parent.name for name in names]
+
+
+def tile_task(generator, seed):
+    """Generate the bags once, as generators learn nothing, and add one false label."""
+    if not (file := DATA / f"tiles-{generator}.joblib").exists():
+        pictures, labels = tiles()
+        DATA.mkdir(exist_ok=True)
+        joblib.dump((GENERATORS[generator].transform(pictures), labels), file)
+    bunch = add_candidates(*joblib.load(file), "r=1", seed)
+    splitter = CandidateShuffleSplit(5, random_state=seed)
+    bunch.splits = list(splitter.split(bunch.data, bunch.candidates))
     return bunch
 
 

@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 _SUBPACKAGES = (
     "bags",
     "preprocessing",
+    "bag_generators",
     "base",
     "datasets",
     "metrics",
@@ -17,10 +18,13 @@ _SUBPACKAGES = (
     "mipl",
     "pll",
     "nn",
+    "inspection",
 )
 
 __all__ = [
     "MIPLGP",
+    "SBN",
+    "SIFT",
     "BagReducer",
     "Bags",
     "CCClassifier",
@@ -33,21 +37,25 @@ __all__ = [
     "ELIMIPLClassifier",
     "FastMIPLClassifier",
     "InstanceTransformer",
+    "KMeansSeg",
     "LWSClassifier",
     "MIPLMAClassifier",
     "PLAGGDClassifier",
     "PLKNNClassifier",
     "PRODENClassifier",
     "PaPiClassifier",
+    "Patches",
     "PiCOClassifier",
     "ProMIPLClassifier",
     "RCClassifier",
+    "Row",
     "SASMClassifier",
     "SoLarClassifier",
     "VALENClassifier",
 ]
 
 if TYPE_CHECKING:
+    from skmipl.bag_generators import SBN, SIFT, KMeansSeg, Patches, Row
     from skmipl.bags import Bags
     from skmipl.mipl import (
         MIPLGP,

@@ -168,7 +168,8 @@ def _plain(label: Any) -> Any:
     return label.item() if is_scalar else label
 
 
-def _is_blank(label: Any) -> bool:
+def is_blank(label: Any) -> bool:
+    """Tell whether a label is missing."""
     if isinstance(label, str):
         return not label.strip()
     if isinstance(label, float):
@@ -177,7 +178,7 @@ def _is_blank(label: Any) -> bool:
 
 
 def _check_label_values(labels: list[Any], rows: list[int]) -> None:
-    if blank := sorted({row for row, label in zip(rows, labels, strict=True) if _is_blank(label)}):
+    if blank := sorted({row for row, label in zip(rows, labels, strict=True) if is_blank(label)}):
         raise ValueError(
             f"y has a blank, NaN or infinite label for {name_items('example', blank)}. Fill it "
             "in, or drop the example."

@@ -1,6 +1,7 @@
 """Checks of parameters, seeds and weights, and the wording that their errors share."""
 
 import difflib
+import importlib
 import math
 import sys
 import warnings
@@ -65,6 +66,7 @@ NON_NEGATIVE = _number(Real, "a finite number >= 0", lambda v: 0 <= v < math.inf
 FRACTION = _number(Real, "a number in (0, 1)", lambda v: 0 < v < 1)
 BELOW_ONE = _number(Real, "a number in [0, 1)", lambda v: 0 <= v < 1)
 PROBABILITY = _number(Real, "a number in [0, 1]", lambda v: 0 <= v <= 1)
+N_JOBS = _number(Integral, "an integer other than 0", lambda v: v != 0) | NONE
 VERBOSE = NON_NEGATIVE_INT | BOOLEAN
 SEED = (
     _number(Integral, "an integer in [0, 2**32)", lambda v: 0 <= v < 2**32)
@@ -165,6 +167,16 @@ def name_items(noun: str, items: Iterable[Any], most: int = 8) -> str:
     plural = "" if len(names) == 1 else "es" if noun.endswith("s") else "s"
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return f"{noun}{plural} {', '.join(names[:most])}{more}"
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'This needs {module}: pip install "skmipl[{extra}]" ({error}).'
+        ) from error
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

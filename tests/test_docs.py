@@ -5,7 +5,6 @@ import runpy
 import sys
 from pathlib import Path
 
-import matplotlib
 import pytest
 import sklearn
 
@@ -41,7 +40,6 @@ def test_links_between_pages_lead_somewhere():
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
 def test_example_saves_a_picture(script, tmp_path, monkeypatch):
-    matplotlib.use("agg")
     monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "picture.png")])
     runpy.run_path(str(script))
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")

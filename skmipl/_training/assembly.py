@@ -12,7 +12,7 @@ from skmipl._training import callbacks as own
 from skmipl._training.batches import BagDataset, BatchLoader
 from skmipl._training.net import PackedNet
 from skmipl._training.optimizers import SCHEDULES, resolve_optimizer
-from skmipl._training.runtime import CPU
+from skmipl.nn._devices import CPU
 from skmipl.nn._networks import Network
 
 

@@ -86,6 +86,19 @@ class EpochBar(Callback):
         del self.bar_
 
 
+class LabelWeightRecorder(Callback):
+    """Keep the label weights from before training, and from after each epoch."""
+
+    def on_train_begin(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Start the record."""
+        self.weights_: list[Any] = []
+        self.on_epoch_end(net)
+
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Add a copy."""
+        self.weights_.append(net.criterion_.label_weights.cpu().numpy().copy())
+
+
 class TrimHistory(Callback):
     """Keep one batch row per epoch, so that memory does not grow with the number of steps."""
 

@@ -19,13 +19,14 @@ from skmipl._training.inference import Readout, evaluate
 from skmipl._training.net import PackedNet
 from skmipl._training.objective import Objective
 from skmipl._training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerFactory
-from skmipl._training.runtime import CPU, resolve_device, seeded, trainable
+from skmipl._training.runtime import seeded, trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl._training.settings import decide
 from skmipl.bags import Bags
 from skmipl.base import BaseCandidateClassifier, TrainingSet
 from skmipl.model_selection import CandidateShuffleSplit
 from skmipl.nn._augmentation import AUGMENTATIONS, Augmentation
+from skmipl.nn._devices import CPU, resolve_device
 from skmipl.nn._encoders import ENCODERS, make_encoder
 from skmipl.nn._networks import Network
 

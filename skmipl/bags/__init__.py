@@ -2,7 +2,8 @@
 
 from skmipl._declaration import publish
 from skmipl.bags._bags import Bags
+from skmipl.bags._regions import Regions
 
-__all__ = ["Bags"]
+__all__ = ["Bags", "Regions"]
 
 publish(__name__)

@@ -1,13 +1,14 @@
 """The Bags container."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, overload
 
 import numpy as np
 
-from skmipl._validation import POSITIVE_INT, name_items
+from skmipl._validation import POSITIVE_INT, check_lengths, name_items
 from skmipl.bags._convert import as_numbers, check_instance_axes, check_not_empty, pack
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows, owners
+from skmipl.bags._regions import Regions
 
 
 class Bags:
@@ -40,6 +41,7 @@ class Bags:
     _starts: np.ndarray
     _sizes: np.ndarray
     _names: np.ndarray | None = None
+    _regions: np.ndarray | None = None  # one Regions per bag
 
     def __init__(self, bags: Any) -> None:
         if isinstance(bags, Bags):
@@ -106,6 +108,35 @@ class Bags:
         return self._names
 
     @property
+    def regions(self) -> list[Regions] | None:
+        """For each bag, where in its image the instances lie, or None if that is unknown."""
+        return None if self._regions is None else list(self._regions)
+
+    def with_regions(self, regions: Iterable[Regions] | None) -> Self:
+        """Return the same bags, knowing where their instances lie.
+
+        Parameters
+        ----------
+        regions : sequence of Regions, or None
+            One per bag, with a box for each of its instances.
+
+        Returns
+        -------
+        Bags
+            Bags that share their instances with these.
+        """
+        located = self[:]
+        located._regions = None if regions is None else np.fromiter(regions, dtype=object)
+        if located._regions is not None:
+            check_lengths(bags=self, regions=located._regions)
+            pairs = enumerate(zip(located._regions, self._sizes, strict=True))
+            if odd := [i for i, (r, size) in pairs if not isinstance(r, Regions) or len(r) != size]:
+                raise ValueError(
+                    f"Expected a Regions with a box for each instance of {name_items('bag', odd)}."
+                )
+        return located
+
+    @property
     def dtype(self) -> np.dtype:
         """The type of the values."""
         return self._store.dtype
@@ -165,7 +196,9 @@ class Bags:
                     f"Transforming {len(chunk)} instances gave an array of shape "
                     f"{results[-1].shape}; expected one row per instance."
                 )
-        return Bags.from_instances(np.concatenate(results), self._sizes) if results else self
+        if not results:
+            return self
+        return Bags.from_instances(np.concatenate(results), self._sizes).with_regions(self.regions)
 
     def split(self, values: Any) -> list[np.ndarray]:
         """Divide values that belong to the instances among the bags.
@@ -208,6 +241,7 @@ class Bags:
             raise IndexError(f"Bags have one axis, but the index has {sizes.ndim}.")
         subset = type(self).__new__(type(self))
         subset.__dict__.update(vars(self), _starts=starts, _sizes=sizes)
+        subset._regions = None if self._regions is None else self._regions[key]
         return subset
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -220,11 +254,14 @@ class Bags:
 
     def __getstate__(self) -> dict[str, Any]:
         # A subset leaves behind the instances of the bags that it does not hold.
-        return {"instances": self.pack(), "sizes": self._sizes, "feature_names": self._names}
+        state = {"instances": self.pack(), "sizes": self._sizes, "feature_names": self._names}
+        return state | {"regions": self.regions and [vars(regions) for regions in self.regions]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._store, self._sizes = state["instances"], state["sizes"]
         self._names = state["feature_names"]
+        if regions := state.get("regions"):
+            self._regions = np.fromiter((Regions(**fields) for fields in regions), dtype=object)
         self._starts = first_rows(self._sizes)
 
     def __repr__(self) -> str:

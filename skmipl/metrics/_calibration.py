@@ -44,7 +44,15 @@ def expected_calibration_error(
     >>> round(expected_calibration_error([0, 1], [[0.9, 0.1], [0.9, 0.1]]), 2)
     0.4
     """
-    POSITIVE_INT.check("n_bins", n_bins, "expected_calibration_error")
+    confidence, accuracy, shares = calibration_bins(y_true, y_proba, n_bins, classes, sample_weight)
+    return float(shares @ np.abs(accuracy - confidence))
+
+
+def calibration_bins(
+    y_true: Any, y_proba: Any, n_bins: int, classes: Any, sample_weight: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the confidence, the accuracy and the share of each bin that holds examples."""
+    POSITIVE_INT.check("n_bins", n_bins, "this call")
     truth, proba = read_probabilities(y_true, y_proba, classes)
     if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
         raise ValueError(
@@ -55,5 +63,6 @@ def expected_calibration_error(
     confidence = proba.max(axis=1)
     correct = truth[np.arange(len(proba)), proba.argmax(axis=1)]
     bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence)
-    gaps = np.bincount(bins, weights=weight * (correct - confidence))
-    return float(np.abs(gaps).sum() / weight.sum())
+    sums = np.array([np.bincount(bins, weight * values) for values in (confidence, correct, 1)])
+    confidences, hits, sizes = sums[:, sums[2] > 0]
+    return confidences / sizes, hits / sizes, sizes / sizes.sum()

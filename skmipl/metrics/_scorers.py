@@ -59,11 +59,15 @@ class Scorer:
             y, predictions, classes=estimator.classes_, sample_weight=sample_weight
         )
 
+    @property
+    def _needs_truth(self) -> bool:
+        return _DEFINITIONS[self.name].needs_truth
+
     def get_metadata_routing(self) -> MetadataRequest:
         """Ask for what the scorer needs, which ``set_score_request`` cannot do at import."""
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=True)
-        if _DEFINITIONS[self.name].needs_truth:
+        if self._needs_truth:
             request.score.add_request(param="true_labels", alias=True)
         return request
 

@@ -49,9 +49,9 @@ class CDLClassifier(Published, AnnealedAttentionClassifier):
     ``pooling`` (DAM is "sigmoid", SAM "scaled" and MAM "annealed") with ``competitor``.
 
     The defaults are ours: DAMCN with 16 bags a step, AdamW and gated attention.
-    :meth:`from_paper` takes one bag a step for 100 epochs of SGD. No program was published, so it
-    has the tied attention of the authors' earlier ones, and the plain softmax head that the
-    paper's figures imply.
+    :meth:`from_paper` takes one bag a step for 100 epochs of SGD (DAM on CRC: 200). No program
+    was published, so it has the tied attention of the authors' earlier ones, and the plain
+    softmax head that the paper's figures imply.
 
     Parameters
     ----------

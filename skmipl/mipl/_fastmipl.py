@@ -114,7 +114,8 @@ class FastMIPLClassifier(Published, DecayByBags):
 
     The authors' program standardises over the test bags that are passed together, and keeps
     dropout on. Here the mean and spread are those of the training bags and dropout is off, so
-    a prediction depends on its own bag alone. Batches should hold at least four bags.
+    a prediction depends on its own bag alone. Batches should hold at least four bags. The
+    encoder from which the posterior starts is also the one trained; the authors draw another.
 
     The defaults are ours: mini-batches, AdamW, a small encoder and few draws.
     :meth:`from_paper` takes one step of SGD on all bags per epoch, with wide encoders.

@@ -13,13 +13,14 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.estimator import DEVICE, OPTIMIZER
 from skmipl._training.optimizers import OptimizerFactory
-from skmipl._training.runtime import resolve_device, trainable
+from skmipl._training.runtime import trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl.bags import Bags
 from skmipl.bags._layout import first_rows
 from skmipl.base import BaseCandidateClassifier, TrainingSet
 from skmipl.mipl._miplgp_fit import Fit
 from skmipl.mipl._published import Cell, Published
+from skmipl.nn._devices import resolve_device
 from skmipl.nn._gaussian_process import Posterior, Prior
 
 
@@ -29,7 +30,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
 
     Every instance takes the candidates of its bag and an extra negative class. These become
     Dirichlet parameters, and those become noisy targets of one regression per class, under a
-    Matérn kernel. Fitting alternates between the hyperparameters and the Dirichlet parameters.
+    Matérn kernel. Fitting learns its hyperparameters, and then updates the Dirichlet parameters.
     A bag takes the class with the highest probability at any of its instances.
 
     Up to ``n_inducing`` instances the process is exact. Above that it is summarised at that many
@@ -56,7 +57,8 @@ class MIPLGP(Published, BaseCandidateClassifier):
         paper; the constant prior means, which then affect the hyperparameters only, as in the
         authors' program; or nothing.
     update_every : int, default=30
-        The number of steps between updates of the Dirichlet parameters. Repeated updates from
+        The number of steps between updates of the Dirichlet parameters; the last step has one
+        too. The paper updates at every step, and the default once, since repeated updates from
         the posterior hand more and more positive instances to the negative class.
     max_iter : int, default=30
         The number of steps on the marginal likelihood.
@@ -170,7 +172,9 @@ class MIPLGP(Published, BaseCandidateClassifier):
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
         rng, device = rule.make_rng(self.random_state), resolve_device(self.device)
-        self._moments_ = measure(data.bags, self.instance_shape_) if self.standardize else ()
+        # The kernel ignores a shift, and single precision needs centred values.
+        mean, scale = measure(data.bags, self.instance_shape_)
+        self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
         with trainable():
             fit = Fit(SimpleNamespace(**self.get_params()), data, self._scaling, device, rng)
             posterior = fit.run()

@@ -47,7 +47,9 @@ class Fit:
         self.n_classes = candidates.shape[1]
         if settings.negative_class != "never":
             candidates = np.column_stack([candidates, np.ones(len(candidates), dtype=bool)])
-        _check_memory(self.n if self.exact else settings.n_inducing, candidates.shape[1], device)
+        kept = self.n if self.exact else settings.n_inducing
+        _check_memory(kept, candidates.shape[1], device, "n_inducing")
+        _check_memory(min(settings.batch_size or 1, self.n), 1, device, "batch_size")
         self.candidates = torch.tensor(candidates.repeat(sizes, axis=0), device=device)
         relative = (data.sample_weight / data.sample_weight.mean()).repeat(sizes)
         self.weight = torch.tensor(relative[:, None], device=device)
@@ -76,7 +78,7 @@ class Fit:
                 raise ValueError(
                     f"MIPLGP diverged in step {step + 1}. Lower lr (now {settings.lr})."
                 )
-            if (step + 1) % settings.update_every == 0:
+            if (step + 1) % settings.update_every == 0 or step + 1 == settings.max_iter:
                 self._disambiguate()
         if settings.label_update == "prior":
             self.targets = first[0]
@@ -156,13 +158,13 @@ class Fit:
             yield rows, self._read(rows, torch.float64 if self.exact else torch.float32)
 
 
-def _check_memory(n_points: int, n_outputs: int, device: torch.device) -> None:
+def _check_memory(n_points: int, n_outputs: int, device: torch.device, parameter: str) -> None:
     needed = 8 * n_points**2 * (n_outputs + 10)  # a matrix per output, and the kernel's gradient
     if needed > (available := _memory_of(device)):
         raise MemoryError(
             f"A Gaussian process on {n_points:,} points with {n_outputs} outputs needs about "
-            f"{needed / 1e9:,.1f} GB, but {device} has {available / 1e9:,.1f} GB. Set n_inducing "
-            "to a smaller number, such as 1200."
+            f"{needed / 1e9:,.1f} GB, but {device} has {available / 1e9:,.1f} GB. "
+            f"Set {parameter} to a smaller number, such as 1200."
         )
 
 

@@ -51,7 +51,8 @@ class MIPLMAClassifier(Published, AnnealedAttentionClassifier):
 
     The defaults are ours: 16 bags a step, AdamW, gated attention, a plain softmax head and the
     paper's margin loss. :meth:`from_paper` gives the authors' program instead: one bag a step
-    for 100 epochs of SGD, tied attention weights, a bounded head and the "single" margin loss.
+    for 100 epochs of SGD (CRC: 200), tied attention weights, a bounded head and the
+    "single" margin loss.
 
     Parameters
     ----------

@@ -31,7 +31,7 @@ def _perceptron(*widths: int) -> nn.Sequential:
         nn.init.kaiming_uniform_(hidden.weight)
         nn.init.uniform_(hidden.bias, 0, 0.1)
         layers.extend([hidden, nn.ReLU(inplace=True)])
-    return layers.extend([nn.Linear(*widths[-2:]), nn.Sigmoid()])
+    return layers.extend([nn.Linear(widths[-2], widths[-1]), nn.Sigmoid()])
 
 
 class _VariationalLoss(AnnealingObjective):

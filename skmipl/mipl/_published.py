@@ -9,7 +9,7 @@ from skmipl._estimator import Estimator
 from skmipl._validation import Rule, published_name
 
 _SYNTHETIC_SETS = ("MNIST", "FMNIST", "Birdsong", "SIVAL")
-_CRC_SETS = ("CRC", "C-Row", "C-SBN", "C-KMeans", "C-SIFT")
+_CRC_SETS = ("CRC", "C-Row", "C-SBN", "C-KMeans", "C-SIFT", "C-R34-9", "C-R34-16", "C-R34-25")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Published(Estimator):
         ----------
         dataset : str
             "MNIST", "FMNIST", "Birdsong", "SIVAL", or "CRC", which may also be named by its
-            bag generator: "C-Row", "C-SBN", "C-KMeans" or "C-SIFT".
+            bag generator: "C-Row", "C-SBN", "C-KMeans", "C-SIFT", or "C-R34-9", -16 or -25.
         r : {1, 2, 3}, default=None
             The number of false candidates, 1 unless given. CRC takes none.
         **overrides : dict

@@ -31,6 +31,21 @@ _NAMED = rule.Rule(
     "a non-empty dict with text keys",
     lambda v: isinstance(v, Mapping) and len(v) > 0 and all(isinstance(key, str) for key in v),
 )
+_SPLITS = (
+    rule.POSITIVE_INT
+    | rule.NONE
+    | rule.Rule(
+        "a splitter or a list of (train, test) pairs",
+        lambda v: (
+            hasattr(v, "get_n_splits")
+            or isinstance(v, Iterator)
+            or (
+                isinstance(v, list | tuple)
+                and all(hasattr(s, "__len__") and len(s) == 2 for s in v)
+            )
+        ),
+    )
+)
 _RULES = {
     "estimators": _NAMED,
     "datasets": _NAMED,
@@ -67,11 +82,12 @@ def compare(
         ``classes`` and ``groups``; or ``(X, y)``; or ``(X, y, true_labels)``.
     cv : int, splitter, list of (train, test), or dict of these, default=None
         The splits: a number of folds, a splitter, or indices. A dict gives each data set its
-        own. None is the papers' ten 70/30 splits.
+        own. None is ten random 70/30 splits, as many as the papers use.
     scoring : str or callable, default=None
-        A name that ``get_scorer`` knows, or ``scoring(estimator, X, y)``, which returns a number
-        or a dict of numbers. ``y`` holds the true labels where there are any, and the
-        candidates otherwise. None is the accuracy on the former, or the covering rate.
+        None is the accuracy where there are true labels, and the covering rate otherwise. A
+        scorer of ``get_scorer``, or its name, sees true labels only if its name has "true".
+        Your own ``scoring(estimator, X, y)`` returns a number or a dict of numbers, and its
+        ``y`` holds the true labels where there are any.
     path : str or path, default=None
         A JSON Lines file that receives every result as it arrives. Calling again fits only what
         is missing or failed. Results from other parameters, data, splits or scoring are
@@ -102,15 +118,18 @@ def compare(
     1
     """
     rule.check_arguments("compare", _RULES, locals())
-    scorer = _named_scorer(scoring) if isinstance(scoring, str) else scoring
-    jobs = list(_plan(estimators, datasets, cv, fingerprint(scoring), random_state))
+    for splits in cv.values() if isinstance(cv, Mapping) else [cv]:
+        _SPLITS.check("cv", splits, "compare")
+    scorer = get_scorer(scoring) if isinstance(scoring, str) else scoring
+    jobs = list(_plan(estimators, datasets, cv, scorer, random_state))
     file = None if path is None else Path(path)
     stored = {} if file is None else read_records(file)
     done = {key for key, record in stored.items() if record["error"] is None}
     if file is not None:
         for cell, *_ in jobs:
-            if key_of(cell) in done:
-                check_resumable(file, stored[key_of(cell)], cell)
+            for key in done:
+                if key[1:] == key_of(cell)[1:]:
+                    check_resumable(file, stored[key], cell)
         write_records(file, stored.values())  # a path that cannot be written fails before any fit
 
     pending = {key_of(job[0]): job for job in jobs if key_of(job[0]) not in done}
@@ -130,24 +149,20 @@ def compare(
     return result
 
 
-def _named_scorer(name: str) -> Callable[..., float]:
-    scorer = get_scorer(name)
-    return lambda estimator, X, y: scorer(estimator, X, y, true_labels=y)
-
-
 def _plan(
-    estimators: Mapping[str, Any], datasets: Mapping[str, Any], cv: Any, scoring: str, seed: int
+    estimators: Mapping[str, Any], datasets: Mapping[str, Any], cv: Any, scorer: Any, seed: int
 ) -> Iterator[_Job]:
     cv = list(cv) if isinstance(cv, Iterator) else cv  # every data set reads it
     for dataset, given in datasets.items():
         try:
             task = Task.read(given)
+            task.check_scorer(scorer)
             if isinstance(cv, Mapping) and dataset not in cv:
                 raise ValueError("cv has no entry for it.")
             splits = task.split(cv[dataset] if isinstance(cv, Mapping) else cv)
         except (ValueError, TypeError, IndexError) as error:
             raise ValueError(f"Cannot use the data set {dataset!r}. {error}") from error
-        common = {"data": fingerprint(task), "scoring": scoring}
+        common = {"data": fingerprint(task), "scoring": fingerprint(scorer)}
         for name, estimator in estimators.items():
             made = _estimator_for(dataset, name, estimator)
             for number, split in enumerate(splits, 1):
@@ -197,5 +212,5 @@ def _measure(cell: Record, model: Any, task: Task, split: Split, scorer: Any) ->
 
 
 def _failed(cell: Record, error: Exception) -> Record:
-    nothing = {"scores": {}, "fit_time": None, "cpu_time": None}
+    nothing: Record = {"scores": {}, "fit_time": None, "cpu_time": None}
     return cell | nothing | {"error": f"{type(error).__name__}: {error}"}

@@ -71,7 +71,8 @@ class Comparison:
         metric = next(iter(self._metrics), "fit_time") if metric is None else metric
         one_of(*self._estimators).check("estimator", estimator, "this comparison")
         one_of(*self._datasets).check("dataset", dataset, "this comparison")
-        one_of(*self._metrics, *_TIMES).check("metric", metric, "this comparison")
+        if self._metrics:  # if every fit failed, their names are unknown
+            one_of(*self._metrics, *_TIMES).check("metric", metric, "this comparison")
         records = self._cells[estimator, dataset]
         return np.array([(record | record["scores"]).get(metric) for record in records], float)
 

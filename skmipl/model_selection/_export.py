@@ -27,9 +27,13 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
 
 
 def latex(rows: Sequence[Sequence[str]]) -> str:
-    """Return a tabular whose first row is its header. It needs no package."""
-    escapes = str.maketrans(_LATEX)
-    head, *body = (" & ".join(_line(c).translate(escapes) for c in row) + r" \\" for row in rows)
+    """Return a tabular whose first row is its header. Greek letters and the like need XeTeX."""
+
+    def escape(cell: str) -> str:
+        text = _line(cell).translate(str.maketrans(_LATEX))
+        return re.sub(r"([-`'])(?=\1)", r"\1{}", text)  # a pair would become a ligature
+
+    head, *body = (" & ".join(map(escape, row)) + r" \\" for row in rows)
     opening = rf"\begin{{tabular}}{{l{'c' * (len(rows[0]) - 1)}}}"
     return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"])
 

@@ -44,7 +44,13 @@ def _members(value: Any) -> Any:
         enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
         # The byte code of a named function changes with Python; a lambda has nothing else.
         code = value.__code__ if value.__name__ == "<lambda>" else None
-        return [value.__qualname__, code, value.__defaults__, enclosed]
+        return [
+            value.__qualname__,
+            code,
+            value.__defaults__,
+            enclosed,
+            *(value.__kwdefaults__ or {}).items(),
+        ]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, partial):
@@ -59,6 +65,8 @@ def _members(value: Any) -> Any:
         return value.get_state()
     if isinstance(value, np.random.Generator):
         return [value.bit_generator.state]
+    if hasattr(value, "rvs") and hasattr(value, "dist"):  # it holds NumPy's global generator
+        return [value.dist.name, value.args, value.kwds]
     if sparse.issparse(value):
         return [value.shape, *sparse.find(value)]
     if hasattr(value, "get_params") and hasattr(value, "fit"):

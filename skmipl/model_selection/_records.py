@@ -8,7 +8,7 @@ from typing import Any
 Record = dict[str, Any]
 Key = tuple[str, str, int]
 
-_FIELDS = {"estimator", "dataset", "split", "fingerprints", "scores", "error"}
+_FIELDS = {"estimator", "dataset", "split", "fingerprints", "scores", "error", "n_train", "n_test"}
 
 
 def key_of(record: Record) -> Key:
@@ -26,6 +26,10 @@ def read_records(path: Path) -> dict[Key, Record]:
             record = json.loads(line)
             if not isinstance(record, dict) or not record.keys() >= _FIELDS:
                 raise ValueError("it is not the record of a fit")
+            if not isinstance(scores := record["scores"], dict) or not all(
+                isinstance(score, int | float) for score in scores.values()
+            ):
+                raise ValueError("its scores are not numbers")
             records[key_of(record)] = record
         except (ValueError, TypeError) as error:
             raise ValueError(
@@ -46,8 +50,10 @@ def write_records(path: Path, records: Iterable[Record]) -> None:
 def check_resumable(path: Path, stored: Record, wanted: Record) -> None:
     """Raise if a stored cell was made in another way than the one that is wanted now."""
     for what, value in wanted["fingerprints"].items():
-        if stored["fingerprints"].get(what) != value:
-            estimator, dataset, split = key_of(wanted)
+        # Another estimator's result has its own parameters, but is paired with this one's.
+        applies = what != "parameters" or key_of(stored) == key_of(wanted)
+        if applies and stored["fingerprints"].get(what) != value:
+            estimator, dataset, split = key_of(stored)
             raise ValueError(
                 f"Cannot resume from {path}: its result for {estimator!r} on {dataset!r}, split "
                 f"{split}, was made with other {what}. Use another name or path, or delete it."

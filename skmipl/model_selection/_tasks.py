@@ -11,8 +11,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from skmipl._labels import is_plain_matrix, parse_labels
-from skmipl._validation import check_lengths
+from skmipl._validation import check_lengths, name_items
 from skmipl.metrics import covering_rate
+from skmipl.metrics._scorers import Scorer
 from skmipl.model_selection._splitters import CandidateKFold, CandidateShuffleSplit
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -46,12 +47,18 @@ class Task:
             truth, found = parse_labels(task.target)
             if (truth.sum(axis=1) > 1).any():
                 raise ValueError("Its target holds candidate sets; expected one label each.")
-            if not set(found.tolist()) & set(classes.tolist()):
-                raise ValueError(
-                    "Its true labels are not among the classes. Give a Bunch with classes."
-                )
             task.target = found[truth.argmax(axis=1)]
+            if unknown := set(found.tolist()) - set(classes.tolist()):
+                raise ValueError(
+                    "Its true labels are not among the classes: no candidate has the "
+                    f"{name_items('label', sorted(unknown))}. Give a Bunch with classes."
+                )
         return task
+
+    def check_scorer(self, scorer: Any) -> None:
+        """Raise if a scorer needs true labels that are not there."""
+        if isinstance(scorer, Scorer) and scorer._needs_truth and self.target is None:
+            raise ValueError(f"It has no true labels, which {scorer.name!r} needs.")
 
     def split(self, cv: Any) -> list[Split]:
         """Return the splits that ``cv`` stands for."""
@@ -73,13 +80,17 @@ class Task:
         """Fit on the candidates of one side, and score on the other."""
         train, test = split
         X, y = _safe_indexing(self.data, train), _safe_indexing(self.candidates, train)
-        grouped = self.groups is not None and has_fit_parameter(model, "groups")
+        is_search = hasattr(model, "cv") and hasattr(model, "refit")
+        grouped = self.groups is not None and (is_search or has_fit_parameter(model, "groups"))
         options = {"groups": _safe_indexing(self.groups, train)} if grouped else {}
         wall, cpu = time.perf_counter(), time.process_time()
         model.fit(X, y, **options)
         times = {"fit_time": time.perf_counter() - wall, "cpu_time": time.process_time() - cpu}
         X, y = _safe_indexing(self.data, test), self._test_labels(model, test)
-        scores = self._covered(model, X, y) if scoring is None else scoring(model, X, y)
+        if isinstance(scoring, Scorer):
+            scores: Any = scoring(model, X, _safe_indexing(self.candidates, test), true_labels=y)
+        else:
+            scores = self._covered(model, X, y) if scoring is None else scoring(model, X, y)
         scores = scores if isinstance(scores, Mapping) else {"score": scores}
         if not np.isfinite(list(scores.values())).all():
             raise ValueError(f"A score is not finite: {scores}.")

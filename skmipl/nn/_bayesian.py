@@ -1,6 +1,7 @@
 """The network of FastMIPL: a linear attention and effect per class, with a Gaussian posterior."""
 
 from math import log, sqrt
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -49,7 +50,7 @@ class _LogDeterminant(torch.autograd.Function):
     """The sum of ``log det(F F' + jitter)``, whose gradient is one solve with its own factor."""
 
     @staticmethod
-    def forward(context: torch.autograd.function.FunctionCtx, factor: Tensor) -> Tensor:
+    def forward(context: Any, factor: Tensor) -> Tensor:
         covariance = factor @ factor.mT
         covariance.diagonal(dim1=1, dim2=2).mul_(1 + 1e-6).add_(_JITTER)
         root = torch.linalg.cholesky_ex(covariance).L
@@ -57,8 +58,8 @@ class _LogDeterminant(torch.autograd.Function):
         return 2 * root.diagonal(dim1=1, dim2=2).log().sum()
 
     @staticmethod
-    def backward(context: torch.autograd.Function, gradient: Tensor) -> Tensor:  # type: ignore[override]
-        return 2 * gradient * torch.cholesky_solve(*context.saved_tensors)  # type: ignore[attr-defined]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return 2 * gradient * torch.cholesky_solve(*context.saved_tensors)
 
 
 class BayesianNetwork(Network):

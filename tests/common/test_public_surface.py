@@ -15,11 +15,11 @@ import skmipl
 
 PACKAGE = Path(skmipl.__file__).parent
 LAYERS = [
-    {"_validation", "_declaration", "_estimator", "_graph", "_labels", "bags"},
+    {"_validation", "_declaration", "_estimator", "_graph", "_images", "_labels", "bags"},
     {"base"},
-    {"nn", "preprocessing", "datasets", "metrics", "model_selection"},
+    {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"},
     {"_training"},
-    {"mipl", "pll"},
+    {"mipl", "pll", "inspection"},
 ]
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)
 
@@ -39,6 +39,7 @@ def test_torch_is_not_imported_until_a_neural_estimator_is():
     script = (
         "import sys, skmipl; assert 'sklearn' not in sys.modules;"
         "from skmipl import Bags, InstanceTransformer, base, datasets, metrics, model_selection;"
+        "from skmipl import Patches, inspection; assert 'matplotlib' not in sys.modules;"
         "assert 'torch' not in sys.modules; skmipl.ELIMIPLClassifier; assert 'torch' in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -136,3 +136,15 @@ def test_an_exact_process_too_large_for_memory_is_refused():
     bags = Bags.from_instances(np.zeros((1_200_000, 1)), [100_000] * 12)
     with pytest.raises(MemoryError, match=r"1,200,000 points .* 161,280.0 GB.* Set n_inducing"):
         MIPLGP(n_inducing=None).fit(bags, S)
+
+
+def test_a_large_offset_does_not_change_the_inducing_form():
+    model = seeded(MIPLGP, n_inducing=30, standardize=False, max_iter=5)
+    shifted = [bag + 1e5 for bag in X]
+    expected = model.fit(X, S).predict_proba(X)
+    assert_allclose(model.fit(shifted, S).predict_proba(shifted), expected, atol=1e-3)
+
+
+def test_a_short_fit_still_disambiguates():
+    fits = [seeded(MIPLGP, max_iter=2, label_update=u).fit(X, S) for u in ("posterior", "none")]
+    assert not np.allclose(*(model.predict_proba(X) for model in fits), atol=1e-3)

@@ -1,0 +1,67 @@
+"""
+From a folder of images to an explained prediction
+==================================================
+
+Each synthetic tile shows pale tissue and, somewhere, a small lesion of one of three kinds. Three
+simulated annotators often disagree about the kind, and none says where the lesion is. A pipeline
+learns both from the files and their sheet.
+
+Give a file name as an argument to save the picture instead of showing it.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import matplotlib.pyplot as plt
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+from sklearn.pipeline import make_pipeline
+
+from skmipl import ELIMIPLClassifier, Patches
+from skmipl.inspection import EvidenceDisplay
+from skmipl.preprocessing import aggregate_annotations
+
+rng = np.random.default_rng(0)
+rows, columns = np.indices((60, 60))
+textures = {
+    "dotted": (rows % 4 < 2) & (columns % 4 < 2),
+    "striped": columns % 4 < 2,
+    "dense": rows >= 0,
+}
+
+
+def draw_tile(kind):
+    tissue = [0.9, 0.7, 0.8] + 0.3 * gaussian_filter(rng.normal(size=(60, 60, 1)), 2)
+    y, x = rng.integers(10, 50, size=2)
+    tissue[(np.hypot(rows - y, columns - x) < 9) & textures[kind]] = 0.4, 0.2, 0.55
+    return Image.fromarray(np.uint8(255 * tissue.clip(0, 1)))
+
+
+kinds = list(textures) * 50
+folder = TemporaryDirectory()
+for number, kind in enumerate(kinds):
+    draw_tile(kind).save(Path(folder.name) / f"{number:03}.png")
+sheet = [[k if rng.random() < 0.5 else rng.choice(kinds) for _ in range(3)] for k in kinds]
+
+# %%
+# Your own data starts here: paths, and a row of opinions for each.
+paths = sorted(Path(folder.name).glob("*.png"))
+candidates = aggregate_annotations(sheet)
+
+model = make_pipeline(Patches(patch_size=12), ELIMIPLClassifier(max_epochs=20, random_state=0))
+model.fit(paths[30:], candidates[30:])
+print(f"Test accuracy: {model.score(paths[:30], kinds[:30]):.0%}")
+
+figure, axes = plt.subplots(2, 3, figsize=(10, 5.6), layout="constrained")
+for index, (above, below) in enumerate(axes.T):
+    above.imshow(plt.imread(paths[index]))
+    above.set(title=f"Candidates: {', '.join(sorted(candidates[index]))}", xticks=[], yticks=[])
+    EvidenceDisplay.from_estimator(model, paths, index, ax=below)
+folder.cleanup()
+
+if len(sys.argv) > 1:
+    figure.savefig(sys.argv[1], dpi=100)
+else:
+    plt.show()

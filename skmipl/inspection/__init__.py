@@ -1,0 +1,20 @@
+"""Pictures of what a model has learned, in the style of scikit-learn's displays."""
+
+from skmipl._declaration import publish
+from skmipl.inspection._cooccurrence import CooccurrenceDisplay
+from skmipl.inspection._embedding import EmbeddingDisplay
+from skmipl.inspection._evidence import EvidenceDisplay
+from skmipl.inspection._label_probability import LabelProbabilityDisplay
+from skmipl.inspection._label_weights import LabelWeightsDisplay
+from skmipl.inspection._reliability import ReliabilityDisplay
+
+__all__ = [
+    "CooccurrenceDisplay",
+    "EmbeddingDisplay",
+    "EvidenceDisplay",
+    "LabelProbabilityDisplay",
+    "LabelWeightsDisplay",
+    "ReliabilityDisplay",
+]
+
+publish(__name__)

@@ -1,0 +1,180 @@
+"""Evidence or attention, drawn where the instances lie."""
+
+from dataclasses import dataclass
+from math import ceil, sqrt
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from skmipl._images import list_images, name_image, read_image
+from skmipl._validation import import_extra, length, name_items, one_of
+from skmipl.bag_generators._base import BagGenerator
+from skmipl.bag_generators._geometry import grid_boxes
+from skmipl.bags import Bags, Regions
+from skmipl.inspection._display import Display, as_text, steps_of, unwrap
+
+_MOST_PIXELS = 1500  # a side; a figure cannot show more
+
+
+@dataclass(eq=False)
+class EvidenceDisplay(Display):
+    """Show which instances of one example speak for a class, or draw the attention.
+
+    Values are laid over the image if the instances know their regions. Otherwise image
+    instances are shown side by side, and vectors as bars. Use :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_instances,)
+        The value of each instance.
+    regions : Regions, default=None
+        Where the instances lie. Without it they are drawn as bars.
+    image : ndarray of shape (height, width, 3), default=None
+        The picture underneath, with values from 0 to 1. It is shown in grey.
+    limits : (float, float), default=None
+        The ends of the colour scale. By default it fits the values.
+    title : str, default=""
+        The title of the axes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skmipl import ELIMIPLClassifier, Row
+    >>> from skmipl.inspection import EvidenceDisplay
+    >>> images = np.random.default_rng(0).random((6, 32, 32, 3))
+    >>> model = make_pipeline(Row(), ELIMIPLClassifier(max_epochs=2)).fit(images, list("ababab"))
+    >>> EvidenceDisplay.from_estimator(model, images, 0, label="b").values.shape
+    (8,)
+    """
+
+    values: np.ndarray
+    regions: Regions | None = None
+    image: np.ndarray | None = None
+    limits: tuple[float, float] | None = None
+    title: str = ""
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        index: int = 0,
+        *,
+        label: Any = None,
+        kind: str = "evidence",
+        image: Any = None,
+        ax: Any = None,
+    ) -> Self:
+        """Explain one example.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted classifier of bags, or a pipeline or search that ends in one.
+        X : sequence of length n_samples
+            Examples as the estimator takes them: bags, or images for a pipeline.
+        index : int, default=0
+            The position of the example to show. No other is read.
+        label : object, default=None
+            The class, by default the predicted one. All classes of an example share one colour
+            scale.
+        kind : {"evidence", "attention"}, default="evidence"
+            Whether to show ``instance_scores`` or ``attention``.
+        image : array, Pillow image or path, default=None
+            The picture to draw on, if X holds bags that were generated beforehand.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        EvidenceDisplay
+            The drawn display.
+        """
+        one_of("evidence", "attention").check("kind", kind, "EvidenceDisplay")
+        if not isinstance(index, int | np.integer) or not -length(X) <= index < length(X):
+            raise ValueError(f"index={index!r} is not a position among {length(X)} examples.")
+        model, inputs = unwrap(estimator, _safe_indexing(X, [index]))
+        values, limits, title = _explain(model, inputs[-1], kind, label)
+        for step, given in zip(steps_of(estimator), inputs, strict=True):
+            if image is None and isinstance(step, BagGenerator):
+                image = list_images(given)[0]
+        bags = Bags(inputs[-1])
+        if bags.regions:
+            picture = None if image is None else read_image(image, name_image(image, index))
+            return cls(values, bags.regions[0], picture, limits, title).plot(ax)
+        if image is not None:
+            raise ValueError("The bags have no regions, so they cannot be drawn over an image.")
+        located = _side_by_side(bags[0]) if len(bags.instance_shape) == 3 else (None, None)
+        return cls(values, *located, limits, title).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        low, high = self.limits or _limits(np.asarray(self.values))
+        colours = import_extra("matplotlib.cm", "plot").ScalarMappable(
+            cmap="RdBu_r" if low < 0 else "Reds"
+        )
+        colours.set_clim(low, high)
+        ax.set_title(as_text(self.title))
+        if self.regions is None:
+            fill = colours.to_rgba(np.asarray(self.values))
+            ax.bar(range(len(fill)), self.values, color=fill, edgecolor="grey", linewidth=0.5)
+            ax.set(xlabel="Instance", ylim=(1.05 * low, 1.05 * high))
+            ax.xaxis.get_major_locator().set_params(integer=True)
+            return
+        height, width = self.regions.image_shape
+        extent = (0, width, height, 0)
+        if self.image is not None:
+            skip = ceil(max(self.image.shape) / _MOST_PIXELS)
+            grey = self.image[::skip, ::skip].mean(axis=2)
+            ax.imshow(grey, cmap="gray", vmin=0, vmax=1, extent=extent)
+        painted = self.regions.paint(self.values, ceil(max(height, width) / _MOST_PIXELS))
+        overlay = colours.to_rgba(painted)
+        if self.image is not None:  # weak evidence leaves the picture visible
+            overlay[..., 3] = (
+                0.7 * np.nan_to_num(np.abs(painted) / max(high, -low)).clip(0, 1) ** 0.5
+            )
+        ax.imshow(overlay, extent=extent, interpolation="nearest")
+        ax.set(xticks=[], yticks=[])
+        ax.figure.colorbar(colours, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
+
+
+def _explain(
+    model: Any, bag: Any, kind: str, label: Any
+) -> tuple[np.ndarray, tuple[float, float], str]:
+    """Return the values of the instances, the limits that suit all classes, and a title."""
+    method = "instance_scores" if kind == "evidence" else "attention"
+    if not hasattr(model, method):
+        raise ValueError(f"{type(model).__name__} has no {method}, so it cannot show {kind}.")
+    classes, proba = model.classes_.tolist(), model.predict_proba(bag)[0]
+    if label is not None and label not in classes:
+        raise ValueError(f"label={label!r} is not among the {name_items('class', classes)}.")
+    column = proba.argmax() if label is None else classes.index(label)
+    scores = getattr(model, method)(bag)[0]
+    if kind == "attention" and scores.shape[1] != len(classes):
+        return scores.mean(axis=1), _limits(scores), "Attention"
+    title = f"{kind.title()} for {classes[column]} (p = {proba[column]:.2f})"
+    return scores[:, column], _limits(scores), title
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    high = float(np.abs(values).max()) or 1.0
+    return -high if values.min() < 0 else 0.0, high
+
+
+def _side_by_side(instances: np.ndarray) -> tuple[Regions, np.ndarray]:
+    """Arrange image instances in rows, dark on light if they are mostly dark."""
+    grey = instances.mean(axis=1, dtype=np.float64)
+    grey = (grey - grey.min()) / (np.ptp(grey) or 1)
+    grey = 1 - grey if np.median(grey) < 0.25 else grey
+    n, height, width = grey.shape
+    n_columns, gap = ceil(sqrt(n)), ceil(width / 16)
+    tops, lefts = (
+        np.arange(ceil(n / n_columns)) * (height + gap),
+        np.arange(n_columns) * (width + gap),
+    )
+    boxes = grid_boxes(tops, lefts, height, width)[:n]
+    canvas = np.ones((tops[-1] + height, lefts[-1] + width, 3))
+    for instance, (top, left, bottom, right) in zip(grey, boxes, strict=True):
+        canvas[top:bottom, left:right] = instance[..., None]
+    return Regions(boxes, canvas.shape[:2]), canvas
