@@ -71,6 +71,7 @@ def generator_memory():
     generators = {name: GENERATORS[name] for name in ("Row", "SBN", "KMeansSeg", "SIFT")}
     generators["Raw patches"] = Patches()
     generators["ResNet-50, `resize=32`"] = Patches(encoder="microsoft/resnet-50", resize=32)
+    generators["DINOv2, `resize=28`"] = Patches(encoder="facebook/dinov2-small", resize=28)
     with tempfile.TemporaryDirectory() as folder:
         pictures = tiles()[0]
         paths = [Path(folder) / f"{number}.jpg" for number in range(7000)]

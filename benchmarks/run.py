@@ -90,7 +90,7 @@ def main():
         result = run(suite, path, suite.seed or args.seed, args.imports, args.jobs)
         print(result)
         if reported:
-            write_table(name, table(result))
+            write_table(name, (suite.table or table)(result))
             for suffix, further in suite.further_tables.items():
                 write_table(f"{name}-{suffix}", further(result))
 

@@ -18,6 +18,36 @@ def calibration_table(result):
     return result.to_markdown("calibration", time=None)
 
 
+def with_bins(estimator, X, y, n_bins=15):
+    """Keep each bin's gap between hits and confidence, so that splits can be pooled."""
+    proba = estimator.predict_proba(X)
+    correct, confidence = estimator.classes_[proba.argmax(axis=1)] == y, proba.max(axis=1)
+    bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence)
+    gaps = np.bincount(bins, correct - confidence, n_bins) / len(y)
+    return {"accuracy": correct.mean()} | {f"gap {i}": round(g, 5) for i, g in enumerate(gaps)}
+
+
+def by_set_and_r(result, cell):
+    names = dict.fromkeys(record["dataset"].split()[0] for record in result.records)
+    rows = [[name, *(cell(f"{name} r={r}") for r in (1, 2, 3))] for name in names]
+    return markdown_table(["", "r = 1", "r = 2", "r = 3"], rows)
+
+
+def accuracy_by_r(result):
+    text = "{mean:.3f} ± {std:.3f} ({cpu_time:.1f} s)"
+    return by_set_and_r(
+        result, {row["dataset"]: text.format(**row) for row in result.summary()}.get
+    )
+
+
+def pooled_calibration(result):
+    def error(task):
+        gaps = [result.scores("MIPL", task, f"gap {i}").mean() for i in range(15)]
+        return f"{np.abs(gaps).sum():.3f}"
+
+    return by_set_and_r(result, error)
+
+
 def time_ratio_table(result, reference="ELIMIPL"):
     seconds = {(row["estimator"], row["dataset"]): row["cpu_time"] for row in result.summary()}
     estimators, datasets = (list(dict.fromkeys(names)) for names in zip(*seconds, strict=True))

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from default import instance_labels, speed_up
 from images import generator_memory, generator_speed
 from pages import markdown_table, write_table
 from sklearn.datasets import make_blobs
@@ -22,6 +23,7 @@ from skmipl import (
     Bags,
     DEMIPLClassifier,
     ELIMIPLClassifier,
+    MIPLClassifier,
     PLAGGDClassifier,
     PRODENClassifier,
     VALENClassifier,
@@ -151,10 +153,10 @@ def against_torchmil():
     return markdown_table(header, rows)
 
 
-def fit_cost(n_bags):
+def fit_cost(cls, n_bags):
     """Return the seconds of a fit, and the megabytes by which data and fit raise the peak."""
     torch.set_num_threads(1)
-    model = ELIMIPLClassifier(device="cpu", random_state=0)
+    model = cls(device="cpu", random_state=0)
     small = make_mipl_bags(n_bags=20, bag_size=40, n_features=38, random_state=0)
     model.fit(small.data, small.candidates)
     before = peak()
@@ -165,12 +167,11 @@ def fit_cost(n_bags):
 
 
 def scaling():
-    time_1, memory_1 = in_fresh_process(fit_cost, 1000)
-    time_10, memory_10 = in_fresh_process(fit_cost, 10_000)
-    rows = [
-        ["Time", f"{time_1:.1f} s", f"{time_10:.1f} s", f"{time_10 / time_1:.1f}"],
-        ["Memory", f"{memory_1:.0f} MB", f"{memory_10:.0f} MB", f"{memory_10 / memory_1:.1f}"],
-    ]
+    rows = []
+    for cls in MIPLClassifier, ELIMIPLClassifier:
+        costs = zip(*(in_fresh_process(fit_cost, cls, n) for n in (1000, 10_000)), strict=True)
+        for (few, many), what in zip(costs, ["seconds", "MB"], strict=True):
+            rows.append([f"{cls.__name__}, {what}", *(f"{v:.1f}" for v in (few, many, many / few))])
     return markdown_table(["", "1,000 bags", "10,000 bags", "Ratio"], rows)
 
 
@@ -195,6 +196,16 @@ def large_table():
     return markdown_table(["", "Peak of the process", "Time", "Training labels recovered"], rows)
 
 
+def distance_operations(left, right, *_, **__):
+    return 2 * left[0] * right[0] * left[1]
+
+
+# torch's counter does not know the matrix product inside cdist.
+DISTANCES = dict.fromkeys(
+    [torch.ops.aten._euclidean_dist, torch.ops.aten._cdist_forward], distance_operations
+)
+
+
 def mnist_cost(model, copies):
     """Fit on the training bags, repeated with noise, and predict the test bags."""
     torch.set_num_threads(1)
@@ -209,7 +220,7 @@ def mnist_cost(model, copies):
         fitting = seconds(partial(model.fit, bags, np.tile(task.candidates[train], (copies, 1))))
         predicting = typical_seconds([partial(model.predict, task.data[test])])[0]
         megabytes = peak()
-        with FlopCounterMode(display=False) as counter:
+        with FlopCounterMode(display=False, custom_mapping=DISTANCES) as counter:
             model.predict(task.data[test])
     if isinstance(model, MIPLGP):
         size = sum(model._posterior_[name].size for name in ("points", "weights"))
@@ -237,6 +248,8 @@ def footprint():
 
 
 MEASUREMENTS = {
+    "default-instances": instance_labels,
+    "default-speed": speed_up,
     "generator-speed": generator_speed,
     "generator-memory": generator_memory,
     "footprint": footprint,

@@ -3,8 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from scores import calibration_table, time_ratio_table, with_calibration
+from scores import (
+    accuracy_by_r,
+    calibration_table,
+    pooled_calibration,
+    time_ratio_table,
+    with_bins,
+    with_calibration,
+)
 from sklearn.model_selection import GridSearchCV
+from stress import CASES
 from tasks import GENERATORS
 
 from skmipl import pll
@@ -17,6 +25,7 @@ class Suite:
     tasks: list[str]
     n_splits: int
     scoring: Callable | None = None
+    table: Callable | None = None
     further_tables: dict[str, Callable] = field(default_factory=dict)
     seed: int = 0  # 1 for a suite that makes a choice
     blind: bool = False  # score by covering rate, without true labels
@@ -75,6 +84,37 @@ MIPL_GRID = {
 }
 
 SUITES = {
+    "default": Suite(
+        defaults("MIPL"),
+        each([*BAGS[:3], "BirdsongDisjoint", "SIVAL6"], "r=1", "r=2", "r=3"),
+        n_splits=10,
+        scoring=with_bins,
+        table=accuracy_by_r,
+        further_tables={"calibration": pooled_calibration},
+    ),
+    "default-ablation": Suite(
+        {"Defaults": "MIPLClassifier()"}
+        | {
+            change: f"MIPLClassifier({change})"
+            for change in (
+                "init='uniform'",
+                "instance_share=1",
+                "instance_dropout=0",
+                "augmentation=None",
+                "calibration_fraction=0",
+            )
+        },
+        each(BAGS[1:], "r=3"),
+        n_splits=3,
+    ),
+    "default-stress": Suite(
+        defaults("MIPL", "ELIMIPL", "FastMIPL"), [*CASES, *each(["Tiles"], *GENERATORS)], n_splits=2
+    ),
+    "elimipl-init": Suite(
+        {"Uniform": ELIMIPL, "Leave-one-out": "ELIMIPLClassifier(init='leave_one_out')"},
+        each(BAGS, "r=3"),
+        n_splits=3,
+    ),
     "elimipl": Suite(
         {"ELIMIPL": ELIMIPL},
         each([*BAGS[:3], "BirdsongDisjoint", "SIVAL6"], "r=1", "r=2", "r=3"),

@@ -13,6 +13,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.utils import Bunch
+from stress import CASES, stress_task
 
 from skmipl import SBN, SIFT, KMeansSeg, Patches, Row
 from skmipl.datasets import load_mat, load_splits, make_candidates
@@ -40,6 +41,8 @@ def load_task(task, seed):
     if name in BAG_SETS:
         bunch = bag_task(name, int(variant.removeprefix("r=")[0]), seed)
         return with_few_bags(bunch) if variant.endswith("few") else bunch
+    if task in CASES:
+        return stress_task(task, seed)
     if name == "Tiles":
         return tile_task(variant, seed)
     if name in REAL_FILES:
@@ -54,7 +57,8 @@ def bag_task(name, r, seed):
     shape = (1, 28, 28) if "MNIST" in name else None
     bunch = load_mat(folder / f"{name}_MIPL_r{r}.mat", instance_shape=shape)
     paper = name.removesuffix("6").removesuffix("Disjoint"), r
-    return Bunch(**bunch, splits=load_splits(folder), paper=paper)
+    splits = load_splits(folder)  # a set with one split repeats it, which varies the seed
+    return Bunch(**bunch, splits=splits * (5 if len(splits) == 1 else 1), paper=paper)
 
 
 def with_few_bags(bunch):

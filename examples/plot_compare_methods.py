@@ -13,11 +13,18 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 
-from skmipl import DEMIPLClassifier, ELIMIPLClassifier, MIPLMAClassifier, PRODENClassifier
+from skmipl import (
+    DEMIPLClassifier,
+    ELIMIPLClassifier,
+    MIPLClassifier,
+    MIPLMAClassifier,
+    PRODENClassifier,
+)
 from skmipl.datasets import make_mipl_bags
 from skmipl.model_selection import CandidateShuffleSplit, compare
 
 estimators = {
+    "MIPLClassifier": MIPLClassifier(max_epochs=25),
     "ELIMIPL": ELIMIPLClassifier(max_epochs=25),
     "DEMIPL": DEMIPLClassifier(max_epochs=25),
     "MIPLMA": MIPLMAClassifier(max_epochs=25),

@@ -3,7 +3,7 @@ Learning digits from ambiguous bags
 ===================================
 
 Each bag holds a few images of one even digit among odd ones. Its label is a pair of even digits,
-of which only one is true. ELIMIPL learns both which digit is meant and which images show it.
+of which only one is true. MIPLClassifier learns both which digit is meant and which images show it.
 
 Give a file name as an argument to save the picture instead of showing it.
 """
@@ -13,27 +13,30 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 
-from skmipl import ELIMIPLClassifier
+from skmipl import ELIMIPLClassifier, MIPLClassifier
 from skmipl.datasets import load_digits_mipl
 
 train = load_digits_mipl(subset="train")
 test = load_digits_mipl(subset="test")
 print(train.data)
 
-model = ELIMIPLClassifier(classes=train.classes, random_state=0, verbose=1)
+model = MIPLClassifier(classes=train.classes, random_state=0, verbose=1)
 model.fit(train.data, train.candidates)
+published = ELIMIPLClassifier(classes=train.classes, random_state=0, verbose=1)
+published.fit(train.data, train.candidates)
 
 # %%
 # True labels appear only now, to judge the model. It is not told the test bags' candidates.
-print(f"Test accuracy:                 {model.score(test.data, test.target):.1%}")
+print(f"Test accuracy, MIPLClassifier: {model.score(test.data, test.target):.1%}")
+print(f"Test accuracy, ELIMIPL:        {published.score(test.data, test.target):.1%}")
 print(f"Guessing among the candidates: {np.mean(1 / test.candidates.sum(axis=1)):.1%}")
 
 # %%
-# Attention shows which images decided. Here is the first test bag of each class.
+# Each image's share of the evidence shows which images decided. Here is the first test bag of each class.
 shown = np.unique(test.target, return_index=True)[1]
 bags = test.data[shown]
 figure, axes = plt.subplots(len(bags), bags.sizes.max(), figsize=(11, 4.6), layout="constrained")
-figure.suptitle("Attention on test bags: the weight of each image, in %")
+figure.suptitle("Test bags, with each image's share of the evidence in %")
 
 for row, index, bag, weights, predicted in zip(
     axes, shown, bags, model.attention(bags), model.predict(bags), strict=True

@@ -39,6 +39,7 @@ __all__ = [
     "InstanceTransformer",
     "KMeansSeg",
     "LWSClassifier",
+    "MIPLClassifier",
     "MIPLMAClassifier",
     "PLAGGDClassifier",
     "PLKNNClassifier",
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
         DEMIPLClassifier,
         ELIMIPLClassifier,
         FastMIPLClassifier,
+        MIPLClassifier,
         MIPLMAClassifier,
         ProMIPLClassifier,
     )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,12 @@ def list_images(X: Any) -> list[Any]:
         raise TypeError(f"X must be {_FORMS}; got {type(X).__name__}.")
     shape = tuple(getattr(X, "shape", ()))
     if len(shape) == 2 and shape[1] == 1:  # a column of paths
-        return list(np.asarray(X)[:, 0])
+        X, shape = np.asarray(X)[:, 0], ()
+    if len(shape) == 3 and shape[0] in (3, 4) and shape[2] > 4:
+        raise ValueError(
+            f"X has shape {shape}, which is ambiguous: {shape[0]} grey images, or one with its "
+            "channels first. Pass list(X) for the former, or [np.moveaxis(X, 0, -1)]."
+        )
     if len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4):
         raise ValueError(
             f"X has shape {shape}, which is a table or a single image; expected {_FORMS}. Pass "
@@ -38,19 +44,21 @@ def list_images(X: Any) -> list[Any]:
 def name_image(source: Any, index: int) -> str:
     """Name an image in an error, with its file if it has one."""
     path = source if isinstance(source, str | os.PathLike) else getattr(source, "filename", None)
-    return f"Image {index} ({os.fspath(path)!r})" if path else f"Image {index} of X"
+    return f"Image {index} ({str(path)!r})" if path else f"Image {index} of X"
 
 
 def read_image(source: Any, name: str, max_pixels: int | None = None) -> np.ndarray:
     """Return the upright picture, on white if transparent, as float32 (height, width, 3)."""
     if isinstance(source, str | os.PathLike) or _is_pillow(source):
         pixels = _decode(source, name, max_pixels)
-    elif source is None or isinstance(source, float):
-        raise ValueError(f"{name} is {source}; expected an array, a Pillow image or a file path.")
+    elif not isinstance(source, list | tuple) and not getattr(source, "shape", ()):
+        raise ValueError(
+            f"{name} is {source!r:.40}; expected an array, a Pillow image or a file path."
+        )
     else:
         pixels = as_numbers(source, name)
         _check_axes(pixels.shape, name)
-        _check_size(*pixels.shape[:2], name, max_pixels)
+        _check_size(pixels.shape[0], pixels.shape[1], name, max_pixels)
     image = _to_unit_range(np.atleast_3d(pixels), name)
     if image.shape[2] in (2, 4):
         image = image[..., :-1] * image[..., -1:] + (1 - image[..., -1:])
@@ -66,7 +74,8 @@ def _decode(source: Any, name: str, max_pixels: int | None) -> np.ndarray:
     try:
         if _is_pillow(source):
             return _pixels_of(source, name, max_pixels)
-        with pillow.open(source) as opened:
+        # Given a name, Pillow scrambles some rotated TIFF files.
+        with Path(source).open("rb") as file, pillow.open(file) as opened:
             return _pixels_of(opened, name, max_pixels)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"{name} does not exist.") from error
@@ -77,15 +86,18 @@ def _decode(source: Any, name: str, max_pixels: int | None) -> np.ndarray:
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds
-        raise ValueError(f"{name} cannot be read as an image: {error}") from error
+        raise ValueError(
+            f"{name} cannot be read as an image: {str(error) or 'it may be closed.'}"
+        ) from error
 
 
 def _pixels_of(image: Any, name: str, max_pixels: int | None) -> np.ndarray:
     _check_size(image.height, image.width, name, max_pixels)
+    deep = image.format in ("PNG", "PPM")  # their 16 bits may open as mode I
     image = import_extra("PIL.ImageOps", "io").exif_transpose(image)
     if image.mode.startswith("I"):  # grey of 16 or 32 bits, which convert() would clip
         pixels = np.asarray(image)
-        return pixels.astype(np.uint16) if 0 <= pixels.min() <= pixels.max() < 2**16 else pixels
+        return pixels.astype(np.uint16) if deep else pixels
     if image.mode == "F":
         return np.asarray(image)
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))

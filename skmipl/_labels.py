@@ -59,7 +59,9 @@ def check_classes(classes: Any, name: str = "classes") -> np.ndarray:
     return np.array(labels)
 
 
-def warn_of_joined_labels(classes: np.ndarray) -> None:
+def warn_of_joined_labels(
+    classes: np.ndarray, remedy: str = "convert y with CandidateBinarizer(separator=...)"
+) -> None:
     """Warn if a class such as "a;b" looks like a candidate set that was left as text."""
     if classes.dtype.kind != "U":
         return
@@ -68,8 +70,8 @@ def warn_of_joined_labels(classes: np.ndarray) -> None:
     for name, found in zip(classes.tolist(), parts, strict=True):
         if re.search("[;,|]", name) and len(found) > 1 and all(counts[p] > 1 for p in found):
             warn(
-                f"The label {name!r} is read as one class. If it lists candidates, convert y "
-                "with CandidateBinarizer(separator=...); if not, pass classes= to silence this."
+                f"The label {name!r} is read as one class. If it lists candidates, {remedy}; "
+                "if not, pass classes= to silence this."
             )
             return
 

@@ -28,6 +28,7 @@ class Batch:
     rows: np.ndarray  # the same, on the host
     candidates: Tensor  # (n_bags, n_classes), boolean
     sample_weight: Tensor | None  # (n_bags,); None when all are equal
+    members: np.ndarray | None = None  # which packed rows of these bags are present, if not all
     position: float = 0.0  # the share of the epoch that is done halfway through this batch
 
     def __len__(self) -> int:
@@ -74,7 +75,16 @@ class BagDataset(Dataset):
             bags,
             self.candidates.index_select(0, index),
             None if self.sample_weight is None else self.sample_weight.index_select(0, index),
+            members,
         )
+
+    def instance_ids(self, batch: Batch) -> np.ndarray:
+        """Return the position of each instance of a batch among all instances."""
+        return self._rows(batch.rows, batch.members)
+
+    def _rows(self, bags: np.ndarray, members: np.ndarray | None) -> np.ndarray:
+        rows = member_rows(self._starts[bags], self.sizes[bags])
+        return rows if members is None else rows[members]
 
     def _instances(self, bags: np.ndarray, members: np.ndarray | None) -> Tensor:
         if self._resident is None:
@@ -82,9 +92,7 @@ class BagDataset(Dataset):
             return self.scaling(packed if members is None else packed[members]).to(self.device)
         if len(bags) == 1 and members is None:
             return self._resident.narrow(0, self._starts[bags[0]], self.sizes[bags[0]]).clone()
-        rows = member_rows(self._starts[bags], self.sizes[bags])
-        rows = rows if members is None else rows[members]
-        return self._resident.index_select(0, self._on_device(rows))
+        return self._resident.index_select(0, self._on_device(self._rows(bags, members)))
 
     def _load(self) -> Tensor:
         shape = (self.bags.n_instances, *self.scaling.shape)

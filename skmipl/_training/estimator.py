@@ -236,7 +236,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         """Return the untrained net and its training data."""
         self._settings_ = adjust(self._resolve_settings(train))
         shape = self._settings_["shape"]
-        self._moments_ = measure(train.bags, shape) if self.standardize else ()
+        self._moments_ = self._measure(train.bags, shape) if self.standardize else ()
         settings = SimpleNamespace(**self._settings_)
 
         def on_device(part: TrainingSet) -> BagDataset:
@@ -245,6 +245,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         dataset = on_device(train)
         network = self._make_network(settings)
         objective = type(self)._objective(settings, network, dataset)
+        self._start_objective(objective, train, seed)
         if self.class_weight is not None:
             weights, shares = class_weights(self.class_weight, self.classes_, train)
             objective.class_weight = torch.tensor(weights, dtype=torch.float32)
@@ -252,6 +253,13 @@ class NeuralClassifier(BaseCandidateClassifier):
         held_out = on_device(valid) if len(valid.bags) else None
         name = type(self).__name__
         return assemble_net(name, settings, network, objective, device, seed, held_out), dataset
+
+    def _measure(self, bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+        """Return the arrays of the scaling."""
+        return measure(bags, shape)
+
+    def _start_objective(self, objective: Any, train: TrainingSet, seed: int) -> None:
+        """Give the objective what it needs from the raw training set."""
 
     def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
         """Return the parameters with each "auto" decided, and the sizes found in the data.

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skmipl._training.batches import BagDataset, Batch, BatchLoader
+from skmipl._training.batches import BagDataset, Batch
+from skmipl.bags._layout import batch_slices
 from skmipl.nn._augmentation import augment
 from skmipl.nn._losses import restrict, uniform
 from skmipl.nn._memory import Readiness
@@ -89,10 +91,13 @@ class Objective(nn.Module):
         overdue = self.epoch + 1 >= self.settings.purify_deadline * self.settings.max_epochs
         return self.readiness.update(logits, self.data.candidates, overdue)
 
-    def over_all(self, function: Callable[[Batch], Tensor]) -> Tensor:
-        """Apply a function to the whole training set in order, batch by batch."""
-        loader = BatchLoader(self.data, 512, self.settings.max_batch_instances)
-        return torch.cat([function(batch) for batch, _ in loader])
+    def over_all(
+        self, function: Callable[[Batch], Tensor], rows: np.ndarray | None = None
+    ) -> Tensor:
+        """Apply a function to the whole training set, or some rows, in order and batch by batch."""
+        rows = np.arange(len(self.data)) if rows is None else rows
+        runs = batch_slices(self.data.sizes[rows], self.settings.max_batch_instances, 512)
+        return torch.cat([function(self.data.gather(rows[run])) for run in runs])
 
     def weigh(self, values: Tensor, batch: Batch) -> Tensor:
         """Scale each row by its sample weight, and by the expected weight of its true class."""

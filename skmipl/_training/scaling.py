@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.stats import norm
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from skmipl.bags import Bags
+from skmipl.bags._rows import instances_of
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Scaling:
     shape: tuple[int, ...]
     mean: np.ndarray | None = None
     scale: np.ndarray | None = None
+    knots: np.ndarray | None = None  # (n_features, 2, n_knots): values, and their normal scores
 
     def __call__(self, instances: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return a new tensor of shape ``(n_instances, *shape)`` on the CPU."""
@@ -29,6 +32,11 @@ class Scaling:
                 # In double precision, so that a large offset cannot swallow a small spread.
                 values = np.subtract(instances, self.mean, dtype=np.float64)
                 values /= self.scale
+        if self.knots is not None:
+            # Half of each value stays, so that rare and extreme ones remain distinct.
+            for column, knots in zip(values.T, self.knots, strict=True):
+                column += np.interp(column, *knots)
+            np.divide(values, 2, out=values)
         return torch.from_numpy(np.ascontiguousarray(values)).to(dtype)
 
 
@@ -43,3 +51,15 @@ def measure(bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]
         raise ValueError("X holds values too large to standardise. Rescale its features first.")
     broadcast = (-1,) + (1,) * (len(shape) - 1)
     return scaler.mean_.reshape(broadcast), scaler.scale_.reshape(broadcast)
+
+
+def measure_knots(bags: Bags, scaling: Scaling) -> np.ndarray:
+    """Return the knots that take standardised vectors halfway to a normal distribution."""
+    instances = instances_of(bags)
+    rows = np.unique(np.linspace(0, len(instances) - 1, 5000).astype(int))
+    levels = (np.arange(100) + 0.5) / 100
+    quantiles = np.quantile(
+        scaling(instances[rows].pack(), torch.float64).numpy(), levels, axis=0
+    ).T
+    tied = quantiles[:, :, None] == quantiles[:, None]
+    return np.stack([quantiles, norm.ppf(tied @ levels / tied.sum(axis=2))], axis=1)

@@ -1,7 +1,7 @@
 """What the bag generators share: reading the images one at a time, in parallel if asked."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -88,11 +88,7 @@ class BagGenerator(TransformerMixin, Estimator, metaclass=ABCMeta, auto_wrap_out
         rule.check_parameters(self)
         sources = list_images(X)
         progress = {"desc": type(self).__name__, "unit": "image", "disable": not self.verbose}
-        bags, regions = zip(
-            *tqdm(self._generate(sources), total=len(sources), **progress), strict=True
-        )
-        sizes = [len(bag) for bag in bags]
-        return Bags.from_instances(np.concatenate(bags), sizes).with_regions(regions)
+        return _collect(tqdm(self._generate(sources), total=len(sources), **progress), len(sources))
 
     def _generate(self, sources: list[Any]) -> Iterator[Described]:
         n_workers = effective_n_jobs(self.n_jobs)
@@ -121,3 +117,20 @@ class BagGenerator(TransformerMixin, Estimator, metaclass=ABCMeta, auto_wrap_out
         tags.requires_fit = tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = tags.input_tags.string = True
         return tags
+
+
+def _collect(described: Iterable[Described], n_images: int) -> Bags:
+    """Fill one array in place. Joining the bags at the end would hold them twice."""
+    regions: list[Regions] = []
+    store, end = np.empty(0), 0
+    for bag, located in described:
+        if not regions:
+            store = np.empty((0, *bag.shape[1:]), bag.dtype)
+        if end + len(bag) > len(store):
+            spare = min(end // 4, len(bag) * (n_images - len(regions) - 1))
+            store.resize((end + len(bag) + spare, *bag.shape[1:]), refcheck=False)
+        store[end : end + len(bag)] = bag
+        regions.append(located)
+        end += len(bag)
+    store.resize((end, *store.shape[1:]), refcheck=False)
+    return Bags.from_instances(store, list(map(len, regions))).with_regions(regions)

@@ -1,5 +1,6 @@
 """KMeansSeg (Zhang, Goldman, Yu and Fritts, ICML 2002): segments of like colour and texture."""
 
+from functools import reduce
 from math import sqrt
 from typing import Any, ClassVar
 
@@ -28,8 +29,8 @@ def _wavelet_step(values: np.ndarray) -> list[np.ndarray]:
 
 
 def _block_means(values: np.ndarray, side: int) -> np.ndarray:
-    rows = sum(values[shift::side] for shift in range(side))
-    return sum(rows[:, shift::side] for shift in range(side)) / side**2  # type: ignore[index,return-value]
+    rows = reduce(np.add, (values[shift::side] for shift in range(side)))
+    return reduce(np.add, (rows[:, shift::side] for shift in range(side))) / side**2
 
 
 def block_features(image: np.ndarray) -> np.ndarray:
@@ -81,7 +82,7 @@ class KMeansSeg(BagGenerator):
     n_segments : int or (int, int), default=(3, 6)
         The number of segments, or its least and greatest value. An image with fewer distinct
         blocks has fewer.
-    min_gain : float, default=0.15
+    min_gain : float, default=0.2
         One more segment is taken while it lowers the within-segment sum of squares by this
         share. The published rule is unknown.
     {inherited parameters}
@@ -101,7 +102,7 @@ class KMeansSeg(BagGenerator):
     """
 
     n_segments: int | tuple[int, int] = (3, 6)
-    min_gain: float = 0.15
+    min_gain: float = 0.2
 
     _prefer: ClassVar = "processes"
     _rules: ClassVar = {

@@ -26,11 +26,15 @@ class PatchEncoder:
     def __init__(self, encoder: Any, device: Any) -> None:
         self.device = resolve_device(device)
         self.side: int | None = None
-        if not isinstance(encoder, nn.Module):
+        if isinstance(encoder, nn.Module):
+            encoder = copy.deepcopy(encoder)
+        else:
             load = _HubModel if os.path.isdir(encoder) else _cached_hub_model  # noqa: PTH112
             encoder = load(os.fspath(encoder))
             self.side = encoder.side
-        self.module = copy.deepcopy(encoder).eval().to(self.device, torch.float32)
+        if any(map(nn.parameter.is_lazy, encoder.parameters())):
+            raise ValueError("The encoder has lazy layers without weights. Run it once first.")
+        self.module = encoder.eval().to(self.device, torch.float32)
 
     def encode(
         self, images: Iterator[Described], side: int, batch_size: int

@@ -255,7 +255,7 @@ class Bags:
     def __getstate__(self) -> dict[str, Any]:
         # A subset leaves behind the instances of the bags that it does not hold.
         state = {"instances": self.pack(), "sizes": self._sizes, "feature_names": self._names}
-        return state | {"regions": self.regions and [vars(regions) for regions in self.regions]}
+        return state | {"regions": [vars(regions) for regions in self.regions or ()]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._store, self._sizes = state["instances"], state["sizes"]

@@ -39,7 +39,8 @@ class Display(ABC):
 
 def steps_of(estimator: Any) -> list[Any]:
     """Return the transformers and the final model, looking inside pipelines and fitted searches."""
-    if hasattr(estimator, "best_estimator_"):
+    if hasattr(estimator, "refit") and hasattr(estimator, "cv"):
+        check_is_fitted(estimator, "best_estimator_")
         return steps_of(estimator.best_estimator_)
     if not isinstance(estimator, Pipeline):
         return [estimator]

@@ -93,8 +93,12 @@ class EvidenceDisplay(Display):
             The drawn display.
         """
         one_of("evidence", "attention").check("kind", kind, "EvidenceDisplay")
+        first = steps_of(estimator)[0]
+        X = list_images(X) if isinstance(first, BagGenerator) else X
         if not isinstance(index, int | np.integer) or not -length(X) <= index < length(X):
             raise ValueError(f"index={index!r} is not a position among {length(X)} examples.")
+        if isinstance(first, BagGenerator):
+            first._read(X[index], index)  # so that an error names its position in X
         model, inputs = unwrap(estimator, _safe_indexing(X, [index]))
         values, limits, title = _explain(model, inputs[-1], kind, label)
         for step, given in zip(steps_of(estimator), inputs, strict=True):
@@ -106,8 +110,8 @@ class EvidenceDisplay(Display):
             return cls(values, bags.regions[0], picture, limits, title).plot(ax)
         if image is not None:
             raise ValueError("The bags have no regions, so they cannot be drawn over an image.")
-        located = _side_by_side(bags[0]) if len(bags.instance_shape) == 3 else (None, None)
-        return cls(values, *located, limits, title).plot(ax)
+        regions, picture = _side_by_side(bags[0]) if len(bags.instance_shape) == 3 else (None, None)
+        return cls(values, regions, picture, limits, title).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         low, high = self.limits or _limits(np.asarray(self.values))
@@ -125,6 +129,11 @@ class EvidenceDisplay(Display):
         height, width = self.regions.image_shape
         extent = (0, width, height, 0)
         if self.image is not None:
+            if not np.isclose(self.image.shape[1] / len(self.image), width / height, rtol=0.05):
+                raise ValueError(
+                    f"The image has shape {self.image.shape[:2]}, but the bag came from one of "
+                    f"shape {(height, width)}."
+                )
             skip = ceil(max(self.image.shape) / _MOST_PIXELS)
             grey = self.image[::skip, ::skip].mean(axis=2)
             ax.imshow(grey, cmap="gray", vmin=0, vmax=1, extent=extent)

@@ -122,4 +122,4 @@ class ReliabilityDisplay(Display):
             self.confidence, self.accuracy, 8 + 300 * self.shares, color=line.get_color(), alpha=0.8
         )
         ax.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1.05), ylim=(-0.05, 1.05))
-        ax.legend(loc="upper left")
+        ax.legend(loc="lower right")

@@ -5,6 +5,7 @@ from skmipl.mipl._cdl import CDLClassifier
 from skmipl.mipl._demipl import DEMIPLClassifier
 from skmipl.mipl._elimipl import ELIMIPLClassifier
 from skmipl.mipl._fastmipl import FastMIPLClassifier
+from skmipl.mipl._mipl import MIPLClassifier
 from skmipl.mipl._miplgp import MIPLGP
 from skmipl.mipl._miplma import MIPLMAClassifier
 from skmipl.mipl._promipl import ProMIPLClassifier
@@ -15,6 +16,7 @@ __all__ = [
     "DEMIPLClassifier",
     "ELIMIPLClassifier",
     "FastMIPLClassifier",
+    "MIPLClassifier",
     "MIPLMAClassifier",
     "ProMIPLClassifier",
 ]

@@ -4,6 +4,7 @@ from math import sqrt
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import nn
 
 from skmipl import _validation as rule
@@ -11,6 +12,7 @@ from skmipl._declaration import parameters
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
 from skmipl.base import TrainingSet
+from skmipl.mipl._leave_one_out import leave_one_out_weights
 from skmipl.nn._attention import (
     AttentionNetwork,
     GatedScorer,
@@ -26,6 +28,10 @@ class NeuralBagClassifier(NeuralClassifier):
 
     Parameters
     ----------
+    init : {"uniform", "leave_one_out"}, default="uniform"
+        The first label weights. "leave_one_out" predicts each bag from all the others, by a
+        regression on histograms of prototypes. It takes a second or two, and helps most on
+        images with large candidate sets.
     instance_dropout : float or "auto", default="auto"
         The share of each bag that is left out of a training step, drawn anew every epoch. It
         keeps the network from memorising bags, but set it to 0 if a bag has only one positive
@@ -36,11 +42,13 @@ class NeuralBagClassifier(NeuralClassifier):
     {inherited parameters}
     """
 
+    init: str = "uniform"
     instance_dropout: float | str = "auto"
     max_bag_instances: int | None = None
 
     _auto: ClassVar = NeuralClassifier._auto | {"instance_dropout": (0.0, 0.4)}
     _rules: ClassVar = {
+        "init": rule.one_of("uniform", "leave_one_out"),
         "instance_dropout": rule.BELOW_ONE | rule.one_of("auto"),
         "max_bag_instances": rule.POSITIVE_INT | rule.NONE,
     }
@@ -78,6 +86,11 @@ class NeuralBagClassifier(NeuralClassifier):
         """
         bags = self._read_examples(X)
         return bags.split(self._evaluate(bags, lambda n, *batch: n.classify(*batch).attention))
+
+    def _start_objective(self, objective: Any, train: TrainingSet, seed: int) -> None:
+        if self.init == "leave_one_out":
+            weights = leave_one_out_weights(train, len(self._settings_["shape"]) == 3, seed)
+            objective.label_weights.copy_(torch.from_numpy(weights))
 
 
 @parameters

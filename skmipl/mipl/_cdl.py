@@ -48,7 +48,7 @@ class CDLClassifier(Published, AnnealedAttentionClassifier):
     where :math:`\Phi` is the probability of the competitor. The paper's six variants combine
     ``pooling`` (DAM is "sigmoid", SAM "scaled" and MAM "annealed") with ``competitor``.
 
-    The defaults are ours: DAMCN with 16 bags a step, AdamW and gated attention.
+    The defaults are ours: DAMCN for 50 epochs or more of 16 bags a step, AdamW and gated attention.
     :meth:`from_paper` takes one bag a step for 100 epochs of SGD (DAM on CRC: 200). No program
     was published, so it has the tied attention of the authors' earlier ones, and the plain
     softmax head that the paper's figures imply.
@@ -86,6 +86,7 @@ class CDLClassifier(Published, AnnealedAttentionClassifier):
     pooling: str = "sigmoid"
 
     _objective: ClassVar = _CalibratableLoss
+    _least: ClassVar = (50, 650)
     _rules: ClassVar = {"competitor": one_of("non_candidate", "candidate"), "gamma": NON_NEGATIVE}
 
     @classmethod

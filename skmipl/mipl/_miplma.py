@@ -84,6 +84,7 @@ class MIPLMAClassifier(Published, AnnealedAttentionClassifier):
     """
 
     margin_weight: float = 1.0
+    min_temperature: float = 0.25
     margin_loss: str = "distribution"
 
     _objective: ClassVar = _MarginLoss

@@ -19,7 +19,7 @@ from skmipl.nn._losses import cross_entropy, uniform
 from skmipl.nn._networks import Output
 
 _PUBLISHED_LR = {"MNIST": [0.005, 0.005, 0.0085]}
-_CHOSEN_LR = 0.02  # from the paper's grid, for the cells that it does not publish
+_CHOSEN_LR = 0.005  # from the paper's grid, for the cells that it does not publish
 _EPSILON = torch.finfo(torch.float32).eps
 
 

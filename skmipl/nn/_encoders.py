@@ -13,7 +13,7 @@ ENCODERS = DENSE_ENCODERS + IMAGE_ENCODERS
 
 
 class Dense(nn.Sequential):
-    """Fully connected ReLU layers on flattened instances, then dropout."""
+    """Fully connected layers on flattened instances, then dropout."""
 
     def __init__(
         self,
@@ -22,13 +22,14 @@ class Dense(nn.Sequential):
         dropout: float,
         normalize: bool = False,
         hidden: Sequence[int] = (),
+        smooth: bool = False,
     ) -> None:
         super().__init__(nn.Flatten())
         for width in hidden:  # these come first, and each has its own dropout
             self.extend([nn.Linear(n_features, width), nn.ReLU(inplace=True), nn.Dropout(dropout)])
             n_features = width
         for n_in, n_out in zip([n_features, *widths], widths, strict=False):
-            self.extend([nn.Linear(n_in, n_out), nn.ReLU(inplace=True)])
+            self.extend([nn.Linear(n_in, n_out), nn.GELU() if smooth else nn.ReLU(inplace=True)])
         if widths and normalize:
             self.append(_Normalization(widths[-1], eps=1e-4, affine=False))
         if widths and dropout:
@@ -84,10 +85,12 @@ def make_encoder(
     min_layers: int = 1,
     normalize: bool = False,
     hidden: Sequence[int] = (),
+    smooth: bool = False,
 ) -> tuple[nn.Module, int]:
     """Return a fresh encoder for instances of a given shape, and the width of its output.
 
-    "linear" has ``min_layers`` ReLU layers and "mlp" one more; ``normalize`` applies to both.
+    "linear" has ``min_layers`` ReLU layers and "mlp" one more; ``normalize`` applies to both,
+    and so does ``smooth``, which takes GELU instead.
     """
     if isinstance(encoder, nn.Module):
         module = copy.deepcopy(encoder).to("cpu", torch.float32)
@@ -97,7 +100,9 @@ def make_encoder(
         n_features = _output_width(nn.Sequential(blocks, nn.Flatten()), shape)
         return nn.Sequential(blocks, Dense(n_features, [width], dropout, hidden=hidden)), width
     widths = [width] * (min_layers + (encoder == "mlp"))
-    return Dense(prod(shape), widths, dropout, normalize, hidden), width if widths else prod(shape)
+    return Dense(
+        prod(shape), widths, dropout, normalize, hidden, smooth
+    ), width if widths else prod(shape)
 
 
 def is_dense(encoder: nn.Module) -> bool:

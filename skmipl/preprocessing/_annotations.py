@@ -1,5 +1,6 @@
 """From several annotators' opinions to candidate sets."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skmipl import _validation as validation
-from skmipl._labels import check_classes, is_blank, parse_labels
+from skmipl._labels import check_classes, is_blank, parse_labels, warn_of_joined_labels
 from skmipl._validation import name_items
 
 _RULES = {
@@ -86,7 +87,7 @@ def aggregate_annotations(
 def _choose(confidence: np.ndarray, rule: str, threshold: float) -> np.ndarray:
     named = confidence > 0
     if rule == "union":
-        return named.any(axis=1)
+        return named.max(axis=1)
     if rule == "crc":
         shared = named.sum(axis=1) >= 2
         likeliest = named & np.isclose(confidence, confidence.max(axis=2, keepdims=True), atol=0)
@@ -102,10 +103,15 @@ def _is_confidence_array(annotations: Any) -> bool:
         array = np.asarray(annotations)
     except ValueError:  # ragged
         return False
-    # Nested lists of whole numbers are lists of labels.
-    return array.ndim == 3 and array.dtype.kind in (
-        "biuf" if hasattr(annotations, "ndim") else "bf"
-    )
+    if array.ndim != 3 or array.dtype.kind not in "biuf":
+        return False
+    if array.dtype.kind in "iu" and not hasattr(annotations, "ndim") and array.shape[2] > 1:
+        raise ValueError(
+            "annotations holds lists of whole numbers, which could be labels or confidences. "
+            "Pass sets for labels, or a NumPy array for confidences."
+        )
+    named = not hasattr(annotations, "ndim") and hasattr(annotations[0][0], "items")
+    return not named and (hasattr(annotations, "ndim") or array.shape[2] > 1)
 
 
 def _read_table(table: Any, classes: Any, separator: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -114,8 +120,13 @@ def _read_table(table: Any, classes: Any, separator: str | None) -> tuple[np.nda
     if not given or not all(map(_is_collection, given)):
         raise ValueError(f"annotations must be {_FORMS}.")
     rows = [[_read_cell(cell, separator, i) for cell in row] for i, row in enumerate(given)]
+    if separator:
+        rows = _restore_numbers(rows)
+    _warn_of_identifiers(rows)
     named = [set().union(*row) for row in rows]
     _check_answered(np.array([bool(labels) for labels in named]))
+    if classes is None:
+        warn_of_joined_labels(parse_labels(named)[1], "pass separator=")
     classes = parse_labels(named, classes)[1]
     column = {label: index for index, label in enumerate(classes.tolist())}
     confidence = np.zeros((len(rows), max(map(len, rows)), len(classes)))
@@ -128,7 +139,7 @@ def _read_table(table: Any, classes: Any, separator: str | None) -> tuple[np.nda
 def _read_cell(cell: Any, separator: str | None, example: int) -> dict[Any, float]:
     if separator and isinstance(cell, str):
         cell = cell.split(separator)
-    if not isinstance(cell, Mapping):
+    if not hasattr(cell, "items"):
         labels = list(cell) if _is_collection(cell) else [cell]
         if len(cell := dict.fromkeys(labels, 1.0)) < len(labels) and not isinstance(labels[0], str):
             raise ValueError(
@@ -147,6 +158,26 @@ def _read_cell(cell: Any, separator: str | None, example: int) -> dict[Any, floa
         if not is_blank(label):
             answer[label.strip() if isinstance(label, str) else label] = float(value)
     return answer
+
+
+def _restore_numbers(rows: list[list[dict[Any, float]]]) -> list[list[dict[Any, float]]]:
+    """Read "1;2" as numbers if the other cells, which needed no splitting, are numbers."""
+    labels = {label for row in rows for cell in row for label in cell}
+    if all(isinstance(label, str) for label in labels) or not all(
+        str(label).removeprefix("-").isdecimal() for label in labels
+    ):
+        return rows
+    return [[{int(label): v for label, v in cell.items()} for cell in row] for row in rows]
+
+
+def _warn_of_identifiers(rows: list[list[dict[Any, float]]]) -> None:
+    counts = Counter(label for row in rows for cell in row for label in cell)
+    for number, column in enumerate(zip(*rows, strict=False)):
+        if len(rows) >= 10 and all([counts[label] for label in cell] == [1] for cell in column):
+            validation.warn(
+                f"Every value in column {number} of annotations occurs only once, and becomes a "
+                "class. If it names the examples, leave that column out."
+            )
 
 
 def _is_collection(value: Any) -> bool:

@@ -46,6 +46,8 @@ def test_the_same_picture_gives_the_same_bag_in_every_form(cls, tmp_path):
     floats = Image.fromarray(np.float32(GREY / 255))
     grey = Image.fromarray(GREY)
     assert_all_alike(cls(), [GREY, GREY[..., None], np.dstack([GREY] * 3), grey, deep, floats])
+    turned = saved(grey.rotate(90, expand=True), tmp_path / "turned.tif", exif=exif)
+    assert_all_alike(cls(), [GREY, turned, grey.convert("I"), GREY.astype(int)])
     assert_all_alike(cls(), [picture.quantize(), picture.quantize().convert("RGB")])
 
 
@@ -90,6 +92,11 @@ def test_a_uniform_image_gives_a_finite_bag(cls, value):
 def test_a_bad_image_is_named_with_its_cause(cls, image, cause):
     with pytest.raises(ValueError, match=f"Image 1 .*{cause}"):
         cls(max_pixels=3000).transform([RGB, image])
+
+
+def test_one_image_with_its_channels_first_is_not_three_grey_ones():
+    with pytest.raises(ValueError, match="ambiguous"):
+        Row().transform(RGB.transpose(2, 0, 1))
 
 
 def test_a_bad_file_is_named(tmp_path):

@@ -104,6 +104,10 @@ def test_bad_requests_are_explained(pipeline):
         explain(pipeline, IMAGES, 12)
     with pytest.raises(ValueError, match="MIPLGP has no attention"):
         explain(quick(MIPLGP).fit(X, S), X, kind="attention")
+    with pytest.raises(FileNotFoundError, match="Image 1 "):
+        explain(pipeline, [IMAGES[0], "gone.png"], 1)
+    with pytest.raises(ValueError, match="the bag came from one of shape"):
+        explain(pipeline, IMAGES, image=np.zeros((30, 200)))
     with pytest.raises(NotFittedError):
         explain(MIPLGP(), X)
     with pytest.raises(ValueError, match="does not train in epochs"):

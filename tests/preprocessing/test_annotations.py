@@ -38,6 +38,16 @@ def test_a_sheet_with_blanks_and_joined_labels():
     assert repr(aggregate_annotations(numbers)) == "[{0, 1}, {2}]"
 
 
+def test_numbers_series_and_stray_columns():
+    sheet = pd.read_csv(io.StringIO("u,v\n1;2,1\n2,3\n"))
+    assert aggregate_annotations(sheet, "union", separator=";") == [{1, 2}, {2, 3}]
+    assert aggregate_annotations([[pd.Series({"a": 0.8, "b": 0.2})]]) == [{"a"}]
+    with pytest.warns(UserWarning, match="column 0 of annotations"):
+        aggregate_annotations([[f"{n}.png", "a"] for n in range(10)])
+    with pytest.warns(UserWarning, match="pass separator="):
+        aggregate_annotations([["a;b", "a", "b"]])
+
+
 @pytest.mark.parametrize(
     ("annotations", "options", "message"),
     [
@@ -48,7 +58,8 @@ def test_a_sheet_with_blanks_and_joined_labels():
         (CONFIDENCES, {"classes": ["a"]}, "for 1 classes"),
         ([["a"], ["z"]], {"classes": ["a", "b"]}, "label 'z' for example 1"),
         ([["a", 1]], {}, "mixes strings and numbers"),
-        ([[[0, 0, 1]]], {}, "NumPy array"),
+        ([[[70, 30]]], {}, "NumPy array"),
+        ([[[0, 0, 1], None]], {}, "NumPy array"),
         (["a", "b"], {}, "a column per annotator"),
         ([["a"]], {"rule": "Union"}, "Did you mean 'union'"),
     ],

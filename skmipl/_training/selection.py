@@ -1,0 +1,70 @@
+"""Spend a training step on the instances that mattered when they were last seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from skmipl._training.batches import BagDataset, Batch
+from skmipl.bags._layout import first_rows
+from skmipl.nn import Segments
+
+_SMALL_BAG = 8  # a bag of this size is always seen whole
+
+
+@dataclass
+class Selection:
+    """Some instances of a batch, at least one of each bag."""
+
+    instances: Tensor
+    segments: Segments
+    ids: Tensor  # (n_selected,), their positions among all instances
+    bag_sizes: Tensor  # (n_selected, 1), before selecting
+    chances: Tensor  # (n_selected, 1), with which each was drawn
+
+
+class Selector(nn.Module):
+    """Draws each instance with a chance that grows with its share of its bag's importance.
+
+    Chances change between epochs only, so that a step never waits for the device.
+    """
+
+    importance: Tensor  # (n_instances,)
+
+    def __init__(self, data: BagDataset, share: float, seed: int) -> None:
+        super().__init__()
+        self.sizes, self.share, self.rng = data.sizes, float(share), np.random.default_rng(seed)
+        self.register_buffer("importance", torch.ones(int(data.sizes.sum()), device=data.device))
+        self.chances = self._chances(np.ones(len(self.importance)))
+
+    def update_chances(self) -> None:
+        """Follow the importance recorded so far."""
+        self.chances = self._chances(self.importance.cpu().numpy().astype(np.float64))
+
+    def _chances(self, importance: np.ndarray) -> np.ndarray:
+        """Give part of the share to all instances alike, and the rest by importance."""
+        sizes = self.sizes
+        alike = np.maximum(self.share**2, _SMALL_BAG / sizes)
+        by_importance = np.maximum((self.share - self.share**2) * sizes, _SMALL_BAG)
+        by_importance /= np.add.reduceat(importance, first_rows(sizes))
+        return np.fmin(alike.repeat(sizes) + importance * by_importance.repeat(sizes), 1)
+
+    def select(self, batch: Batch, ids: np.ndarray) -> Selection:
+        """Draw from a batch, given the positions of its instances among all."""
+        sizes, device = np.asarray(batch.segments._sizes), batch.instances.device
+        chances, starts = self.chances[ids], first_rows(sizes)
+        drawn = self.rng.random(len(ids)) < chances
+        drawn[starts[~np.logical_or.reduceat(drawn, starts)]] = True
+        rows = np.flatnonzero(drawn)
+        numbers = np.column_stack([sizes.repeat(sizes), chances])[rows].astype(np.float32)
+        return Selection(
+            batch.instances.index_select(0, torch.from_numpy(rows).to(device)),
+            Segments(np.add.reduceat(drawn, starts, dtype=np.int64), device),
+            torch.from_numpy(ids[rows]).to(device),
+            *torch.from_numpy(numbers).to(device).chunk(2, dim=1),
+        )
+
+    def record(self, selection: Selection, importance: Tensor) -> None:
+        """Note how much each selected instance mattered, as a positive number."""
+        self.importance.index_copy_(0, selection.ids, importance.detach())

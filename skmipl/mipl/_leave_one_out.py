@@ -1,0 +1,142 @@
+"""Label weights that no bag has had a say in: leave-one-out regression on prototype histograms."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+from scipy import linalg
+from scipy.special import logsumexp, softmax
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.preprocessing import QuantileTransformer
+from sklearn.utils.extmath import randomized_svd
+
+from skmipl._labels import uniform_weights
+from skmipl.bags import Bags
+from skmipl.bags._layout import chunk_size
+from skmipl.bags._rows import instances_of
+from skmipl.base import TrainingSet
+
+_N_PROTOTYPES, _N_COMPONENTS, _N_SAMPLED = 256, 64, 8000
+_N_ROUNDS, _N_FOLDS = 10, 10
+_PENALTY = 3.0  # relative to the mean squared length of a histogram
+
+Representation = Callable[[np.ndarray], np.ndarray]
+
+
+def leave_one_out_weights(data: TrainingSet, images: bool, seed: int) -> np.ndarray:
+    """Return label weights that are as sharp as the candidates of unseen bags bear out."""
+    rng = np.random.RandomState(seed)
+    histograms = prototype_histograms(data.bags, images, rng)
+    weight = data.sample_weight / data.sample_weight.mean()
+    # Over the rounds a bag's candidates return to it through its neighbours, so that even random
+    # ones seem predictable. Trust is measured on bags that took no part.
+    folds = rng.permutation(len(weight)) % _N_FOLDS
+    unseen = np.zeros(data.candidates.shape)
+    for fold in np.unique(folds) if len(weight) > 1 else ():
+        scores = _disambiguate(histograms, data.candidates, weight * (folds != fold))
+        unseen[folds == fold] = scores[folds == fold]
+    trust = best_sharpness(unseen, data.candidates, weight, np.linspace(0, 3, 31))
+    scores = _disambiguate(histograms, data.candidates, weight)
+    return _on_candidates(trust * scores, data.candidates)
+
+
+def _disambiguate(histograms: np.ndarray, candidates: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return standardised class scores, each round learning from the shares of the last."""
+    predict, shares = leave_one_out_ridge(histograms, weight), uniform_weights(candidates)
+    for _ in range(_N_ROUNDS):
+        scores = predict(shares)
+        scores /= scores.std(axis=0) + 1e-6
+        shares = _on_candidates(2 * scores, candidates)
+    return scores
+
+
+def best_sharpness(
+    logits: np.ndarray,
+    candidates: np.ndarray,
+    weight: np.ndarray,
+    factors: np.ndarray,
+    log_prior: np.ndarray | float = 0.0,
+) -> float:
+    """Return the factor on the logits under which the candidate sets are likeliest."""
+    inside = np.where(candidates, logits, -1e30)
+    likelihoods = [
+        weight
+        @ (logsumexp(np.where(candidates, f * inside, -np.inf), 1) - logsumexp(f * logits, 1))
+        for f in factors
+    ]
+    return float(factors[np.argmax(np.array(likelihoods) + log_prior)])
+
+
+def leave_one_out_ridge(features: np.ndarray, weight: np.ndarray) -> Representation:
+    """Return a function from targets to each row's prediction by all the other rows."""
+    weighted = features * weight[:, None]
+    gram = features.T @ weighted
+    penalty = _PENALTY * np.trace(gram) / len(features) + 1e-6
+    solved = linalg.solve(gram + penalty * np.eye(len(gram)), weighted.T, assume_a="pos")
+    leverage = np.einsum("ij,ji->i", features, solved)[:, None]
+
+    def predict(targets: np.ndarray) -> np.ndarray:
+        centred = targets - np.average(targets, axis=0, weights=weight)
+        return (features @ (solved @ centred) - leverage * centred) / (1 - leverage)
+
+    return predict
+
+
+def prototype_histograms(bags: Bags, images: bool, rng: np.random.RandomState) -> np.ndarray:
+    """Return how far each bag's count at each prototype is from chance."""
+    instances = instances_of(bags)
+    n_sampled = min(_N_SAMPLED, max(2**23 // prod(bags.instance_shape), 2 * _N_PROTOTYPES))
+    sample = _flat(instances[np.sort(rng.permutation(len(instances))[:n_sampled])].pack())
+    represent = _fit_representation(sample, images, rng)
+    points = represent(sample)
+    n_prototypes = min(_N_PROTOTYPES, max(1, len(points) // 4))
+    kmeans = MiniBatchKMeans(n_prototypes, init="random", n_init=1, max_iter=10, random_state=rng)
+    scale = kmeans.fit(points).inertia_ / len(points) + 1e-6
+
+    counts, start = np.zeros((len(bags), n_prototypes)), 0
+    owner = np.arange(len(bags)).repeat(bags.sizes)
+    centres = kmeans.cluster_centers_
+    for chunk in bags.chunks(min(4096, chunk_size(bags.instance_shape))):
+        nearness = 2 * represent(_flat(chunk)) @ centres.T - np.square(centres).sum(axis=1)
+        nearness -= nearness.max(axis=1, keepdims=True)
+        memberships = softmax((4 / scale * nearness).clip(min=-30), axis=1)
+        rows, firsts = np.unique(owner[start : start + len(chunk)], return_index=True)
+        counts[rows] += np.add.reduceat(memberships, firsts)
+        start += len(chunk)
+    # Chance counts grow with the size of a bag, and their noise with its root.
+    sizes = bags.sizes[:, None]
+    excess = (counts - sizes * counts.sum(axis=0) / sizes.sum()) / np.sqrt(sizes)
+    return excess / np.sqrt(excess.std(axis=0) + 1e-6)
+
+
+def _fit_representation(
+    sample: np.ndarray, images: bool, rng: np.random.RandomState
+) -> Representation:
+    """Make the features of a table normal, and keep the half-whitened components of wide data."""
+    mean, spread = sample.mean(axis=0), sample.std() or 1.0
+    quantiles = None
+    if not images and sample.shape[1] <= _N_COMPONENTS:
+        quantiles = QuantileTransformer(
+            n_quantiles=min(100, len(sample)), output_distribution="normal", subsample=None
+        ).fit(sample - mean)
+        return lambda rows: quantiles.transform(rows - mean).clip(-3, 3).astype(np.float32)
+    if not images:
+        spread = sample.std(axis=0) + (np.ptp(sample, axis=0) == 0)
+
+    def standardized(rows: np.ndarray) -> np.ndarray:
+        return ((rows - mean) / spread).astype(np.float32).clip(-10, 10)
+
+    some = standardized(sample[:: -(-len(sample) // 3000)])
+    _, lengths, axes = randomized_svd(
+        some, min(_N_COMPONENTS, *some.shape), n_iter=3, random_state=rng
+    )
+    projection = axes.T / np.sqrt(lengths + 1e-3 * lengths[0] + 1e-6)
+    return lambda rows: standardized(rows) @ projection
+
+
+def _flat(instances: np.ndarray) -> np.ndarray:
+    return instances.reshape(len(instances), -1).astype(np.float64)
+
+
+def _on_candidates(scores: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    return softmax(np.where(candidates, scores, -np.inf), axis=1)

@@ -1,0 +1,144 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from helpers import each_classifier, quick, seeded, small_bags, untrained_net
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+from scipy.stats import skew
+from sklearn.linear_model import Ridge
+
+from skmipl import Bags, MIPLClassifier
+from skmipl._training.selection import Selector
+from skmipl.base import TrainingSet
+from skmipl.datasets import make_candidates, make_mipl_bags
+from skmipl.mipl._leave_one_out import best_sharpness, leave_one_out_ridge, leave_one_out_weights
+
+X, S, TARGET = small_bags()
+TOY = make_mipl_bags(n_bags=150, n_classes=3, random_state=0)
+NAMES = np.array(["ant", "bee", "cow"])
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return seeded(MIPLClassifier, classes=NAMES).fit(TOY.data, TOY.candidates)
+
+
+def first_stage(bags, candidates):
+    data = TrainingSet(Bags(bags), candidates == 1, np.ones(len(bags)), None)
+    return leave_one_out_weights(data, images=False, seed=0)
+
+
+def test_a_logit_adds_up_every_labelling_with_a_positive_instance():
+    model = quick(MIPLClassifier).fit(X, S)
+    odds = np.expm1(model.instance_scores([X[3]])[0])
+    masks = [np.array(mask) for mask in product([False, True], repeat=5) if any(mask)]
+    expected = sum(odds[mask].prod(axis=0) for mask in masks)
+    assert_allclose(model.predict_proba([X[3]])[0], expected / expected.sum())
+
+
+def test_the_loss_is_that_of_the_candidates_under_a_fading_prior():
+    model = quick(MIPLClassifier, instance_share=1, dropout=0.0, augmentation=None, max_epochs=4)
+    net, data = untrained_net(model, X, S)
+    objective, batch = net.criterion_, data.gather(np.arange(12))
+    prior = objective.label_weights.clamp(min=1e-6).numpy() ** 0.75 * S
+    objective.epoch = 1
+    proba = net.module_(batch.instances, batch.segments).logits.softmax(dim=1).detach().numpy()
+    expected = -np.log((proba * prior).sum(axis=1) / prior.sum(axis=1)).mean()
+    assert_allclose(objective(net.module_, batch)[0].item(), expected, rtol=1e-4)
+
+
+def test_leave_one_out_predictions_are_those_of_refitting():
+    rng = np.random.default_rng(0)
+    features, targets, weight = rng.normal(size=(9, 4)), rng.random((9, 2)), rng.random(9)
+    centred = targets - np.average(targets, axis=0, weights=weight)
+    ridge = Ridge(3 * np.mean(weight * (features**2).sum(axis=1)), fit_intercept=False)
+    expected = [
+        ridge.fit(features, centred, weight * (np.arange(9) != i)).predict(features[[i]])[0]
+        for i in range(9)
+    ]
+    assert_allclose(leave_one_out_ridge(features, weight)(targets), expected, atol=1e-6)
+
+
+def test_the_first_stage_is_trusted_only_if_it_predicts_the_candidates():
+    weights = first_stage(TOY.data, TOY.candidates)
+    assert weights[np.arange(150), TOY.target].mean() > 0.85
+    unrelated = np.random.default_rng(0).permutation(TOY.candidates)
+    assert first_stage(TOY.data, unrelated).max(axis=1).mean() < 0.65
+
+
+def test_candidates_alone_reveal_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(4000, 6))
+    candidates = make_candidates((logits + rng.gumbel(size=logits.shape)).argmax(1), random_state=0)
+    factor = best_sharpness(2 * logits, candidates == 1, np.ones(4000), np.linspace(0, 2, 41))
+    assert factor == pytest.approx(0.5, abs=0.06)
+
+
+def test_calibration_softens_a_model_that_has_memorised_noise():
+    unrelated = np.random.default_rng(0).permutation(TOY.target)
+    fitted = seeded(MIPLClassifier, calibration_fraction=0.3).fit(TOY.data, unrelated)
+    sharpness = fitted.net_.module_.sharpness.item()
+    totals = np.array([scores.sum(axis=0) for scores in fitted.instance_scores(TOY.data)])
+    assert sharpness < 0.5
+    expected = softmax(sharpness * np.log(np.expm1(totals)), axis=1)
+    assert_allclose(fitted.predict_proba(TOY.data), expected, atol=1e-9)
+
+
+def test_bags_held_out_for_calibration_give_no_gradient():
+    net, data = untrained_net(quick(MIPLClassifier), TOY.data, TOY.candidates)
+    waiting = net.criterion_.waiting.numpy()
+    assert waiting.sum() == 15
+    assert net.criterion_(net.module_, data.gather(np.flatnonzero(waiting)))[0] == 0
+    assert net.criterion_(net.module_, data.gather(np.flatnonzero(~waiting)))[0] > 0
+
+
+def test_selection_keeps_what_mattered_and_samples_the_rest():
+    bags = [np.arange(1000.0)[:, None], np.zeros((5, 1))]
+    _, data = untrained_net(quick(MIPLClassifier, standardize=False), bags, [0, 1])
+    selector = Selector(data, share=0.3, seed=0)
+    selector.importance[:1000] = 1e-9
+    selector.importance[777] = 1
+    selector.update_chances()
+    batch = data.gather(np.array([1, 0]))
+    some = selector.select(batch, data.instance_ids(batch))
+    assert_array_equal(some.ids[:5], range(1000, 1005))
+    assert_array_equal(some.instances[5:, 0], some.ids[5:])
+    assert some.chances[some.ids == 777] == 1
+    assert 60 < len(some.ids) < 130
+
+
+def test_long_tails_are_tamed_and_rare_values_survive():
+    values = np.column_stack([np.random.default_rng(0).lognormal(size=1200), np.arange(1200) == 5])
+    model = quick(MIPLClassifier).fit(values.reshape(12, 100, 2), S)
+    scaled = model._scaling(values, torch.float64).numpy()
+    assert skew(scaled[:, 0]) < skew(values[:, 0]) / 2
+    assert_array_equal(scaled[:, 0].argsort(), values[:, 0].argsort())
+    assert scaled[5, 1] > scaled[6, 1] + 1
+
+
+def test_instances_are_labelled_with_text_or_as_background(fitted):
+    planted = zip(TOY.positive, NAMES[TOY.target], strict=True)
+    truth = np.concatenate([np.where(mask, name, "background") for mask, name in planted])
+    named = np.concatenate(fitted.predict_instances(TOY.data, background="background"))
+    assert np.mean(named == truth) > 0.93 > np.mean(truth == "background")
+    for background in None, -1:
+        labels = np.concatenate(fitted.predict_instances(TOY.data, background))
+        assert labels.tolist() == [background if n == "background" else n for n in named]
+    with pytest.raises(ValueError, match="background='bee' is one of the classes"):
+        fitted.predict_instances(TOY.data, background="bee")
+
+
+@pytest.mark.parametrize(
+    "bags",
+    [np.ones((12, 3, 2)), np.ones((12, 2, 100)), np.ones((12, 1, 1, 9, 9)), np.eye(12)[:, None]],
+)
+def test_identical_or_tiny_bags_give_probabilities(bags):
+    assert_allclose(quick(MIPLClassifier).fit(bags, S).predict_proba(bags).sum(axis=1), 1)
+
+
+@each_classifier("init")
+def test_init_sets_the_first_label_weights(cls):
+    net, _ = untrained_net(quick(cls, init="leave_one_out"), TOY.data, TOY.candidates)
+    assert_allclose(net.criterion_.label_weights, first_stage(TOY.data, TOY.candidates), atol=1e-6)
