@@ -32,7 +32,7 @@ print(f"Test accuracy, ELIMIPL:        {published.score(test.data, test.target):
 print(f"Guessing among the candidates: {np.mean(1 / test.candidates.sum(axis=1)):.1%}")
 
 # %%
-# Each image's share of the evidence shows which images decided. Here is the first test bag of each class.
+# The evidence shows which images decided. Here is the first test bag of each class.
 shown = np.unique(test.target, return_index=True)[1]
 bags = test.data[shown]
 figure, axes = plt.subplots(len(bags), bags.sizes.max(), figsize=(11, 4.6), layout="constrained")
