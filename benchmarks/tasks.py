@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import joblib
+import neighbours
 import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
@@ -43,6 +44,12 @@ def load_task(task, seed):
         return with_few_bags(bunch) if variant.endswith("few") else bunch
     if task in CASES:
         return stress_task(task, seed)
+    if name in neighbours.MIL_FILES:
+        return neighbours.mil_task(SOURCES, name, seed)
+    if name == "DigitBags":
+        return neighbours.digit_bag_task(SOURCES, seed)
+    if name in (*neighbours.MULTILABEL_FILES, "Composites"):
+        return neighbours.single_positive_task(SOURCES, name, variant, seed)
     if name == "Tiles":
         return tile_task(variant, seed)
     if name in REAL_FILES:

@@ -17,6 +17,8 @@ _SUBPACKAGES = (
     "model_selection",
     "mipl",
     "pll",
+    "mil",
+    "spmll",
     "nn",
     "inspection",
 )
@@ -25,6 +27,7 @@ __all__ = [
     "MIPLGP",
     "SBN",
     "SIFT",
+    "AttentionMILClassifier",
     "BagReducer",
     "Bags",
     "CCClassifier",
@@ -34,11 +37,14 @@ __all__ = [
     "DASMClassifier",
     "DEMIPLClassifier",
     "DPLLClassifier",
+    "DSMILClassifier",
     "ELIMIPLClassifier",
     "FastMIPLClassifier",
     "InstanceTransformer",
     "KMeansSeg",
+    "LAGCClassifier",
     "LWSClassifier",
+    "MIMEClassifier",
     "MIPLClassifier",
     "MIPLMAClassifier",
     "PLAGGDClassifier",
@@ -49,8 +55,11 @@ __all__ = [
     "PiCOClassifier",
     "ProMIPLClassifier",
     "RCClassifier",
+    "RGMILClassifier",
     "Row",
     "SASMClassifier",
+    "SMILEClassifier",
+    "SinglePositiveClassifier",
     "SoLarClassifier",
     "VALENClassifier",
 ]
@@ -58,6 +67,7 @@ __all__ = [
 if TYPE_CHECKING:
     from skmipl.bag_generators import SBN, SIFT, KMeansSeg, Patches, Row
     from skmipl.bags import Bags
+    from skmipl.mil import AttentionMILClassifier, DSMILClassifier, RGMILClassifier
     from skmipl.mipl import (
         MIPLGP,
         CDLClassifier,
@@ -85,6 +95,12 @@ if TYPE_CHECKING:
         VALENClassifier,
     )
     from skmipl.preprocessing import BagReducer, CandidateBinarizer, InstanceTransformer
+    from skmipl.spmll import (
+        LAGCClassifier,
+        MIMEClassifier,
+        SinglePositiveClassifier,
+        SMILEClassifier,
+    )
 else:
 
     def __getattr__(name: str) -> object:

@@ -15,13 +15,14 @@ _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"
 
 
 def parse_labels(
-    y: Any, classes: Any = None, *, skip_unknown: bool = False
+    y: Any, classes: Any = None, *, skip_unknown: bool = False, allow_empty: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the ``(n_samples, n_classes)`` boolean candidate matrix and the classes.
 
     ``classes`` names the columns of a matrix, or fixes the label space and its order. With
     ``skip_unknown``, labels outside it draw a warning and are left out, so a row may end up
-    empty: a model that never saw a class is then scored as wrong there.
+    empty: a model that never saw a class is then scored as wrong there. ``allow_empty`` leaves
+    rows without any label to the caller.
     """
     if y is None:
         raise ValueError(f"This call requires y to be passed, but the target y is None: {_FORMS}.")
@@ -31,7 +32,7 @@ def parse_labels(
         candidates, found = _read_matrix(y, classes)
     else:
         candidates, found = _read_label_sets(y)
-    if len(empty := np.flatnonzero(~candidates.any(axis=1))):
+    if not allow_empty and len(empty := np.flatnonzero(~candidates.any(axis=1))):
         raise ValueError(
             f"y has an empty candidate set for {name_items('example', empty)}. Every bag or row "
             "needs at least one candidate; if nothing is known, make every class a candidate."

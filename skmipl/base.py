@@ -1,39 +1,19 @@
-"""The public methods of a classifier of candidate sets, written once."""
+"""The base class of classifiers of candidate sets."""
 
-from abc import ABCMeta, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import check_is_fitted
 
+from skmipl._classifier import Classifier, TrainingSet
 from skmipl._declaration import parameters
-from skmipl._estimator import BagEstimator
-from skmipl._labels import parse_labels, warn_of_joined_labels
-from skmipl._validation import check_lengths, check_sample_weight, name_items, number_groups, warn
-from skmipl.bags._bags import Bags, check_finite
+from skmipl._labels import parse_labels
+from skmipl._validation import check_lengths
 
 __all__ = ["BaseCandidateClassifier"]
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    """Validated training examples, all of positive weight."""
-
-    bags: Bags
-    candidates: np.ndarray  # (n_samples, n_classes), boolean
-    sample_weight: np.ndarray  # (n_samples,)
-    groups: np.ndarray | None  # (n_samples,)
-
-    def __getitem__(self, rows: np.ndarray) -> "TrainingSet":
-        groups = None if self.groups is None else self.groups[rows]
-        return TrainingSet(self.bags[rows], self.candidates[rows], self.sample_weight[rows], groups)
-
-
 @parameters
-class BaseCandidateClassifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
+class BaseCandidateClassifier(Classifier):
     """Base class of classifiers that learn from candidate sets, of which one label is true.
 
     It validates X and y, and restores the user's labels. A subclass implements two methods
@@ -42,19 +22,11 @@ class BaseCandidateClassifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
 
     Parameters
     ----------
-    classes : array-like of shape (n_classes,), default=None
-        Names the columns of a candidate matrix, or fixes the label space and its order.
+    {inherited parameters}
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
-        The class of each column of the probabilities.
-    n_features_in_ : int
-        The number of values in one instance.
-    instance_shape_ : tuple of int
-        The shape of one instance.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of the features, if they came as the columns of DataFrames.
+    {inherited attributes}
     label_distributions_ : ndarray of shape (n_samples, n_classes)
         The final weight of each candidate of each training example. Rows sum to 1. Examples
         that were held out, or had no weight, get their predicted probabilities instead,
@@ -77,111 +49,6 @@ class BaseCandidateClassifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
     ['b', 'b']
     """
 
-    classes: Any = None
-
-    # With metadata routing on, groups meant for a splitter also guard the inner split.
-    __metadata_request__fit: ClassVar = {"groups": True}
-
-    @abstractmethod
-    def _fit(self, data: TrainingSet) -> np.ndarray:
-        """Learn, and return label weights of any scale; a row of zeros where there are none."""
-
-    @abstractmethod
-    def _log_proba(self, bags: Bags) -> np.ndarray:
-        """Return log-probabilities of shape (n_samples, n_classes)."""
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from examples and their candidate labels.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The training examples.
-        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-            A 0/1 candidate matrix (dense, sparse or a DataFrame), label sets, or exact labels.
-            Exactly one candidate of each example is true.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The relative weight of each example. Weight 0 is the same as leaving it out.
-        groups : array-like of shape (n_samples,), default=None
-            Groups, such as patients, that an inner validation split must not divide.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
-        with self._fitting():
-            bags = self._read_examples(X, reset=True)
-            candidates, self.classes_ = parse_labels(y, self.classes)
-            if self.classes is None:
-                warn_of_joined_labels(self.classes_)
-            if getattr(y, "shape", ())[1:] == (1,):
-                warn(
-                    "A column-vector y was passed when a 1d array was expected. It is read as "
-                    "exact labels; pass y.ravel() to silence this.",
-                    DataConversionWarning,
-                )
-            check_lengths(X=bags, y=candidates, groups=groups)
-            weight = check_sample_weight(sample_weight, len(bags))
-            groups = None if groups is None else number_groups(groups)
-            self._check_classes_occur(candidates[weight > 0])
-
-            label_weights = np.zeros(candidates.shape)
-            data = TrainingSet(bags, candidates, weight, groups)
-            label_weights[weight > 0] = self._fit(data[weight > 0])
-            label_weights *= candidates
-            if len(unseen := np.flatnonzero(~label_weights.any(axis=1))):
-                label_weights[unseen] = _restrict(self._log_proba(bags[unseen]), candidates[unseen])
-            self.label_distributions_ = label_weights / label_weights.sum(axis=1, keepdims=True)
-            self.transduction_ = self.classes_[label_weights.argmax(axis=1)]
-        return self
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Predict the logarithm of the probability of each class.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The examples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``.
-        """
-        return self._log_proba(self._read_examples(X))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict the probability of each class.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The examples. The result for one does not depend on the others.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``, and rows sum to 1.
-        """
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict one label for each example, from all classes.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The examples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Values of ``classes_``.
-        """
-        best = self.predict_log_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
     def disambiguate(self, X: Any, y: Any) -> np.ndarray:
         """Choose the likeliest label among each example's candidates.
 
@@ -202,52 +69,13 @@ class BaseCandidateClassifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
         check_lengths(X=log_proba, y=candidates)
         return self.classes_[_restrict(log_proba, candidates).argmax(axis=1)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the covering rate for candidate sets, which for exact labels is accuracy.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The examples.
-        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-            Their candidates or true labels, in any form that ``fit`` takes.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each example.
-
-        Returns
-        -------
-        float
-            The share of predictions that are among their example's labels.
-        """
-        best = self.predict_log_proba(X).argmax(axis=1)
-        candidates, _ = parse_labels(y, self.classes_, skip_unknown=True)
-        check_lengths(X=best, y=candidates)
-        weight = check_sample_weight(sample_weight, len(best))
-        return float(np.average(candidates[np.arange(len(best)), best], weights=weight))
-
-    def _read_examples(self, X: Any, reset: bool = False) -> Bags:
-        """Validate X, and record or check the shape of its instances."""
-        if not reset:
-            check_is_fitted(self)
-        bags = Bags(X)
-        if not len(bags):
-            raise ValueError("X holds no bags; at least one is needed.")
-        self._check_instances(bags, reset)
-        check_finite(bags)
-        return bags
-
-    def _check_classes_occur(self, candidates: np.ndarray) -> None:
-        occurs = candidates.any(axis=0)
-        if occurs.sum() < 2:
-            raise ValueError(
-                f"{type(self).__name__} needs at least two classes, but the training data has "
-                f"only one class, {self.classes_[occurs].item()!r}."
-            )
-        if not occurs.all():
-            warn(
-                f"No training example has the {name_items('class', self.classes_[~occurs])} "
-                "among its candidates. The model keeps a column for each, but cannot learn it."
-            )
+    def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
+        bags, candidates = data.bags, data.candidates
+        label_weights *= candidates
+        if len(unseen := np.flatnonzero(~label_weights.any(axis=1))):
+            label_weights[unseen] = _restrict(self._log_proba(bags[unseen]), candidates[unseen])
+        self.label_distributions_ = label_weights / label_weights.sum(axis=1, keepdims=True)
+        self.transduction_ = self.classes_[label_weights.argmax(axis=1)]
 
 
 def _restrict(log_proba: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 import skmipl
+from skmipl._classifier import TrainingSet
 from skmipl._labels import parse_labels
-from skmipl.base import BaseCandidateClassifier, TrainingSet
+from skmipl.base import BaseCandidateClassifier
 
 PUBLIC_MODULES = [
     importlib.import_module(f"skmipl.{module.name}")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._classifier import TrainingSet
 from skmipl._labels import uniform_weights
 from skmipl._validation import NON_NEGATIVE, name_items
-from skmipl.base import TrainingSet
 
 
 def class_weights(

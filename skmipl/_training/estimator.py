@@ -11,6 +11,7 @@ from skorch.history import History
 from torch import nn
 
 from skmipl import _validation as rule
+from skmipl._classifier import Classifier, TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.assembly import assemble_net, plain_history
 from skmipl._training.batches import BagDataset
@@ -23,7 +24,6 @@ from skmipl._training.runtime import seeded, trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl._training.settings import decide
 from skmipl.bags import Bags
-from skmipl.base import BaseCandidateClassifier, TrainingSet
 from skmipl.model_selection import CandidateShuffleSplit
 from skmipl.nn._augmentation import AUGMENTATIONS, Augmentation
 from skmipl.nn._devices import CPU, resolve_device
@@ -48,7 +48,7 @@ _NOT_STORED = {
 
 
 @parameters
-class NeuralClassifier(BaseCandidateClassifier):
+class NeuralClassifier(Classifier):
     """A classifier that trains a network on the shared loop.
 
     A subclass builds its network in ``_make_network`` and names its ``_objective``.

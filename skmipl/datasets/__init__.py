@@ -1,17 +1,21 @@
 """Data sets, generators and file readers."""
 
+from skmipl.datasets._arff import load_arff
 from skmipl.datasets._candidates import make_candidates
 from skmipl.datasets._digits import load_digits_mipl
 from skmipl.datasets._mat import load_mat, load_splits
 from skmipl.datasets._mnist import fetch_fashion_mnist_mipl, fetch_mnist_mipl
+from skmipl.datasets._single_positive import make_single_positive
 from skmipl.datasets._synthetic import make_mipl_bags
 
 __all__ = [
     "fetch_fashion_mnist_mipl",
     "fetch_mnist_mipl",
+    "load_arff",
     "load_digits_mipl",
     "load_mat",
     "load_splits",
     "make_candidates",
     "make_mipl_bags",
+    "make_single_positive",
 ]

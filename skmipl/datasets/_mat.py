@@ -13,12 +13,13 @@ from skmipl._labels import parse_labels
 from skmipl._validation import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
+from skmipl.datasets._mat_mil import read_labelled_bags
 from skmipl.datasets._mat_tables import read_table
 from skmipl.datasets._matlab import matlab_variables, one_based, require
 
 
 def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | None = None) -> Bunch:
-    """Load a MATLAB file in the layout of the MIPL or of the partial-label benchmarks.
+    """Load a MATLAB file in the layout of the MIPL, MIL or partial-label benchmarks.
 
     Parameters
     ----------
@@ -26,7 +27,9 @@ def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | Non
         For bags, a file whose variable ``data`` is a cell array with one row per bag: the
         instance matrix, the candidate labels and the true label, both counted from 1. For a
         table, one with the matrices ``data``, ``partial_target`` and perhaps ``target``, each
-        dense or sparse and either way round.
+        dense or sparse and either way round. For bags with exact labels, a PRTools data set, or
+        cells of instances and label; a last feature that repeats the label is dropped, with a
+        warning.
     instance_shape : tuple of int, default=None
         Reshapes each row. The image benchmarks are stored flat, and need ``(1, 28, 28)`` for
         ``encoder="auto"`` to see images.
@@ -37,7 +40,7 @@ def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | Non
         ``data`` (:class:`~skmipl.bags.Bags`, or a table with one row per example),
         ``candidates`` (a 0/1 matrix of shape ``(n_samples, n_classes)``), ``target`` (the true
         labels, or None) and ``classes``. Labels are numbered from 0, like the columns of
-        ``candidates``. Examples keep the order of the file.
+        ``candidates``, except that MIL cells keep theirs. Examples keep the order of the file.
 
     Examples
     --------
@@ -53,12 +56,15 @@ def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | Non
     ([[1, 0, 1], [0, 1, 0]], [2, 1])
     """
     with matlab_variables(Path(path).expanduser()) as variables:
-        data = require(variables, "data")
-        bunch = _read_bag_cells(data) if data.dtype == object else read_table(variables)
+        if (bunch := read_labelled_bags(variables)) is None:
+            data = require(variables, "data")
+            bunch = _read_bag_cells(data) if data.dtype == object else read_table(variables)
         if instance_shape is not None:
             bunch.data = _reshape(bunch.data, tuple(instance_shape))
     if bunch.target is not None:
-        covered = bunch.candidates[np.arange(len(bunch.target)), bunch.target]
+        covered = bunch.candidates[
+            np.arange(len(bunch.target)), bunch.classes.searchsorted(bunch.target)
+        ]
         if len(outside := np.flatnonzero(covered == 0)):
             warn(f"The true label is not among the candidates of {name_items('example', outside)}.")
     return bunch
@@ -68,7 +74,7 @@ def _read_bag_cells(cells: Any) -> Bunch:
     if cells.ndim != 2 or cells.shape[1] != 3:
         raise ValueError(
             f"'data' is a cell array of shape {cells.shape}; expected one row per bag, with the "
-            "columns instances, candidate labels and true label."
+            "columns instances, candidate labels and true label, or instances and label."
         )
     bags = Bags(cells[:, 0])
     sets = [one_based(c, f"the candidates of bag {i}") - 1 for i, c in enumerate(cells[:, 1])]

@@ -10,6 +10,7 @@ from skmipl._labels import parse_labels
 from skmipl._validation import one_of
 from skmipl.metrics._calibration import expected_calibration_error
 from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
+from skmipl.metrics._ranking import ranking_precision
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ _DEFINITIONS = {
     "covering_rate": _Definition(covering_rate, "predict"),
     "approximated_accuracy": _Definition(approximated_accuracy, "predict_proba"),
     "neg_candidate_log_loss": _Definition(candidate_log_loss, "predict_proba", sign=-1),
+    "ranking_precision": _Definition(ranking_precision, "predict_log_proba"),
     "true_accuracy": _Definition(covering_rate, "predict", needs_truth=True),
     "neg_true_calibration_error": _Definition(
         expected_calibration_error, "predict_proba", sign=-1, needs_truth=True
@@ -90,7 +92,7 @@ def get_scorer(name: str) -> Callable[..., float]:
         ``"covering_rate"``, ``"approximated_accuracy"`` and ``"neg_candidate_log_loss"`` need
         only the candidates. ``"true_accuracy"`` and ``"neg_true_calibration_error"`` are for
         final reports: they receive ``true_labels`` through metadata routing, so that those
-        labels never reach ``fit``.
+        labels never reach ``fit``. ``"ranking_precision"`` is the ``score`` of ``skmipl.spmll``.
 
     Returns
     -------

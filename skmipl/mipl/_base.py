@@ -1,17 +1,17 @@
-"""What the neural classifiers of bags share."""
+"""What the neural MIPL classifiers share."""
 
 from math import sqrt
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import nn
 
 from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
-from skmipl._training.estimator import NeuralClassifier
+from skmipl._training.bag_estimator import BagNetworkClassifier
 from skmipl._training.objective import Objective
-from skmipl.base import TrainingSet
+from skmipl.base import BaseCandidateClassifier
 from skmipl.mipl._leave_one_out import leave_one_out_weights
 from skmipl.nn._attention import (
     AttentionNetwork,
@@ -23,8 +23,8 @@ from skmipl.nn._attention import (
 
 
 @parameters
-class NeuralBagClassifier(NeuralClassifier):
-    """A neural classifier that can say what each instance of a bag contributes.
+class NeuralBagClassifier(BagNetworkClassifier, BaseCandidateClassifier):
+    """A neural classifier of bags with candidate sets.
 
     Parameters
     ----------
@@ -32,60 +32,12 @@ class NeuralBagClassifier(NeuralClassifier):
         The first label weights. "leave_one_out" predicts each bag from all the others, by a
         regression on histograms of prototypes. It takes a second or two, and helps most on
         images with large candidate sets.
-    instance_dropout : float or "auto", default="auto"
-        The share of each bag that is left out of a training step, drawn anew every epoch. It
-        keeps the network from memorising bags, but set it to 0 if a bag has only one positive
-        instance. "auto" is 0.4 for images and 0 otherwise. Prediction uses all instances.
-    max_bag_instances : int, default=None
-        The most instances of one bag in a training step; a larger bag is sampled down. A small
-        sample can miss a rare positive instance.
     {inherited parameters}
     """
 
     init: str = "uniform"
-    instance_dropout: float | str = "auto"
-    max_bag_instances: int | None = None
 
-    _auto: ClassVar = NeuralClassifier._auto | {"instance_dropout": (0.0, 0.4)}
-    _rules: ClassVar = {
-        "init": rule.one_of("uniform", "leave_one_out"),
-        "instance_dropout": rule.BELOW_ONE | rule.one_of("auto"),
-        "max_bag_instances": rule.POSITIVE_INT | rule.NONE,
-    }
-
-    def instance_scores(self, X: Any) -> list[np.ndarray]:
-        """Return each instance's evidence for each class.
-
-        Unlike :meth:`attention`, this tells which class an instance speaks for.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The bags.
-
-        Returns
-        -------
-        list of ndarray of shape (n_instances, n_classes)
-            One array per bag, with rows in the order of the input. Higher means more evidence.
-        """
-        bags = self._read_examples(X)
-        return bags.split(self._evaluate(bags, lambda n, *batch: n.instance_scores(*batch)))
-
-    def attention(self, X: Any) -> list[np.ndarray]:
-        """Return the weight with which each instance is pooled.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The bags.
-
-        Returns
-        -------
-        list of ndarray of shape (n_instances, n_heads)
-            One array per bag, with rows in the order of the input. Each column sums to 1.
-        """
-        bags = self._read_examples(X)
-        return bags.split(self._evaluate(bags, lambda n, *batch: n.classify(*batch).attention))
+    _rules: ClassVar = {"init": rule.one_of("uniform", "leave_one_out")}
 
     def _start_objective(self, objective: Any, train: TrainingSet, seed: int) -> None:
         if self.init == "leave_one_out":

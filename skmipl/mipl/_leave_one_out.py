@@ -10,11 +10,11 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.preprocessing import QuantileTransformer
 from sklearn.utils.extmath import randomized_svd
 
+from skmipl._classifier import TrainingSet
 from skmipl._labels import uniform_weights
 from skmipl.bags import Bags
 from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
-from skmipl.base import TrainingSet
 
 _N_PROTOTYPES, _N_COMPONENTS, _N_SAMPLED = 256, 64, 8000
 _N_ROUNDS, _N_FOLDS = 10, 10

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
 from skmipl._training.scaling import Scaling, measure_knots
 from skmipl._training.selection import Selector
 from skmipl.bags import Bags
-from skmipl.base import TrainingSet
 from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._leave_one_out import best_sharpness
 from skmipl.model_selection import CandidateShuffleSplit

@@ -11,10 +11,10 @@ from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor
 from tqdm.auto import trange
 
+from skmipl._classifier import TrainingSet
 from skmipl._training.optimizers import cosine, resolve_optimizer
 from skmipl._training.scaling import Scaling
 from skmipl.bags._rows import instances_of
-from skmipl.base import TrainingSet
 from skmipl.nn import _gaussian_process as gp
 from skmipl.nn._losses import restrict, uniform
 

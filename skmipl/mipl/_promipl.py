@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._validation import NON_NEGATIVE, POSITIVE, POSITIVE_INT
-from skmipl.base import TrainingSet
 from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
 from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._published import Cell, Published, attention_settings

@@ -61,6 +61,11 @@ class GatedScorer(nn.Module):
         return self.read_out(value.contiguous().tanh() * gate.contiguous().sigmoid())
 
 
+def tanh_scorer(width: int, inner: int) -> nn.Module:
+    """Return the ungated score ``v . tanh(W h + b)``."""
+    return nn.Sequential(nn.Linear(width, inner), nn.Tanh(), nn.Linear(inner, 1, bias=False))
+
+
 class TiedScorer(nn.Module):
     """The score of the authors' programs: a gate tied to the tanh branch, then two layers."""
 

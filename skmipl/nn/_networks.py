@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -41,6 +42,11 @@ class Network(nn.Module):
     def instance_scores(self, features: Tensor, segments: Segments) -> Tensor:
         """Return each instance's evidence for each class, of shape (n_instances, n_classes)."""
         raise NotImplementedError
+
+    def instance_logits(self, features: Tensor, segments: Segments) -> Tensor:
+        """Classify each instance as a bag of one."""
+        alone = Segments(np.ones(len(features), dtype=np.int64), features.device)
+        return self.classify(features, alone).logits
 
     def expect(self, shares: Tensor) -> None:
         """Take note, before training, of the share that class weights give each class."""

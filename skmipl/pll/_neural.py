@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.estimator import AUGMENTATION, NeuralClassifier
 from skmipl._training.objective import Objective
-from skmipl.base import TrainingSet
 from skmipl.nn._augmentation import Augmentation, augment
 from skmipl.nn._encoders import make_encoder
 from skmipl.nn._networks import Network, RowNetwork

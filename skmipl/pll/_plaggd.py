@@ -7,11 +7,11 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._graph import adjacency, nearest_neighbors
 from skmipl._labels import uniform_weights
 from skmipl.bags import Bags
-from skmipl.base import TrainingSet
 from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
 from skmipl.pll._published import real_set
 from skmipl.pll._simplex import confidence_step, graph_step, neighbor_grams, project

@@ -7,10 +7,10 @@ from sklearn.metrics import pairwise_distances_chunked
 from sklearn.utils.extmath import row_norms
 
 from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._graph import adjacency
 from skmipl.bags import Bags
-from skmipl.base import TrainingSet
 from skmipl.pll._published import real_set
 from skmipl.pll._table import TableClassifier
 

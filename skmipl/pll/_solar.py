@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.estimator import Adjustment
-from skmipl.base import TrainingSet
 from skmipl.nn._augmentation import draw_mixing_share, mix
 from skmipl.nn._losses import cross_entropy, likeliest
 from skmipl.nn._memory import Queue

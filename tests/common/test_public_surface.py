@@ -15,11 +15,20 @@ import skmipl
 
 PACKAGE = Path(skmipl.__file__).parent
 LAYERS = [
-    {"_validation", "_declaration", "_estimator", "_graph", "_images", "_labels", "bags"},
-    {"base"},
+    {
+        "_validation",
+        "_declaration",
+        "_estimator",
+        "_graph",
+        "_images",
+        "_row_estimator",
+        "_labels",
+        "bags",
+    },
+    {"base", "_classifier"},
     {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"},
     {"_training"},
-    {"mipl", "pll", "inspection"},
+    {"mipl", "pll", "mil", "spmll", "inspection"},
 ]
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)
 

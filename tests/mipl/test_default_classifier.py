@@ -10,8 +10,8 @@ from scipy.stats import skew
 from sklearn.linear_model import Ridge
 
 from skmipl import Bags, MIPLClassifier
+from skmipl._classifier import TrainingSet
 from skmipl._training.selection import Selector
-from skmipl.base import TrainingSet
 from skmipl.datasets import make_candidates, make_mipl_bags
 from skmipl.mipl._leave_one_out import best_sharpness, leave_one_out_ridge, leave_one_out_weights
 

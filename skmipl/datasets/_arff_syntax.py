@@ -1,0 +1,149 @@
+"""The syntax of ARFF. Neither SciPy nor liac-arff reads both relational and sparse rows."""
+
+import gzip
+import re
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+_DECLARATION = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+_VALUE = re.compile(rf"\s*({_QUOTED}|[^,'\"][^,]*|)\s*(,|$)")
+_SPARSE_VALUE = re.compile(rf"\s*(\d+)\s+({_QUOTED}|[^,]+?)\s*(,|$)")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+@dataclass
+class Attribute:
+    """A column. A nominal value is read as its position in ``values``."""
+
+    name: str
+    kind: str  # "numeric", "nominal", "string" or "relational"
+    values: dict[str, int] = field(default_factory=dict)
+    members: list["Attribute"] = field(default_factory=list)
+
+    def read(self, token: str) -> Any:
+        """Return a number, NaN if it is missing, or for a relation an array of them."""
+        if token == "?":
+            return np.nan
+        text = _unquote(token)
+        if self.kind == "relational":
+            rows = [row for row in text.splitlines() if row.strip()]
+            return np.array([read_row(row, self.members) for row in rows], dtype=float)
+        if self.kind == "string":
+            return self.values.setdefault(text, len(self.values))
+        try:
+            return float(text) if self.kind == "numeric" else self.values[text]
+        except (ValueError, KeyError):
+            expected = "a number" if self.kind == "numeric" else "among its declared values"
+            raise ValueError(f"{self.name!r} has {text[:40]!r}, which is not {expected}") from None
+
+
+@dataclass
+class Table:
+    """The content of a file, with the number of the line of each row."""
+
+    attributes: list[Attribute] = field(default_factory=list)
+    rows: list[list[Any]] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+
+
+def read_arff(path: Path) -> Table:
+    """Parse a file, which may be gzipped."""
+    table, in_data = Table(), False
+    open_lists = [table.attributes]
+    for number, raw in enumerate(re.split(r"\r\n|\r|\n", _text_of(path)), 1):
+        if not (line := raw.strip()) or line.startswith("%"):
+            continue
+        try:
+            if in_data:
+                table.rows.append(read_row(line, table.attributes))
+                table.lines.append(number)
+            else:
+                in_data = _read_header(line, open_lists)
+        except ValueError as error:
+            raise ValueError(f"line {number} is malformed: {error}.") from error
+    if not table.rows:
+        raise ValueError("it has no rows after @data.")
+    return table
+
+
+def read_row(line: str, attributes: list[Attribute]) -> list[Any]:
+    """Read a dense or a sparse row."""
+    if not line.startswith("{"):
+        tokens = _split(line)
+        if len(tokens) != len(attributes):
+            raise ValueError(f"expected {len(attributes)} values, found {len(tokens)}")
+        return [attribute.read(token) for attribute, token in zip(attributes, tokens, strict=True)]
+    if not line.endswith("}"):
+        raise ValueError("a sparse row must end with '}'")
+    row: list[Any] = [0] * len(attributes)
+    for match in _scan(_SPARSE_VALUE, line[1:-1]) if line[1:-1].strip() else ():
+        if (index := int(match[1])) >= len(row):
+            raise ValueError(f"the index {index} is past the last attribute, {len(row) - 1}")
+        row[index] = attributes[index].read(match[2])
+    return row
+
+
+def _read_header(line: str, open_lists: list[list[Attribute]]) -> bool:
+    """Add any attribute to the innermost open relation, and tell whether the data begins."""
+    keyword = line.split()[0].lower()
+    if keyword == "@end" and len(open_lists) > 1:
+        open_lists.pop()
+    elif match := _DECLARATION.fullmatch(line):
+        open_lists[-1].append(attribute := _declared(_unquote(match[1]), match[2]))
+        if attribute.kind == "relational":
+            open_lists.append(attribute.members)
+    elif keyword not in ("@relation", "@data") or len(open_lists) > 1:
+        expected = "@end" if len(open_lists) > 1 else "@data"
+        raise ValueError(f"expected @attribute or {expected}, found {line[:40]!r}")
+    return keyword == "@data"
+
+
+def _declared(name: str, kind: str) -> Attribute:
+    if match := re.fullmatch(r"\{(.*)\}\s*(%.*)?", kind):
+        values = dict.fromkeys(map(_unquote, _split(match[1])))
+        return Attribute(name, "nominal", {value: index for index, value in enumerate(values)})
+    kind = kind.split()[0].lower()
+    if kind not in ("numeric", "real", "integer", "string", "relational"):
+        raise ValueError(f"the type {kind!r} of {name!r} is not supported")
+    return Attribute(name, "numeric" if kind in ("real", "integer") else kind)
+
+
+def _split(line: str) -> list[str]:
+    if "'" not in line and '"' not in line:
+        return [token.strip() for token in line.partition("%")[0].split(",")]
+    return [match[1].strip() for match in _scan(_VALUE, line)]
+
+
+def _scan(pattern: re.Pattern[str], line: str) -> list[re.Match[str]]:
+    matches: list[re.Match[str]] = []
+    while not matches or matches[-1].groups()[-1]:
+        position = matches[-1].end() if matches else 0
+        if not (match := pattern.match(line, position)):
+            raise ValueError(f"cannot read {line[position : position + 40]!r}")
+        matches.append(match)
+    return matches
+
+
+def _unquote(token: str) -> str:
+    if not token.startswith(("'", '"')):
+        return token
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+
+
+def _text_of(path: Path) -> str:
+    content = path.read_bytes()
+    try:
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"its gzip data is damaged ({error}).") from error
+    try:
+        return content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")

@@ -1,0 +1,96 @@
+"""How well scores rank the labels of an example. A tie counts against the model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import coverage_error, label_ranking_average_precision_score
+from sklearn.utils import check_array
+
+from skmipl._labels import parse_labels
+from skmipl._validation import check_lengths, check_sample_weight
+
+
+def one_error(
+    y_true: Any, y_score: Any, *, classes: Any = None, sample_weight: Any = None
+) -> float:
+    """Compute the share of examples whose top label is not among their true ones.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples, n_classes), or sequence of label sets
+        All true labels. Examples without any are left out.
+    y_score : array-like of shape (n_samples, n_classes)
+        The score of each label.
+    classes : array-like of shape (n_classes,), default=None
+        The label of each column of ``y_score``.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each example.
+
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better. A false label tied at the top is an error.
+
+    Examples
+    --------
+    >>> from skmipl.metrics import one_error
+    >>> one_error([[1, 0, 1], [0, 1, 0]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
+    0.5
+    """
+    truth, scores, weight = _labelled_rows(y_true, y_score, classes, sample_weight)
+    wrong = (~truth & (scores == scores.max(axis=1, keepdims=True))).any(axis=1)
+    return float(np.average(wrong, weights=weight))
+
+
+def normalized_coverage(
+    y_true: Any, y_score: Any, *, classes: Any = None, sample_weight: Any = None
+) -> float:
+    """Compute the share of the labels that are ranked above the last true one.
+
+    This is the "coverage" of the single-positive papers: scikit-learn's ``coverage_error``,
+    less 1, over the number of labels.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples, n_classes), or sequence of label sets
+        All true labels. Examples without any are left out.
+    y_score : array-like of shape (n_samples, n_classes)
+        The score of each label.
+    classes : array-like of shape (n_classes,), default=None
+        The label of each column of ``y_score``.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each example.
+
+    Returns
+    -------
+    float
+        From 0 to 1; lower is better.
+
+    Examples
+    --------
+    >>> from skmipl.metrics import normalized_coverage
+    >>> normalized_coverage([[1, 0, 1, 0]], [[0.9, 0.5, 0.2, 0.1]])
+    0.5
+    """
+    truth, scores, weight = _labelled_rows(y_true, y_score, classes, sample_weight)
+    return float((coverage_error(truth, scores, sample_weight=weight) - 1) / truth.shape[1])
+
+
+def ranking_precision(y: Any, y_score: Any, *, classes: Any, sample_weight: Any) -> float:
+    """Return the papers' average precision: for single positives, their mean reciprocal rank."""
+    truth, scores, weight = _labelled_rows(y, y_score, classes, sample_weight)
+    return float(label_ranking_average_precision_score(truth, scores, sample_weight=weight))
+
+
+def _labelled_rows(y: Any, y_score: Any, classes: Any, sample_weight: Any) -> list[np.ndarray]:
+    truth, _ = parse_labels(y, classes, skip_unknown=True, allow_empty=True)
+    scores = check_array(y_score, input_name="y_score")
+    check_lengths(y=truth, y_score=scores)
+    if truth.shape != scores.shape:
+        raise ValueError(
+            f"y_score has {scores.shape[1]} columns for {truth.shape[1]} labels. Name its columns "
+            "with classes=estimator.classes_."
+        )
+    if not (labelled := truth.any(axis=1)).any():
+        raise ValueError("No example has a label, so there is nothing to rank.")
+    return [a[labelled] for a in (truth, scores, check_sample_weight(sample_weight, len(truth)))]

@@ -1,0 +1,117 @@
+"""RGMIL (Du et al., NeurIPS 2023)."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl._training.objective import Objective
+from skmipl._training.runtime import seeded
+from skmipl._validation import BOOLEAN, published_name
+from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
+from skmipl.nn._devices import CPU
+from skmipl.nn._mil import RegressorGuidedNetwork
+
+
+class _BranchLoss(Objective):
+    def forward(self, network: RegressorGuidedNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+        features = network.encoder(self.augmented(batch.instances))
+        branches, _ = network.branches(features, batch.segments)
+        losses = branch_losses(branches, batch).sum(dim=1)
+        return self.average(losses, batch), network.logits(branches)
+
+
+def _digit_encoder() -> nn.Module:
+    layers = nn.Sequential()
+    with seeded(0, CPU):
+        for n_in, n_out in (1, 20), (20, 32):
+            layers.extend([nn.Conv2d(n_in, n_out, 3), nn.ReLU(), nn.MaxPool2d(2)])
+    return layers.extend([nn.AdaptiveAvgPool2d(4), nn.Flatten()])
+
+
+@parameters
+class RGMILClassifier(MultiInstanceClassifier):
+    r"""Classify bags and their instances by regressor-guided pooling.
+
+    A regressor scores each instance as :math:`d_j`. The scores, standardised within the bag,
+    give the softmax weights :math:`a_j`, and the bag's logit is :math:`\sum_j a_j d_j`. So the
+    pooling has no parameters of its own, and the same regressor labels single instances.
+
+    The defaults are ours: a trained regressor, 16 bags a step and AdamW. :meth:`from_paper`
+    leaves the regressor at its random start, and takes one bag a step.
+
+    Parameters
+    ----------
+    ordered : bool, default=False
+        Whether a bag's label is the highest level among its instances, in the order of
+        ``classes_``. Each class above the lowest then has a branch, and the highest positive
+        branch is predicted, which need not be the likeliest class. Otherwise every class has a
+        branch, and the strongest wins. Two classes always have one branch.
+    train_regressor : bool, default=True
+        Whether the regressors learn along with the encoder.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    Z. Du et al., "RGMIL: guide your multiple-instance learning model with regressor",
+    NeurIPS 2023.
+
+    Examples
+    --------
+    >>> from skmipl import RGMILClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> bags = make_mipl_bags(n_bags=300, n_classes=3, random_state=0)
+    >>> model = RGMILClassifier(random_state=0).fit(bags.data[:200], bags.target[:200])
+    >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
+    True
+    """
+
+    ordered: bool = False
+    train_regressor: bool = True
+
+    _objective: ClassVar = _BranchLoss
+    _rules: ClassVar = {"ordered": BOOLEAN, "train_regressor": BOOLEAN}
+
+    @classmethod
+    def from_paper(cls, dataset: str = "MUSK1", **overrides: Any) -> Self:
+        """Return the estimator with the settings of its authors' program.
+
+        Parameters
+        ----------
+        dataset : str, default="MUSK1"
+            "MUSK1", "MUSK2", "Fox", "Tiger", "Elephant", "Newsgroups", "Web", "UCSB", "Messidor"
+            or "MMNIST", the ordered bags of digits.
+        **overrides : dict
+            Parameters to set differently.
+
+        Returns
+        -------
+        estimator
+            An unfitted estimator.
+        """
+        name = published_name(dataset, [*CLASSIC_SETS, "Messidor", "MMNIST"])
+        own: dict[str, Any] = {"encoder": "mlp", "embedding_dim": 512, "train_regressor": False}
+        own |= {"lr": 5e-5, "weight_decay": 0.0, "max_epochs": 40}
+        if name == "Messidor":
+            own |= {"encoder": "linear", "embedding_dim": 2048}
+        if name == "MMNIST":
+            own |= {"encoder": _digit_encoder(), "ordered": True}
+            own |= {"lr": 5e-4, "weight_decay": 1e-4, "max_epochs": 30}
+        return cls().set_params(**AS_PUBLISHED | own | overrides)
+
+    def _make_network(self, settings: Any) -> RegressorGuidedNetwork:
+        form = settings.n_classes, bool(settings.ordered), settings.train_regressor
+        return RegressorGuidedNetwork(*self._make_encoder(settings), *form)
+
+    def _choose(self, log_proba: np.ndarray) -> np.ndarray:
+        if not self._settings_["ordered"]:
+            return super()._choose(log_proba)
+        # A branch is positive when its class is likelier than all lower ones together.
+        positive = log_proba[:, 1:] > np.logaddexp.accumulate(log_proba, axis=1)[:, :-1]
+        return (positive * np.arange(1, log_proba.shape[1])).max(axis=1)

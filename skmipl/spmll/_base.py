@@ -1,0 +1,223 @@
+"""What the single-positive classifiers share: independent labels, and a rule that picks some."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
+from skmipl._declaration import parameters
+from skmipl._labels import parse_labels
+from skmipl._row_estimator import RowEstimator, kind_of
+from skmipl._training.batches import Batch
+from skmipl._training.estimator import NeuralClassifier
+from skmipl._training.objective import Objective
+from skmipl.bags import Bags
+from skmipl.metrics._ranking import ranking_precision
+from skmipl.nn._augmentation import Augmentation
+from skmipl.nn._encoders import DENSE_ENCODERS, make_encoder
+from skmipl.nn._labelwise import one_label_logit
+from skmipl.nn._networks import Network, RowNetwork
+
+
+class LabelObjective(Objective):
+    """An objective on observed positives, which ``batch.candidates`` holds."""
+
+    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
+        """Do nothing: observed labels are true, so there is nothing to disambiguate."""
+
+
+@parameters
+class MultiLabelClassifier(RowEstimator, NeuralClassifier):
+    """A classifier of vectors or images that each have several true labels, one of them observed.
+
+    Parameters
+    ----------
+    expected_labels : float, default=None
+        The mean number of true labels of an example. Single positives cannot reveal it, so give
+        your best guess. By default it is the mean number observed, usually 1.
+    threshold : float or "auto", default="auto"
+        ``predict`` gives the top label, and all others above this probability. "auto" gives the
+        training examples ``expected_labels`` on average. 0.5 means nothing for most losses.
+    top_k : int, default=None
+        If given, ``predict`` gives this many labels to every example instead.
+    encoder : {"auto", "linear", "mlp", "cnn", "lenet"} or torch.nn.Module, default="auto"
+        Maps each example to a vector. "linear" leaves it as it is, and "mlp" is one ReLU layer.
+        "auto" is the small "cnn" for images and "mlp" otherwise. A module is copied, and trained
+        from its present weights.
+    max_epochs : int or "auto", default="auto"
+        The number of passes over the data. "auto" is 10, or more on small data, to take 400
+        steps. Long training memorises which label happened to be observed.
+    lr : float or "auto", default="auto"
+        The peak learning rate. "auto" is 0.003, or less for over 64 features.
+    early_stopping : bool, default=False
+        Whether to hold out some examples, stop when their observed labels no longer gain on
+        the others, and return to the best epoch.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+    threshold_ : float
+        The probability that a label other than the top one must exceed.
+    """
+
+    expected_labels: float | None = None
+    threshold: float | str = "auto"
+    top_k: int | None = None
+    embedding_dim: int = 256
+    dropout: float = 0.5
+    batch_size: int = 64
+    augmentation: str | Augmentation | None = "auto"
+
+    _least: ClassVar = (10, 400)
+    _rules: ClassVar = {
+        "expected_labels": rule.POSITIVE | rule.NONE,
+        "threshold": rule.PROBABILITY | rule.one_of("auto"),
+        "top_k": rule.POSITIVE_INT | rule.NONE,
+    }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from examples and their observed labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples, channels, height, width)
+            The training examples.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            A 0/1 matrix in which 0 means unknown, label sets, or one label each. Every example
+            needs an observed label, and may have several.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The relative weight of each example. Weight 0 is the same as leaving it out.
+        groups : array-like of shape (n_samples,), default=None
+            Groups, such as patients, that an inner validation split must not divide.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        return super().fit(X, y, sample_weight, groups)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict a probability for each label. They rank the labels, and are not calibrated.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``. Rows need not sum to 1.
+        """
+        return super().predict_proba(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the labels of each example, by ``top_k`` or else ``threshold_``.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A 0/1 matrix with at least one 1 in each row.
+        """
+        log_proba = self.predict_log_proba(X)
+        ranks = (-log_proba).argsort(axis=1, kind="stable").argsort(axis=1)
+        if top_k := self._settings_["top_k"]:
+            return (ranks < top_k).astype(int)
+        return ((ranks == 0) | (np.exp(log_proba) > self.threshold_)).astype(int)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the label-ranking average precision, which needs only single positives.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            Their observed or full labels. Examples without any are left out.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each example.
+
+        Returns
+        -------
+        float
+            For single positives, their mean reciprocal rank.
+        """
+        scores = self.predict_log_proba(X)
+        return ranking_precision(y, scores, classes=self.classes_, sample_weight=sample_weight)
+
+    def _read_examples(self, X: Any, reset: bool = False) -> Bags:
+        if not reset:
+            check_is_fitted(self)
+        if (kind := kind_of(X)) == "bags":
+            raise ValueError(
+                f"{type(self).__name__} takes vectors or images, but X holds bags or grey images. "
+                "Put BagReducer() before it, or add the channel axis with X[:, None]."
+            )
+        self._check_kind(kind, reset)
+        return self._read_rows(X, kind, reset)
+
+    def _read_labels(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        observed, classes = parse_labels(y, self.classes, allow_empty=True)
+        if len(empty := np.flatnonzero(~observed.any(axis=1))):
+            raise ValueError(
+                f"y has no observed label for {rule.name_items('example', empty)}. Every training "
+                "example needs one; drop the others."
+            )
+        if (self.expected_labels or 1) > len(classes):
+            raise ValueError(
+                f"expected_labels={self.expected_labels} exceeds the {len(classes)} labels."
+            )
+        return observed, classes
+
+    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
+        settings = super()._resolve_settings(train)
+        if self.lr == "auto" and settings["encoder"] in DENSE_ENCODERS:
+            settings["lr"] *= 0.3
+        observed = float(train.candidates.sum(axis=1).mean())
+        return settings | {"expected_labels": self.expected_labels or observed}
+
+    def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
+        if self.threshold != "auto":
+            self.threshold_ = float(self.threshold)
+            return
+        proba = np.exp(self._log_proba(data.bags[data.sample_weight > 0]))
+        others = np.sort(np.sort(proba, axis=1)[:, :-1], axis=None)[::-1]
+        wanted = round((self._settings_["expected_labels"] - 1) * len(proba))
+        self.threshold_ = 1.0 if wanted <= 0 else float(np.append(others, 0)[wanted])
+
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        return self._evaluate(
+            bags, lambda n, *rows: functional.logsigmoid(n.classify(*rows).logits)
+        )
+
+    def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
+        sizes = settings.shape, settings.embedding_dim
+        return make_encoder(settings.encoder, *sizes, settings.dropout, min_layers=0)
+
+    def _make_network(self, settings: Any) -> Network:
+        network = _IndependentLabels(*self._make_encoder(settings), settings.n_classes)
+        network.offset += one_label_logit(settings.n_classes)
+        return network
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        return tags
+
+
+class _IndependentLabels(RowNetwork):
+    def expect(self, shares: Tensor) -> None:
+        """Keep the offset: the labels do not compete for a share."""

@@ -1,0 +1,166 @@
+"""The single-positive losses of Cole et al. (CVPR 2021) and Zhou et al. (ECCV 2022)."""
+
+from math import log
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skmipl import _validation as rule
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl.nn._labelwise import binary_loss
+from skmipl.nn._networks import Output
+from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
+
+
+def _positive_loss(logits: Tensor, batch: Batch) -> Tensor:
+    return -functional.logsigmoid(logits) * batch.candidates
+
+
+class _AssumeNegative(LabelObjective):
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        observed, loss = batch.candidates, self.settings.loss
+        smoothing = self.settings.smoothing if loss == "an-ls" else 0.0
+        entries = binary_loss(output.logits, torch.where(observed, 1 - smoothing, smoothing))
+        if loss == "wan":
+            entries = torch.where(observed, entries, entries / (observed.shape[1] - 1))
+        return entries.mean(dim=1)
+
+
+class _ExpectedPositives(LabelObjective):
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        count = output.logits.sigmoid().sum(dim=1).mean()
+        excess = (count - self.settings.expected_labels) / self.settings.n_classes
+        return _positive_loss(output.logits, batch).mean(dim=1) + excess.square()
+
+
+class _OnlineEstimation(_ExpectedPositives):
+    def build(self, network: Any) -> None:
+        start = log(0.6 / 0.4) * (2 * torch.rand(self.label_weights.shape) - 1)
+        self.table = nn.Parameter(
+            torch.where(self.data.candidates, log(199), start.to(self.data.device))
+        )
+        self.rate_factors["table"] = 10.0
+
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        def taught_by(logits: Tensor, teacher: Tensor) -> Tensor:
+            own = _ExpectedPositives.losses(self, Output(logits, logits), batch)
+            return own + binary_loss(logits, teacher.detach().sigmoid()).mean(dim=1)
+
+        estimates = self.table.index_select(0, batch.index)
+        return (taught_by(output.logits, estimates) + taught_by(estimates, output.logits)) / 2
+
+
+class _EntropyMaximization(LabelObjective):
+    negatives: Tensor  # (n_samples, n_classes), frozen soft labels, and -1 where there is none
+
+    def build(self, network: Any) -> None:
+        self.register_buffer("negatives", torch.full_like(self.label_weights, -1))
+
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        logits, soft = output.logits, self.negatives.index_select(0, batch.index)
+        unknown = torch.where(
+            soft >= 0,
+            self.settings.negative_weight * binary_loss(logits, soft),
+            -self.settings.entropy_weight * binary_loss(logits, logits.sigmoid()),
+        )
+        return torch.where(batch.candidates, _positive_loss(logits, batch), unknown).mean(dim=1)
+
+    def after_epoch(self, network: Any) -> None:
+        n_rounds = self.settings.max_epochs - self.warmup_epochs
+        if self.settings.loss == "em" or not 0 <= self.epoch + 1 - self.warmup_epochs < n_rounds:
+            return
+        proba = self.over_all(lambda batch: network(batch.instances).logits).sigmoid()
+        unknown = ~self.data.candidates
+        available = unknown & (self.negatives < 0)
+        ranks = proba.masked_fill(~available, 2).argsort(dim=0, stable=True).argsort(dim=0)
+        quota = (self.settings.negative_share * unknown.sum(dim=0) / n_rounds).floor()
+        self.negatives = torch.where(available & (ranks < quota), proba, self.negatives)
+
+
+_OBJECTIVES = {
+    **dict.fromkeys(["an", "an-ls", "wan"], _AssumeNegative),
+    "epr": _ExpectedPositives,
+    "role": _OnlineEstimation,
+    **dict.fromkeys(["em", "em-apl"], _EntropyMaximization),
+}
+
+
+@parameters
+class SinglePositiveClassifier(MultiLabelClassifier):
+    """Learn several labels per example from one, by a loss on the labels not observed.
+
+    The losses are the published ones. The small network and its training are ours: the papers
+    fine-tune a ResNet-50, and choose the epoch on full labels.
+
+    Parameters
+    ----------
+    loss : {"an", "an-ls", "wan", "epr", "role", "em", "em-apl"}, default="wan"
+        "an" assumes that the unobserved labels are negative, "an-ls" smooths those targets, and
+        "wan" divides their loss by their number. "epr" only keeps the mean number of labels
+        near ``expected_labels``, and "role" adds a learned estimate of every training label.
+        "em" maximises the entropy of the unobserved ones, and "em-apl" freezes the least likely
+        of them as soft negatives.
+    smoothing : float, default=0.1
+        For "an-ls", the target of an unobserved label, and 1 less that of an observed one.
+    entropy_weight : float, default=0.1
+        For "em" and "em-apl", the weight of the entropy.
+    negative_weight : float, default=0.2
+        For "em-apl", the weight of the soft negatives.
+    negative_share : float, default=0.9
+        For "em-apl", the share of each label's unobserved entries that end up as negatives.
+        Lower it if a label is true of more than a tenth of the examples.
+    warmup_fraction : float, default=0.5
+        For "em-apl", the share of the epochs before the first negatives.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    E. Cole et al., "Multi-label learning from single positive labels", CVPR 2021.
+
+    D. Zhou et al., "Acknowledging the unknown for multi-label learning with single positive
+    labels", ECCV 2022.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> from skmipl import SinglePositiveClassifier
+    >>> from skmipl.datasets import make_single_positive
+    >>> X, Y = make_multilabel_classification(400, allow_unlabeled=False, random_state=0)
+    >>> observed = make_single_positive(Y, random_state=0)
+    >>> model = SinglePositiveClassifier(expected_labels=2, max_epochs=20, random_state=0)
+    >>> model.fit(X[:300], observed[:300]).score(X[300:], Y[300:]) > 0.8
+    True
+    """
+
+    loss: str = "wan"
+    smoothing: float = 0.1
+    entropy_weight: float = 0.1
+    negative_weight: float = 0.2
+    negative_share: float = 0.9
+    warmup_fraction: float = 0.5
+
+    _rules: ClassVar = {
+        "loss": rule.one_of(*_OBJECTIVES),
+        "smoothing": rule.BELOW_ONE,
+        "entropy_weight": rule.NON_NEGATIVE,
+        "negative_weight": rule.NON_NEGATIVE,
+        "negative_share": rule.PROBABILITY,
+        "warmup_fraction": rule.BELOW_ONE,
+    }
+
+    @staticmethod
+    def _objective(settings: Any, *parts: Any) -> LabelObjective:
+        return _OBJECTIVES[settings.loss](settings, *parts)
+
+    def _resolve_settings(self, train: Any) -> dict[str, Any]:
+        settings = super()._resolve_settings(train)
+        if self.loss != "em-apl":  # or early stopping would wait for it
+            del settings["warmup_fraction"]
+        return settings

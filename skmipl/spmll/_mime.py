@@ -1,0 +1,112 @@
+"""MIME (Liu, Xu, Lv and Geng, ICML 2023)."""
+
+from math import sqrt
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skmipl import _validation as rule
+from skmipl._classifier import TrainingSet
+from skmipl._declaration import parameters
+from skmipl._training.batches import Batch
+from skmipl.nn._labelwise import LabelwiseNetwork, binary_loss
+from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
+
+_N_DRAWS = 10  # averaged before scoring, which is one draw of a smaller spread
+
+
+class _Bottleneck(LabelObjective):
+    positives: Tensor  # (n_samples, n_classes), the observed labels and the pseudo-labels
+
+    def build(self, network: LabelwiseNetwork) -> None:
+        self.register_buffer("positives", self.data.candidates.clone())
+
+    def forward(self, network: LabelwiseNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+        mean, log_spread = network.code(network.encoder(self.augmented(batch.instances)))
+        assert log_spread is not None
+        spread = log_spread.exp()
+        logits = network.score(
+            mean.addcmul(spread, torch.randn_like(mean), value=1 / sqrt(_N_DRAWS))
+        )
+        divergence = (mean.square() + spread.square() - 1 - 2 * log_spread).mean(dim=(1, 2)) / 2
+        fit = binary_loss(logits, self.positives.index_select(0, batch.index)).mean(dim=1)
+        return self.average(fit + self.settings.kl_weight * divergence, batch), logits
+
+    def after_epoch(self, network: LabelwiseNetwork) -> None:
+        if self.epoch + 1 >= self.warmup_epochs:
+            logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
+            self.positives |= logits.sigmoid() > self.settings.pseudo_threshold
+
+
+@parameters
+class MIMEClassifier(MultiLabelClassifier):
+    """Learn several labels per example through an information bottleneck for each.
+
+    Every label has its own Gaussian code of an example, which must predict that label and stay
+    close to the standard normal. Unobserved labels count as negative, until the model is
+    confident enough to make them positive for good. Prediction uses the mean of the code.
+
+    The loss and the rule for pseudo-labels are those of the authors' program. That takes each
+    label's embedding from attention over a ResNet-50; here it is a layer on the encoder's
+    output, for images too.
+
+    Parameters
+    ----------
+    kl_weight : float, default=0.0001
+        The weight of the bottleneck.
+    pseudo_threshold : float, default=0.95
+        The probability above which a label becomes positive. On tables few pass the published
+        value, and the method is then close to "an"; see ``n_pseudo_labels_``.
+    warmup_fraction : float, default=0.2
+        The share of the epochs before the first pseudo-labels.
+    label_dim : int, default=16
+        The width of each label's embedding and code.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+    n_pseudo_labels_ : int
+        The number of labels that training added.
+
+    References
+    ----------
+    B. Liu, N. Xu, J. Lv and X. Geng, "Revisiting pseudo-label for single-positive multi-label
+    learning", ICML 2023.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> from skmipl import MIMEClassifier
+    >>> from skmipl.datasets import make_single_positive
+    >>> X, Y = make_multilabel_classification(400, allow_unlabeled=False, random_state=0)
+    >>> observed = make_single_positive(Y, random_state=0)
+    >>> model = MIMEClassifier(expected_labels=2, max_epochs=20, random_state=0)
+    >>> model.fit(X[:300], observed[:300]).score(X[300:], Y[300:]) > 0.8
+    True
+    """
+
+    kl_weight: float = 1e-4
+    pseudo_threshold: float = 0.95
+    warmup_fraction: float = 0.2
+    label_dim: int = 16
+
+    _objective: ClassVar = _Bottleneck
+    _rules: ClassVar = {
+        "kl_weight": rule.NON_NEGATIVE,
+        "pseudo_threshold": rule.PROBABILITY,
+        "warmup_fraction": rule.BELOW_ONE,
+        "label_dim": rule.POSITIVE_INT,
+    }
+
+    def _fit(self, data: TrainingSet, *stage: Any) -> np.ndarray:  # type: ignore[override]
+        label_weights = super()._fit(data, *stage)
+        observed = np.count_nonzero(label_weights)
+        self.n_pseudo_labels_ = int(self.net_.criterion_.positives.sum() - observed)
+        return label_weights
+
+    def _make_network(self, settings: Any) -> LabelwiseNetwork:
+        sizes = settings.n_classes, settings.label_dim
+        return LabelwiseNetwork(*self._make_encoder(settings), *sizes, bottleneck=True)
