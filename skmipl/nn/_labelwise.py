@@ -1,6 +1,6 @@
 """Networks with an embedding for each label, and the losses of independent labels."""
 
-from math import log, sqrt
+from math import sqrt
 
 import torch
 from torch import Tensor, nn
@@ -15,16 +15,13 @@ def binary_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, targets.to(logits), reduction="none")
 
 
-def one_label_logit(n_labels: int) -> float:
-    """Return the logit at which an example expects one label in all."""
-    return -log(n_labels - 1)
-
-
 class LabelwiseNetwork(Network):
     """Gives each label its own embedding of an example, and scores it linearly.
 
     With a bottleneck the embedding is the mean of a Gaussian code, whose spread training needs.
     """
+
+    offset: Tensor  # (n_labels,)
 
     def __init__(
         self, encoder: nn.Module, width: int, n_labels: int, inner: int, bottleneck: bool = False
@@ -39,6 +36,7 @@ class LabelwiseNetwork(Network):
             self.coder = nn.Sequential(*layers)
         self.weight = nn.Parameter(torch.randn(n_labels, inner) / sqrt(3 * inner))
         self.bias = nn.Parameter(torch.zeros(n_labels))
+        self.register_buffer("offset", torch.zeros(n_labels))
 
     def code(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return the embeddings, of shape (n, n_labels, inner), and any log spreads."""
@@ -50,7 +48,7 @@ class LabelwiseNetwork(Network):
 
     def score(self, embeddings: Tensor) -> Tensor:
         """Return the logits, of shape (n, n_labels)."""
-        return (embeddings * self.weight).sum(dim=2) + (self.bias + one_label_logit(len(self.bias)))
+        return (embeddings * self.weight).sum(dim=2) + (self.bias + self.offset)
 
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify examples from features of shape (n, width)."""

@@ -13,19 +13,24 @@ from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._labels import parse_labels
 from skmipl._row_estimator import RowEstimator, kind_of
-from skmipl._training.batches import Batch
+from skmipl._training.batches import BagDataset, Batch
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
 from skmipl.bags import Bags
 from skmipl.metrics._ranking import ranking_precision
 from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._encoders import DENSE_ENCODERS, make_encoder
-from skmipl.nn._labelwise import one_label_logit
 from skmipl.nn._networks import Network, RowNetwork
 
 
 class LabelObjective(Objective):
     """An objective on observed positives, which ``batch.candidates`` holds."""
+
+    def __init__(self, settings: Any, network: Any, data: BagDataset) -> None:
+        # A fixed offset gives each label its frequency, which a decayed bias would not reach.
+        counts = data.candidates.sum(dim=0)
+        network.offset = ((counts + 1) / (len(data) + 2)).logit()
+        super().__init__(settings, network, data)
 
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         """Do nothing: observed labels are true, so there is nothing to disambiguate."""
@@ -50,8 +55,13 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         "auto" is the small "cnn" for images and "mlp" otherwise. A module is copied, and trained
         from its present weights.
     max_epochs : int or "auto", default="auto"
-        The number of passes over the data. "auto" is 10, or more on small data, to take 400
+        The number of passes over the data. "auto" is 10, or more on small data, to take 200
         steps. Long training memorises which label happened to be observed.
+    dropout : float or "auto", default="auto"
+        The dropout rate after a built-in encoder. "auto" is 0.6 for vectors and 0.2 for images.
+    weight_decay : float or "auto", default="auto"
+        Decoupled for "adamw", where "auto" is 2 for vectors and 0.05 for images. Other optimisers
+        add it to the gradient, and "auto" is then 0.0001.
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" is 0.003, or less for over 64 features.
     early_stopping : bool, default=False
@@ -70,12 +80,16 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
     threshold: float | str = "auto"
     top_k: int | None = None
     embedding_dim: int = 256
-    dropout: float = 0.5
+    dropout: float | str = "auto"  # type: ignore[assignment]
+    weight_decay: float | str = "auto"
     batch_size: int = 64
     augmentation: str | Augmentation | None = "auto"
 
-    _least: ClassVar = (10, 400)
+    _least: ClassVar = (10, 200)
+    _auto: ClassVar = NeuralClassifier._auto | {"dropout": (0.6, 0.2), "weight_decay": (2.0, 0.05)}
     _rules: ClassVar = {
+        "dropout": rule.BELOW_ONE | rule.one_of("auto"),
+        "weight_decay": rule.NON_NEGATIVE | rule.one_of("auto"),
         "expected_labels": rule.POSITIVE | rule.NONE,
         "threshold": rule.PROBABILITY | rule.one_of("auto"),
         "top_k": rule.POSITIVE_INT | rule.NONE,
@@ -185,6 +199,8 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         settings = super()._resolve_settings(train)
         if self.lr == "auto" and settings["encoder"] in DENSE_ENCODERS:
             settings["lr"] *= 0.3
+        if self.weight_decay == "auto" and self.optimizer != "adamw":
+            settings["weight_decay"] = 1e-4
         observed = float(train.candidates.sum(axis=1).mean())
         return settings | {"expected_labels": self.expected_labels or observed}
 
@@ -207,9 +223,7 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         return make_encoder(settings.encoder, *sizes, settings.dropout, min_layers=0)
 
     def _make_network(self, settings: Any) -> Network:
-        network = _IndependentLabels(*self._make_encoder(settings), settings.n_classes)
-        network.offset += one_label_logit(settings.n_classes)
-        return network
+        return _IndependentLabels(*self._make_encoder(settings), settings.n_classes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -57,7 +57,7 @@ class _LabelEnhancement(LabelObjective):
 
     def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         settings, observed = self.settings, batch.candidates
-        scores = self.inference[1](self.inference[0](batch.rows))
+        scores = self.inference[1](self.inference[0](batch.rows)) + network.offset
         logits = network(self.augmented(batch.instances)).logits
         smoothed = torch.where(observed, 1.0, settings.smoothing)
         targets = smoothed.lerp(scores.detach().sigmoid(), settings.enhancement_fraction)
