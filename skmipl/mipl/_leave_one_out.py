@@ -1,4 +1,4 @@
-"""Label weights that no bag has had a say in: leave-one-out regression on prototype histograms."""
+"""First label weights, from leave-one-out regression on histograms of prototypes."""
 
 from collections.abc import Callable
 from math import prod
@@ -11,6 +11,7 @@ from sklearn.preprocessing import QuantileTransformer
 from sklearn.utils.extmath import randomized_svd
 
 from skmipl._labels import uniform_weights
+from skmipl._validation import number_groups
 from skmipl.bags import Bags
 from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
@@ -30,13 +31,15 @@ def leave_one_out_weights(data: TrainingSet, images: bool, seed: int) -> np.ndar
     weight = data.sample_weight / data.sample_weight.mean()
     # Over the rounds a bag's candidates return to it through its neighbours, so that even random
     # ones seem predictable. Trust is measured on bags that took no part.
-    folds = rng.permutation(len(weight)) % _N_FOLDS
+    groups = np.arange(len(weight)) if data.groups is None else number_groups(data.groups)
+    folds = rng.permutation(groups.max() + 1)[groups] % _N_FOLDS
     unseen = np.zeros(data.candidates.shape)
-    for fold in np.unique(folds) if len(weight) > 1 else ():
+    for fold in np.unique(folds) if folds.any() else ():
         scores = _disambiguate(histograms, data.candidates, weight * (folds != fold))
         unseen[folds == fold] = scores[folds == fold]
     trust = best_sharpness(unseen, data.candidates, weight, np.linspace(0, 3, 31))
-    scores = _disambiguate(histograms, data.candidates, weight)
+    # Leaving out one bag would let the rest of its group speak for it.
+    scores = _disambiguate(histograms, data.candidates, weight) if data.groups is None else unseen
     return _on_candidates(trust * scores, data.candidates)
 
 

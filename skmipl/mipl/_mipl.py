@@ -9,6 +9,8 @@ from torch import Tensor
 from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
+from skmipl._training.class_weight import estimate_class_shares
+from skmipl._training.estimator import Adjustment
 from skmipl._training.objective import Objective
 from skmipl._training.scaling import Scaling, measure_knots
 from skmipl._training.selection import Selector
@@ -26,6 +28,10 @@ _FEWEST_HELD_OUT = 10
 _WIDE = 64  # features; beyond this, two layers memorise the bags
 _LOG_SHARPNESS = np.linspace(-1.5, 1.5, 61)
 _LOG_PRIOR = -((_LOG_SHARPNESS / 0.3) ** 2) / 2  # a few candidate sets say little
+
+
+def _sharpness(logits: np.ndarray, candidates: np.ndarray, weight: np.ndarray) -> float:
+    return best_sharpness(logits, candidates, weight, np.exp(_LOG_SHARPNESS), _LOG_PRIOR)
 
 
 class _EvidenceLoss(Objective):
@@ -64,7 +70,7 @@ class _EvidenceLoss(Objective):
             self._calibrate(network)
 
     def after_training(self, network: EvidenceNetwork) -> None:
-        if self.waiting.any():  # training was stopped early
+        if self.waiting.any():  # a callback stopped the training
             self._calibrate(network)
         logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
         self.label_weights.copy_(restrict(logits, self.data.candidates))
@@ -77,9 +83,7 @@ class _EvidenceLoss(Objective):
         rows = self.waiting.cpu().numpy().nonzero()[0]
         held_out = self.over_all(outputs, rows).double().cpu().numpy()
         candidates = self.data.candidates[self.waiting].cpu().numpy()
-        factors = np.exp(_LOG_SHARPNESS)
-        best = best_sharpness(held_out[:, 1:], candidates, held_out[:, 0], factors, _LOG_PRIOR)
-        network.sharpness.fill_(best)
+        network.sharpness.fill_(_sharpness(held_out[:, 1:], candidates, held_out[:, 0]))
         self.waiting.fill_(False)
 
 
@@ -90,7 +94,7 @@ class MIPLClassifier(DecayByBags):
     This is the estimator to try first. It is our own method, and unpublished.
 
     A regression first predicts each training bag from all the others, which gives a prior on
-    its candidates that the bag itself has not influenced. A network then gives each instance
+    its candidates. A network then gives each instance
     an evidence :math:`e_{jc} \ge 0` for each class, against background. The logit of a class is
 
     .. math::
@@ -99,7 +103,9 @@ class MIPLClassifier(DecayByBags):
 
     the log odds that the bag holds some of its instances, rather than background alone.
     Training maximises the probability of the candidate sets under the prior, which fades out.
-    The probabilities are calibrated on the candidates of held-out bags.
+    The probabilities are calibrated on the candidates of held-out bags. Nothing is pooled, so
+    :meth:`attention` is each instance's share of the evidence, and :meth:`embed` the mean encoding
+    under those shares; neither enters a prediction.
 
     Parameters
     ----------
@@ -109,8 +115,9 @@ class MIPLClassifier(DecayByBags):
         seen whole.
     calibration_fraction : float, default=0.1
         The share of the bags that is held out for 70 % of the epochs, to choose the sharpness
-        of the probabilities. They then join the training. At 0, or if they would be fewer than
-        10, nothing is calibrated.
+        of the probabilities. They then join the training. With early stopping its
+        validation bags serve instead. Nothing is calibrated at 0, on fewer than 10 bags, or if
+        whole groups cannot be spared. At most 0.5.
     instance_dropout : float, default=0.35
         The share of each bag that is left out of a training step whatever its evidence, so that
         every positive instance has to count.
@@ -161,8 +168,12 @@ class MIPLClassifier(DecayByBags):
     _least: ClassVar = (30, 600)
     _auto: ClassVar = {"augmentation": ("noise", "shift"), "dropout": (0.1, 0.3)}
     _rules: ClassVar = {
-        "instance_share": rule.FRACTION | rule.Rule("1", lambda share: share == 1),
-        "calibration_fraction": rule.BELOW_ONE,
+        "instance_share": rule.Rule(
+            "a number in (0, 1]", lambda v: rule.POSITIVE.allows(v) and v <= 1
+        ),
+        "calibration_fraction": rule.Rule(
+            "a number in [0, 0.5]", lambda v: rule.BELOW_ONE.allows(v) and v <= 0.5
+        ),
         "instance_dropout": rule.BELOW_ONE,
         "dropout": rule.BELOW_ONE | rule.one_of("auto"),
     }
@@ -171,7 +182,8 @@ class MIPLClassifier(DecayByBags):
         """Label each instance with the predicted class of its bag, or as background.
 
         An instance takes the class if that is more likely than not, given that the bag has it.
-        Training never sees instance labels, so check these before you rely on them.
+        These are the most telling instances: where positives are many, most are missed, so do not
+        estimate proportions from them.
 
         Parameters
         ----------
@@ -200,6 +212,15 @@ class MIPLClassifier(DecayByBags):
             labels.append(names[np.where(chances > 0.5, best, -1)])
         return labels
 
+    def _fit(self, data: TrainingSet, adjust: Adjustment = dict) -> np.ndarray:
+        label_weights = super()._fit(data, adjust)
+        validation = data[np.flatnonzero(~label_weights.any(axis=1))]
+        if self.calibration_fraction and len(validation.bags) >= _FEWEST_HELD_OUT:
+            logits = self._log_proba(validation.bags)
+            weight = validation.sample_weight / data.sample_weight.mean()
+            self.net_.module_.sharpness.fill_(_sharpness(logits, validation.candidates, weight))
+        return label_weights
+
     def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
         settings = super()._resolve_settings(train)
         if len(settings["shape"]) == 1 and settings["shape"][0] > _WIDE:
@@ -217,12 +238,23 @@ class MIPLClassifier(DecayByBags):
 
     def _start_objective(self, objective: Any, train: TrainingSet, seed: int) -> None:
         super()._start_objective(objective, train, seed)
-        divisible = train.groups is None or np.ptp(train.groups) > 0
-        held_out = np.arange(0)
-        if divisible and self.calibration_fraction * len(train.bags) >= _FEWEST_HELD_OUT:
-            split = CandidateShuffleSplit(1, test_size=self.calibration_fraction, random_state=seed)
-            _, held_out = next(split.split(train.bags, train.candidates, train.groups))
-        objective.start(held_out)
+        objective.start(self._calibration_rows(train, seed))
+
+    def _calibration_rows(self, train: TrainingSet, seed: int) -> np.ndarray:
+        """Return the bags to hold out, unless they are too few or cannot be spared."""
+        wanted, none = self.calibration_fraction * len(train.bags), np.arange(0)
+        undivided = train.groups is not None and not np.ptp(train.groups)
+        if self.early_stopping or undivided or wanted < _FEWEST_HELD_OUT:
+            return none
+        split = CandidateShuffleSplit(1, test_size=self.calibration_fraction, random_state=seed)
+        kept, rows = next(split.split(train.bags, train.candidates, train.groups))
+        if train.groups is None:
+            return rows
+        whole, left = (
+            estimate_class_shares(p.candidates, p.sample_weight) for p in (train, train[kept])
+        )
+        drained = (left < whole / 2) & (whole * len(train.bags) >= 5)
+        return rows if _FEWEST_HELD_OUT <= len(rows) <= 2 * wanted and not drained.any() else none
 
     def _make_network(self, settings: Any) -> EvidenceNetwork:
         sizes = settings.shape, settings.embedding_dim

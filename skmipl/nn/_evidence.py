@@ -19,7 +19,7 @@ class EvidenceNetwork(Network):
         self.register_buffer("sharpness", torch.ones(()))
 
     def evidence(self, features: Tensor, sizes: Tensor) -> Tensor:
-        """Return ``-log P(background)`` for each instance and class, given its bag's size.
+        """Return ``-log P(background)`` of each instance, if its bag is of each class.
 
         Before training a bag expects two instances of a class, however large it is.
         """

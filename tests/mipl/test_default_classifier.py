@@ -142,3 +142,25 @@ def test_identical_or_tiny_bags_give_probabilities(bags):
 def test_init_sets_the_first_label_weights(cls):
     net, _ = untrained_net(quick(cls, init="leave_one_out"), TOY.data, TOY.candidates)
     assert_allclose(net.criterion_.label_weights, first_stage(TOY.data, TOY.candidates), atol=1e-6)
+
+
+def test_bags_of_one_group_do_not_confirm_each_other():
+    rng, groups = np.random.default_rng(0), np.arange(120) // 6
+    bags = Bags(3 * rng.normal(size=(20, 1, 8))[groups] + rng.normal(size=(120, 10, 8)))
+    candidates = make_candidates(rng.permutation(20) % 5, random_state=0)[groups] == 1
+    apart, together = (
+        leave_one_out_weights(TrainingSet(bags, candidates, np.ones(120), given), False, 0)
+        for given in (None, groups)
+    )
+    assert together.max(axis=1).mean() < 0.7 < 0.9 < apart.max(axis=1).mean()
+
+
+def test_calibration_never_holds_out_a_whole_class():
+    data = make_mipl_bags(n_bags=200, random_state=0)
+    model = quick(MIPLClassifier).fit(data.data, data.candidates, groups=data.target)
+    assert model.net_.module_.sharpness == 1
+
+
+def test_early_stopping_calibrates_on_its_validation_bags():
+    model = quick(MIPLClassifier, early_stopping=True, validation_fraction=0.3, max_epochs=8)
+    assert model.fit(TOY.data, TOY.candidates).net_.module_.sharpness > 1
