@@ -111,3 +111,7 @@ def single_positive_task(sources, name, variant, seed):
 
 def per_class_precision(estimator, X, y):
     return average_precision_score(y, estimator.predict_log_proba(X))
+
+
+def own_score(estimator, X, y):
+    return estimator.score(X, y)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from neighbours import MIL_FILES, instance_accuracy, own_score, per_class_precision
 from scores import (
     accuracy_by_r,
     calibration_table,
@@ -83,6 +84,13 @@ MIPL_GRID = {
     for setting in settings
 }
 
+MIL = defaults("RGMIL", "DSMIL", "AttentionMIL")
+SINGLE_POSITIVE = {
+    loss.upper(): f"SinglePositiveClassifier({loss=})"
+    for loss in ("an", "an-ls", "wan", "epr", "role", "em", "em-apl")
+} | defaults("SMILE", "LAGC", "MIME")
+MULTILABEL = ["scene", "yeast", "Corel5k"]
+
 SUITES = {
     "default": Suite(
         defaults("MIPL"),
@@ -156,6 +164,27 @@ SUITES = {
         each(["Tiles"], *GENERATORS),
         n_splits=5,
     ),
+    "mil": Suite(MIL, list(MIL_FILES)[:6], n_splits=30),
+    "mil-wide": Suite(MIL, ["Web", "UCSB"], n_splits=10),
+    "mil-digits": Suite(
+        {"RGMIL": "RGMILClassifier(ordered=True)"}
+        | defaults("DSMIL")
+        | {
+            p.title(): f"AttentionMILClassifier(pooling={p!r})"
+            for p in ("gated", "attention", "max", "mean")
+        },
+        ["DigitBags"],
+        n_splits=1,
+        scoring=instance_accuracy,
+    ),
+    "spmll": Suite(SINGLE_POSITIVE, MULTILABEL, n_splits=5, scoring=own_score),
+    "spmll-full": Suite(
+        {"All labels": SINGLE_POSITIVE["AN"]},
+        each(MULTILABEL, "full"),
+        n_splits=5,
+        scoring=own_score,
+    ),
+    "spmll-images": Suite(SINGLE_POSITIVE, ["Composites"], n_splits=1, scoring=per_class_precision),
     "pll-real": Suite(ALL_PLL, REAL, n_splits=5),
     "pll-easy": Suite(ALL_PLL, each(["Dermatology", "SyntheticControl", "Digits"], "r=3"), 5),
     "pll-paper-a": Suite(

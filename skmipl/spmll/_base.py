@@ -19,7 +19,7 @@ from skmipl._training.objective import Objective
 from skmipl.bags import Bags
 from skmipl.metrics._ranking import ranking_precision
 from skmipl.nn._augmentation import Augmentation
-from skmipl.nn._encoders import DENSE_ENCODERS, make_encoder
+from skmipl.nn._encoders import make_encoder
 from skmipl.nn._networks import Network, RowNetwork
 
 
@@ -58,12 +58,12 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         The number of passes over the data. "auto" is 10, or more on small data, to take 200
         steps. Long training memorises which label happened to be observed.
     dropout : float or "auto", default="auto"
-        The dropout rate after a built-in encoder. "auto" is 0.6 for vectors and 0.2 for images.
+        The dropout rate after a built-in encoder. "auto" is 0.4 for vectors and 0.2 for images.
     weight_decay : float or "auto", default="auto"
-        Decoupled for "adamw", where "auto" is 2 for vectors and 0.05 for images. Other optimisers
+        Decoupled for "adamw", where "auto" is 4 for vectors and 0.05 for images. Other optimisers
         add it to the gradient, and "auto" is then 0.0001.
-    lr : float or "auto", default="auto"
-        The peak learning rate. "auto" is 0.003, or less for over 64 features.
+    lr : float, default=0.003
+        The peak learning rate.
     early_stopping : bool, default=False
         Whether to hold out some examples, stop when their observed labels no longer gain on
         the others, and return to the best epoch.
@@ -83,10 +83,11 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
     dropout: float | str = "auto"  # type: ignore[assignment]
     weight_decay: float | str = "auto"
     batch_size: int = 64
+    lr: float | str = 0.003
     augmentation: str | Augmentation | None = "auto"
 
     _least: ClassVar = (10, 200)
-    _auto: ClassVar = NeuralClassifier._auto | {"dropout": (0.6, 0.2), "weight_decay": (2.0, 0.05)}
+    _auto: ClassVar = NeuralClassifier._auto | {"dropout": (0.4, 0.2), "weight_decay": (4.0, 0.05)}
     _rules: ClassVar = {
         "dropout": rule.BELOW_ONE | rule.one_of("auto"),
         "weight_decay": rule.NON_NEGATIVE | rule.one_of("auto"),
@@ -197,8 +198,6 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
 
     def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
         settings = super()._resolve_settings(train)
-        if self.lr == "auto" and settings["encoder"] in DENSE_ENCODERS:
-            settings["lr"] *= 0.3
         if self.weight_decay == "auto" and self.optimizer != "adamw":
             settings["weight_decay"] = 1e-4
         observed = float(train.candidates.sum(axis=1).mean())

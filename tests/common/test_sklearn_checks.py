@@ -6,7 +6,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from skmipl import BagReducer, CandidateBinarizer, InstanceTransformer
+from skmipl import BagReducer, CandidateBinarizer, InstanceTransformer, mil
 
 _WEIGHTS_AS_REPEATS = [
     f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")
@@ -49,7 +49,7 @@ def checked(cls):
 
 @pytest.mark.filterwarnings("ignore:No training example has the class")
 @estimator_checks.parametrize_with_checks(
-    [checked(cls) for cls in CLASSIFIERS],
+    [checked(cls) for cls in [*CLASSIFIERS, *(getattr(mil, name) for name in mil.__all__)]],
     expected_failed_checks=lambda estimator: {
         check: reason
         for marker, checks, reason in EXEMPTIONS
