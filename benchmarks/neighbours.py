@@ -63,7 +63,7 @@ def mil_task(sources, name, seed):
     return Bunch(data=bags, candidates=labels, target=labels, splits=splits, paper=(name,))
 
 
-def digit_bag_task(sources, seed, n_bags=400, n_test=4000):
+def digit_bag_task(sources, seed, n_bags=800, n_test=4000):
     """Train on bags of 64 digits, labelled by their highest, and test on other single digits."""
     rng = np.random.default_rng(seed)
     images, digits = read_training_images(sources / "mnist")

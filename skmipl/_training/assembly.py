@@ -34,7 +34,8 @@ def assemble_net(
         optimizer__param_groups=[
             (pattern, {"lr": factor * settings.lr})
             for pattern, factor in getattr(objective, "rate_factors", {}).items()
-        ],
+        ]
+        + [(pattern, {"weight_decay": 0.0}) for pattern in getattr(objective, "undecayed", ())],
         lr=float(settings.lr),
         max_epochs=int(settings.max_epochs),
         batch_size=int(settings.batch_size),

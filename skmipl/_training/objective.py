@@ -32,6 +32,7 @@ class Objective(nn.Module):
         self.data = data  # until training ends
         self.epoch = 0
         self.rate_factors: dict[str, float] = {}  # on lr, by a pattern of parameter names
+        self.undecayed: list[str] = []  # patterns of other parameters, which have no weight decay
         self.register_buffer("label_weights", uniform(data.candidates))
         self.register_buffer("class_weight", None)
         self.readiness = Readiness(len(data)) if getattr(settings, "stream_purify", False) else None

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._validation import POSITIVE_INT, name_items
+from skmipl._validation import POSITIVE_INT, name_items, warn
 from skmipl.bags import Bags
 from skmipl.datasets._arff_syntax import Attribute, Table, read_arff
 
@@ -23,7 +23,8 @@ def load_arff(path: str | PathLike[str], *, labels: Any = None) -> Bunch:
         The file. One with a relational attribute holds bags, as in Weka.
     labels : int, path or list of str, default=None
         The 0/1 columns of a multi-label file: how many at the end, Mulan's XML file, or their
-        names. By default the XML file of the same name, less any "-train", "-test" or "-sparse".
+        names. By default those of MEKA's "-C n", or of
+        the XML file of the same name, less any "-train", "-test" or "-sparse".
         Without one, the last column is the only label.
 
     Returns
@@ -58,9 +59,19 @@ def load_arff(path: str | PathLike[str], *, labels: Any = None) -> Bunch:
 
 def _label_columns(table: Table, path: Path, labels: Any) -> list[int]:
     names = [attribute.name for attribute in table.attributes]
+    if labels is None and (meka := re.search(r":.*-C (-?\d+)", table.relation)):
+        count = int(meka[1])
+        labels = names[:count] if count > 0 else names[count:]
+    if isinstance(labels, np.ndarray) or (isinstance(labels, str) and labels in names):
+        labels = np.atleast_1d(labels).tolist()
     if labels is None:
         stem = re.sub(r"([-_](train|test|sparse))*\.arff(\.gz)?$", "", path.name, flags=re.I)
         if not (labels := path.with_name(f"{stem}.xml")).is_file():
+            if len(names) > 2 and all(set(a.values) == {"0", "1"} for a in table.attributes[-2:]):
+                warn(
+                    f"{path.name} ends in several 0/1 columns, and only the last is read as a "
+                    "label. If others are labels too, pass labels=, or they leak into the features."
+                )
             return []
     if isinstance(labels, str | PathLike):
         elements = ElementTree.parse(labels).iter()
@@ -81,7 +92,7 @@ def _labels(table: Table, columns: list[int], several: bool) -> dict[str, Any]:
     if not several and attributes[0].kind != "nominal":
         raise ValueError(f"its last column, {attributes[0].name!r}, is not a nominal class.")
     codes = _numbers(table, columns)
-    _check_rows(table, np.isnan(codes).any(axis=1), "a label is missing")
+    _check_rows(table, np.isnan(codes).max(axis=1), "a label is missing")
     if several:
         values = np.hstack([_features(codes[:, [i]], [a])[0] for i, a in enumerate(attributes)])
         if values.shape != codes.shape:

@@ -13,6 +13,7 @@ _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _DECLARATION = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 _VALUE = re.compile(rf"\s*({_QUOTED}|[^,'\"][^,]*|)\s*(,|$)")
 _SPARSE_VALUE = re.compile(rf"\s*(\d+)\s+({_QUOTED}|[^,]+?)\s*(,|$)")
+_QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED}|%.*")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -46,6 +47,7 @@ class Attribute:
 class Table:
     """The content of a file, with the number of the line of each row."""
 
+    relation: str = ""
     attributes: list[Attribute] = field(default_factory=list)
     rows: list[list[Any]] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
@@ -56,7 +58,9 @@ def read_arff(path: Path) -> Table:
     table, in_data = Table(), False
     open_lists = [table.attributes]
     for number, raw in enumerate(re.split(r"\r\n|\r|\n", _text_of(path)), 1):
-        if not (line := raw.strip()) or line.startswith("%"):
+        if "%" in raw:
+            raw = _QUOTED_OR_COMMENT.sub(lambda m: "" if m[0][0] == "%" else m[0], raw)
+        if not (line := raw.strip()):
             continue
         try:
             if in_data:
@@ -64,6 +68,7 @@ def read_arff(path: Path) -> Table:
                 table.lines.append(number)
             else:
                 in_data = _read_header(line, open_lists)
+                table.relation = table.relation or line
         except ValueError as error:
             raise ValueError(f"line {number} is malformed: {error}.") from error
     if not table.rows:
@@ -104,7 +109,7 @@ def _read_header(line: str, open_lists: list[list[Attribute]]) -> bool:
 
 
 def _declared(name: str, kind: str) -> Attribute:
-    if match := re.fullmatch(r"\{(.*)\}\s*(%.*)?", kind):
+    if match := re.fullmatch(r"\{(.*)\}", kind):
         values = dict.fromkeys(map(_unquote, _split(match[1])))
         return Attribute(name, "nominal", {value: index for index, value in enumerate(values)})
     kind = kind.split()[0].lower()
@@ -115,7 +120,7 @@ def _declared(name: str, kind: str) -> Attribute:
 
 def _split(line: str) -> list[str]:
     if "'" not in line and '"' not in line:
-        return [token.strip() for token in line.partition("%")[0].split(",")]
+        return [token.strip() for token in line.split(",")]
     return [match[1].strip() for match in _scan(_VALUE, line)]
 
 

@@ -39,7 +39,7 @@ def read_labelled_bags(variables: dict[str, Any]) -> Bunch | None:
 
 def _read_prtools(dataset: Any) -> tuple[Bags, np.ndarray]:
     instances, labels = as_numbers(dataset["data"], "'data'"), one_based(dataset["nlab"], "'nlab'")
-    ident = dataset["ident"] if "ident" in dataset.dtype.names else np.empty(0)
+    ident: Any = dataset["ident"] if "ident" in dataset.dtype.names else np.empty(0)
     if "milbag" not in (ident.dtype.names or ()):
         raise ValueError("its PRTools data set has no bag identifiers, 'ident.milbag'.")
     owner = number_groups(ident.flat[0]["milbag"].ravel())

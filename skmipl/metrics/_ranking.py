@@ -91,6 +91,10 @@ def _labelled_rows(y: Any, y_score: Any, classes: Any, sample_weight: Any) -> li
             f"y_score has {scores.shape[1]} columns for {truth.shape[1]} labels. Name its columns "
             "with classes=estimator.classes_."
         )
+    unknown = parse_labels(y, allow_empty=True)[0].sum(axis=1) > truth.sum(axis=1)
+    if unknown.any():  # a label that the model never saw ranks last
+        truth = np.column_stack([truth, unknown])
+        scores = np.column_stack([scores, np.full(len(scores), 2 * min(scores.min(), 0) - 1)])
     if not (labelled := truth.any(axis=1)).any():
         raise ValueError("No example has a label, so there is nothing to rank.")
     return [a[labelled] for a in (truth, scores, check_sample_weight(sample_weight, len(truth)))]

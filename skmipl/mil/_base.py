@@ -9,7 +9,7 @@ from torch.nn import functional
 from skmipl._declaration import parameters
 from skmipl._training.bag_estimator import BagNetworkClassifier
 from skmipl._training.batches import Batch
-from skmipl._validation import name_items
+from skmipl._validation import name_items, warn
 
 CLASSIC_SETS = ("MUSK1", "MUSK2", "Fox", "Tiger", "Elephant", "Newsgroups", "Web", "UCSB")
 AS_PUBLISHED = {
@@ -88,7 +88,15 @@ class MultiInstanceClassifier(BagNetworkClassifier):
                 f"{name_items('bag', ambiguous)}. For candidate sets use skmipl.mipl, such as "
                 "MIPLClassifier."
             )
+        self._check_order(classes)
         return labels, classes
+
+    def _check_order(self, classes: np.ndarray) -> None:
+        if (np.sort(classes) != classes).any():
+            warn(
+                "classes is not sorted, but scikit-learn's scorers of probabilities, such as "
+                "roc_auc, assume that it is. To choose the positive class, pass y == 'its name'."
+            )
 
 
 def branch_losses(branches: Tensor, batch: Batch) -> Tensor:

@@ -109,6 +109,15 @@ class RGMILClassifier(MultiInstanceClassifier):
         form = settings.n_classes, bool(settings.ordered), settings.train_regressor
         return RegressorGuidedNetwork(*self._make_encoder(settings), *form)
 
+    def _check_order(self, classes: np.ndarray) -> None:
+        if not self.ordered:
+            super()._check_order(classes)
+        elif self.classes is None and classes.dtype.kind == "U":
+            raise ValueError(
+                "ordered=True cannot tell the order of text labels. Give them from lowest to "
+                "highest as classes=, or number the levels."
+            )
+
     def _choose(self, log_proba: np.ndarray) -> np.ndarray:
         if not self._settings_["ordered"]:
             return super()._choose(log_proba)

@@ -48,6 +48,7 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
     threshold : float or "auto", default="auto"
         ``predict`` gives the top label, and all others above this probability. "auto" gives the
         training examples ``expected_labels`` on average. 0.5 means nothing for most losses.
+        A number, like ``top_k``, can be set after fitting.
     top_k : int, default=None
         If given, ``predict`` gives this many labels to every example instead.
     encoder : {"auto", "linear", "mlp", "cnn", "lenet"} or torch.nn.Module, default="auto"
@@ -148,9 +149,11 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         """
         log_proba = self.predict_log_proba(X)
         ranks = (-log_proba).argsort(axis=1, kind="stable").argsort(axis=1)
-        if top_k := self._settings_["top_k"]:
-            return (ranks < top_k).astype(int)
-        return ((ranks == 0) | (np.exp(log_proba) > self.threshold_)).astype(int)
+        rule.check_parameters(self)
+        if self.top_k:
+            return (ranks < self.top_k).astype(int)
+        threshold = self.threshold_ if self.threshold == "auto" else self.threshold
+        return ((ranks == 0) | (np.exp(log_proba) > threshold)).astype(int)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the label-ranking average precision, which needs only single positives.

@@ -76,8 +76,8 @@ class LAGCClassifier(MultiLabelClassifier):
 
     Parameters
     ----------
-    contrastive_weight : float, default=0.01
-        The weight of the second stage's loss. The authors' program has 1.
+    contrastive_weight : float, default=1.0
+        The weight of the second stage's loss.
     queue_size : int, default=128
         The number of positives that are compared. The authors' program keeps 512.
     warmup_fraction : float, default=0.5
@@ -110,7 +110,7 @@ class LAGCClassifier(MultiLabelClassifier):
     True
     """
 
-    contrastive_weight: float = 0.01
+    contrastive_weight: float = 1.0
     queue_size: int = 128
     warmup_fraction: float = 0.5
     label_dim: int = 16

@@ -92,14 +92,16 @@ _OBJECTIVES = {
 class SinglePositiveClassifier(MultiLabelClassifier):
     """Learn several labels per example from one, by a loss on the labels not observed.
 
-    The losses are the published ones. The small network and its training are ours: the papers
-    fine-tune a ResNet-50, and choose the epoch on full labels.
+    The losses are the published ones. The small network, which starts from each label's observed
+    frequency, and its training are ours: the papers fine-tune
+    a ResNet-50, and choose the epoch on full labels.
 
     Parameters
     ----------
     loss : {"an", "an-ls", "wan", "epr", "role", "em", "em-apl"}, default="wan"
         "an" assumes that the unobserved labels are negative, "an-ls" smooths those targets, and
-        "wan" divides their loss by their number. "epr" only keeps the mean number of labels
+        "wan" divides their loss by the number of labels less one.
+        "epr" only keeps the mean number of labels
         near ``expected_labels``, and "role" adds a learned estimate of every training label.
         "em" maximises the entropy of the unobserved ones, and "em-apl" freezes the least likely
         of them as soft negatives.
@@ -163,4 +165,11 @@ class SinglePositiveClassifier(MultiLabelClassifier):
         settings = super()._resolve_settings(train)
         if self.loss != "em-apl":  # or early stopping would wait for it
             del settings["warmup_fraction"]
+        elif settings["max_epochs"] <= max(1, round(self.warmup_fraction * settings["max_epochs"])):
+            raise ValueError("em-apl needs an epoch after its warm-up. Raise max_epochs.")
+        if self.loss in ("epr", "role") and self.expected_labels is None:
+            rule.warn(
+                f"loss={self.loss!r} trains towards expected_labels, which is not given. Using the "
+                f"{settings['expected_labels']:.3g} observed per example, which is too few."
+            )
         return settings

@@ -22,6 +22,7 @@ class _Bottleneck(LabelObjective):
 
     def build(self, network: LabelwiseNetwork) -> None:
         self.register_buffer("positives", self.data.candidates.clone())
+        self.undecayed += ["coder.*", "weight"]  # through so many layers, decay leaves no signal
 
     def forward(self, network: LabelwiseNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
         mean, log_spread = network.code(network.encoder(self.augmented(batch.instances)))
@@ -63,6 +64,9 @@ class MIMEClassifier(MultiLabelClassifier):
         The share of the epochs before the first pseudo-labels.
     label_dim : int, default=16
         The width of each label's embedding and code.
+    weight_decay : float or "auto", default="auto"
+        It spares the layers after the embeddings. Decoupled for "adamw", where "auto" is 16 for
+        vectors and 0.05 for images. For other optimisers "auto" is 0.0001.
     {inherited parameters}
 
     Attributes
@@ -94,6 +98,7 @@ class MIMEClassifier(MultiLabelClassifier):
     label_dim: int = 16
 
     _objective: ClassVar = _Bottleneck
+    _auto: ClassVar = MultiLabelClassifier._auto | {"weight_decay": (16.0, 0.05)}
     _rules: ClassVar = {
         "kl_weight": rule.NON_NEGATIVE,
         "pseudo_threshold": rule.PROBABILITY,
@@ -101,7 +106,7 @@ class MIMEClassifier(MultiLabelClassifier):
         "label_dim": rule.POSITIVE_INT,
     }
 
-    def _fit(self, data: TrainingSet, *stage: Any) -> np.ndarray:  # type: ignore[override]
+    def _fit(self, data: TrainingSet, *stage: Any) -> np.ndarray:
         label_weights = super()._fit(data, *stage)
         observed = np.count_nonzero(label_weights)
         self.n_pseudo_labels_ = int(self.net_.criterion_.positives.sum() - observed)

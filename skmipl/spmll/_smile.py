@@ -93,20 +93,20 @@ class SMILEClassifier(MultiLabelClassifier):
     reconstruct the observed labels, the features and the graph. Its means soften the targets of
     the classifier, which predicts alone.
 
-    This follows the authors' program, with three differences: the graph is undirected with loops,
-    as in VALEN; the extra networks are 64 wide, not as wide as the labels; and the divergence from
-    the uniform prior is exact, where the program has two wrong signs. :meth:`from_paper` has its
-    narrow classifier and its settings.
+    This follows the authors' program, with these differences: logits start from each label's
+    observed frequency; the graph is undirected with loops, as in VALEN; the extra networks are 64
+    wide, not as wide as the labels; and the divergence from the uniform prior is exact, where the
+    program has two wrong signs. :meth:`from_paper` has its narrow classifier and its settings.
 
     Parameters
     ----------
-    enhancement_fraction : float, default=0.3
+    enhancement_fraction : float, default=0.1
         The share of the inferred labels in the targets.
     smoothing : float, default=0.0
         The rest of the target of an unobserved label.
     unobserved_weight : float, default=0.5
         The weight of the loss on unobserved labels.
-    kl_weight : float, default=0.01
+    kl_weight : float, default=0.0001
         The weight of the prior, which pulls inferred labels towards one half.
     importance_weights : bool, default=False
         Whether to divide each example's loss by the predicted probability of its observed label,
@@ -136,10 +136,10 @@ class SMILEClassifier(MultiLabelClassifier):
     True
     """
 
-    enhancement_fraction: float = 0.3
+    enhancement_fraction: float = 0.1
     smoothing: float = 0.0
     unobserved_weight: float = 0.5
-    kl_weight: float = 0.01
+    kl_weight: float = 1e-4
     importance_weights: bool = False
     n_neighbors: int = 3
 

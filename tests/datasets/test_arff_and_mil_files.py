@@ -25,7 +25,7 @@ TABLE = """@attribute a numeric
 @attribute dog {0,1}
 @data
 2, 0, 1, 1 % dense
-{0 3, 3 1}
+{0 3, 3 1} % it's sparse
 {}
 """
 
@@ -83,7 +83,7 @@ def test_every_way_to_name_the_labels(tmp_path):
 )
 def test_a_fault_is_named_with_its_line(tmp_path, text, message):
     with pytest.raises(ValueError, match=rf"file\.arff: .*{message}"):
-        load_arff(written(tmp_path, text))
+        load_arff(written(tmp_path, text), labels=1)
 
 
 @pytest.mark.parametrize("last", [[1, 1, 0], [0, 1, 0], [0, 1, 1]])
@@ -116,3 +116,10 @@ def test_real_multi_label_files(real_data):
     assert corel.target.sum(axis=1).mean() == pytest.approx(3.522, abs=1e-3)
     birds = load_arff(real_data / "miml" / "miml_birds.arff.gz")
     assert (birds.data.n_instances, birds.target.shape) == (2062, (257, 19))
+
+
+def test_labels_do_not_slip_into_the_features(tmp_path):
+    with pytest.warns(UserWarning, match="pass labels="):
+        load_arff(written(tmp_path, TABLE))
+    meka = load_arff(written(tmp_path, "@relation 'pets: -C -2'\n" + TABLE))
+    assert meka.classes.tolist() == ["cat", "dog"]

@@ -25,3 +25,8 @@ def test_ties_count_against_the_model_and_unlabelled_rows_are_left_out():
     assert normalized_coverage(truth, scores) == pytest.approx((1 + 2) / 2 / 3)
     with pytest.raises(ValueError, match="2 columns for 3 labels"):
         one_error(truth, np.ones((3, 2)))
+
+
+def test_an_unknown_label_is_a_miss():
+    with pytest.warns(UserWarning, match="never predicted"):
+        assert one_error([{"a"}, {"q"}], [[1, 0], [1, 0]], classes=["a", "b"]) == 0.5

@@ -123,3 +123,10 @@ def test_published_settings_train(cls, dataset):
     model = cls.from_paper(dataset, max_epochs=3, random_state=0).fit(bags, TARGET)
     assert model.batch_size == 1
     assert model.loss_curve_[-1] < model.loss_curve_[0]
+
+
+def test_the_order_of_classes_is_never_guessed():
+    with pytest.raises(ValueError, match="order of text labels"):
+        RGMILClassifier(ordered=True).fit(X, np.array(["low", "mid", "high"])[TARGET])
+    with pytest.warns(UserWarning, match="not sorted"):
+        quick(DSMILClassifier, classes=[2, 1, 0]).fit(X, TARGET)

@@ -109,7 +109,10 @@ def test_the_contrastive_loss_on_a_worked_case():
 
 @pytest.mark.parametrize(
     "model",
-    [*(seeded(SinglePositiveClassifier, loss=loss) for loss in LOSSES), *map(seeded, OTHERS)],
+    [
+        *(seeded(SinglePositiveClassifier, loss=loss, expected_labels=2) for loss in LOSSES),
+        *map(seeded, OTHERS),
+    ],
     ids=[*LOSSES, "lagc", "mime", "smile"],
 )
 def test_every_method_ranks_hidden_labels_above_false_ones(model):
@@ -124,7 +127,7 @@ def test_the_rules_of_predict():
     top = proba == proba.max(axis=1, keepdims=True)
     assert_array_equal(fitted().predict(X), top)
     assert fitted(expected_labels=2.25).predict(X).sum(axis=1).mean() == 2.25
-    assert_array_equal(fitted(threshold=0.3).predict(X), top | (proba > 0.3))
+    assert_array_equal(fitted().set_params(threshold=0.3).predict(X), top | (proba > 0.3))
     assert_array_equal(fitted(top_k=3).predict(X), proba >= np.sort(proba)[:, [-3]])
 
 
@@ -148,6 +151,13 @@ def test_several_missing_and_unseen_labels():
         assert not model.fit(X, np.c_[L, np.zeros(400)]).predict(X)[:, 5].any()
     with pytest.raises(ValueError, match="BagReducer"):
         model.fit(X[:, None], L)
+
+
+def test_a_loss_that_lacks_what_it_needs_says_so():
+    with pytest.warns(UserWarning, match="expected_labels, which is not given"):
+        quick(SinglePositiveClassifier, loss="epr").fit(X, L)
+    with pytest.raises(ValueError, match="after its warm-up"):
+        quick(SinglePositiveClassifier, loss="em-apl", max_epochs=1).fit(X, L)
 
 
 def test_published_settings_of_smile_train():
