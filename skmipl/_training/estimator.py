@@ -74,7 +74,7 @@ class NeuralClassifier(BaseCandidateClassifier):
         callable maps a tensor of standardised instances to one of the same shape.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules, so a short
-        fit is not the beginning of a long one. "auto" is about 30, or up to 200 on small data,
+        fit is not the beginning of a long one. "auto" is 30 to 50, or up to 200 on small data,
         to take enough steps: 650 for most methods.
     batch_size : int, default=16
         The number of examples in a step.
