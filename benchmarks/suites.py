@@ -167,7 +167,10 @@ SUITES = {
     "mil": Suite(MIL, list(MIL_FILES)[:6], n_splits=30),
     "mil-wide": Suite(MIL, ["Web", "UCSB"], n_splits=10),
     "mil-digits": Suite(
-        {"RGMIL": "RGMILClassifier(ordered=True)"}
+        {
+            "RGMIL": "RGMILClassifier(ordered=True)",
+            "RGMIL, 16 instances a step": "RGMILClassifier(ordered=True, max_bag_instances=16)",
+        }
         | defaults("DSMIL")
         | {
             p.title(): f"AttentionMILClassifier(pooling={p!r})"

@@ -32,7 +32,7 @@ figure, axes = plt.subplots(1, 3, figsize=(10, 3), sharex=True, layout="constrai
 for ax, (name, model) in zip(axes, models.items(), strict=True):
     proba, truth = model.fit(X[:1500], observed).predict_proba(X[1500:]), Y[1500:]
     for label, values in {"False labels": proba[~truth], "True labels": proba[truth]}.items():
-        ax.hist(values, 40, (0, 1), density=True, alpha=0.6, label=label)
+        ax.hist(values, 40, range=(0, 1), density=True, alpha=0.6, label=label)
     ax.axvline(model.threshold_, color="black", label="threshold_")
     score = f1_score(truth, model.predict(X[1500:]), average="micro")
     ax.set(title=f"{name}: F1 {score:.2f}", xlabel="Predicted probability", yticks=[])

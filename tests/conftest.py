@@ -15,7 +15,8 @@ plt.switch_backend("agg")
 
 
 @pytest.fixture(autouse=True)
-def _close_figures():
+def _same_start_and_no_open_figures():
+    torch.manual_seed(0)  # untrained networks draw from the global generator
     yield
     plt.close("all")
 

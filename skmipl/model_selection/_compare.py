@@ -124,7 +124,7 @@ def compare(
     jobs = list(_plan(estimators, datasets, cv, scorer, random_state))
     file = None if path is None else Path(path)
     stored = {} if file is None else read_records(file)
-    done = {key for key, record in stored.items() if record["error"] is None}
+    done = {key: record for key, record in stored.items() if record["error"] is None}
     if file is not None:
         for cell, *_ in jobs:
             for key in done:

@@ -218,7 +218,7 @@ class Comparison:
             if not row["n_splits"]:
                 return "failed" if row["n_failed"] else ""
             text = f"{row['mean']:.3f}" + (f" ± {row['std']:.3f}" if row["n_splits"] > 1 else "")
-            text += f" ({row[time]:.1f} s)" if time else ""
+            text += f" ({row[time]:.1f} s)" if time and np.isfinite(row[time]) else ""
             return text + (f", {row['n_failed']} failed" if row["n_failed"] else "")
 
         body = [

@@ -54,7 +54,7 @@ def test_annealed_attention_standardises_then_tempers():
 
 
 @pytest.mark.parametrize(
-    ("decay", "expected"), [(0.95, 5 * 0.95**4), (0.1, 0.1), ("auto", 0.1), (1, 5)]
+    ("decay", "expected"), [(0.95, 5 * 0.95**4), (0.1, 0.25), ("auto", 0.25), (1, 5)]
 )
 def test_the_temperature_falls_to_its_floor(decay, expected):
     model = quick(MIPLMAClassifier, temperature=5, temperature_decay=decay, max_epochs=4).fit(X, S)
@@ -69,7 +69,7 @@ def test_the_margin_loss(form):
     phi = 1 - (p * S).max(axis=1) + (p * (1 - S)).max(axis=1)
     halves = np.stack([0 * phi, phi / 2])
     margin = {
-        "distribution": phi.mean() / (1 - phi.std()),
+        "distribution": phi.mean() / (1 - min(phi.std(), 0.9)),
         "single": np.mean(halves.mean(axis=0) / (1 - halves.std(axis=0, ddof=1))),
         "mean": phi.mean(),
     }[form]
