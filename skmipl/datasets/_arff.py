@@ -162,6 +162,6 @@ def _features(codes: np.ndarray, attributes: list[Attribute]) -> tuple[np.ndarra
     return np.hstack(columns), np.array(names)
 
 
-def _check_rows(table: Table, faulty: np.ndarray, problem: str) -> None:
+def _check_rows(table: Table, faulty: Any, problem: str) -> None:
     if faulty.any():
         raise ValueError(f"{problem} in {name_items('line', np.array(table.lines)[faulty])}.")
