@@ -3,8 +3,8 @@ Labelling digits from the highest one in each bag
 =================================================
 
 Each bag holds eight digits from 0 to 3, and its label is the highest. RGMIL learns to label single
-digits from that. Its pooling needs only a bag's clearest digit, so it errs low on unclear ones, where
-mean pooling errs high.
+digits from that. Its pooling needs only a bag's clearest digit, so it errs low on unclear ones,
+where mean pooling errs high.
 
 Give a file name as an argument to save the picture instead of showing it.
 """

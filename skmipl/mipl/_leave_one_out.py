@@ -96,9 +96,12 @@ def prototype_histograms(bags: Bags, images: bool, rng: np.random.RandomState) -
     kmeans = MiniBatchKMeans(n_prototypes, init="random", n_init=1, max_iter=10, random_state=rng)
     scale = kmeans.fit(points).inertia_ / len(points) + 1e-6
 
-    counts, start = np.zeros((len(bags), n_prototypes)), 0
-    owner = np.arange(len(bags)).repeat(bags.sizes)
     centres = kmeans.cluster_centers_
+    if 5 * len(sample) < len(instances):
+        centres = np.concatenate([centres, _rare_prototypes(bags, represent, kmeans, rng)])
+
+    counts, start = np.zeros((len(bags), len(centres))), 0
+    owner = np.arange(len(bags)).repeat(bags.sizes)
     for chunk in bags.chunks(min(4096, chunk_size(bags.instance_shape))):
         nearness = 2 * represent(_flat(chunk)) @ centres.T - np.square(centres).sum(axis=1)
         nearness -= nearness.max(axis=1, keepdims=True)
@@ -109,7 +112,23 @@ def prototype_histograms(bags: Bags, images: bool, rng: np.random.RandomState) -
     # Chance counts grow with the size of a bag, and their noise with its root.
     sizes = bags.sizes[:, None]
     excess = (counts - sizes * counts.sum(axis=0) / sizes.sum()) / np.sqrt(sizes)
-    return excess / np.sqrt(excess.std(axis=0) + 1e-6)
+    histograms = excess / np.sqrt(excess.std(axis=0) + 1e-6)
+    # The few rare prototypes, if any, count as much as all the others.
+    usual, rare = np.split(histograms, [n_prototypes], axis=1)
+    rare *= np.linalg.norm(usual) / (np.linalg.norm(rare) + 1e-6)
+    return histograms
+
+
+def _rare_prototypes(
+    bags: Bags, represent: Representation, usual: MiniBatchKMeans, rng: np.random.RandomState
+) -> np.ndarray:
+    """Cluster the least usual instance of some bags. A thin sample would miss rare positives."""
+    oddest = []
+    for index in rng.permutation(len(bags))[:_N_PROTOTYPES]:
+        points = np.concatenate([represent(_flat(chunk)) for chunk in bags[[index]].chunks()])
+        oddest.append(points[usual.transform(points).min(axis=1).argmax()])
+    kmeans = MiniBatchKMeans(-(-len(oddest) // 8), n_init=1, random_state=rng)
+    return kmeans.fit(np.array(oddest)).cluster_centers_
 
 
 def _fit_representation(

@@ -164,3 +164,11 @@ def test_calibration_never_holds_out_a_whole_class():
 def test_early_stopping_calibrates_on_its_validation_bags():
     model = quick(MIPLClassifier, early_stopping=True, validation_fraction=0.3, max_epochs=8)
     assert model.fit(TOY.data, TOY.candidates).net_.module_.sharpness > 1
+
+
+def test_the_first_stage_finds_one_unusual_instance_among_hundreds():
+    rng, target = np.random.default_rng(0), np.arange(90) % 3
+    bags = rng.normal(size=(90, 600, 12)).astype(np.float32)
+    bags[:, 0] += 4 * np.eye(3).repeat(4, axis=1)[target]
+    weights = first_stage(bags, make_candidates(target, random_state=0))
+    assert weights[np.arange(90), target].mean() > 0.9
