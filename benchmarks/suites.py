@@ -165,7 +165,7 @@ SUITES = {
         n_splits=5,
     ),
     "mil": Suite(MIL, list(MIL_FILES)[:6], n_splits=30),
-    "mil-wide": Suite(MIL, ["Web", "UCSB"], n_splits=10),
+    "mil-wide": Suite(MIL, ["Web", "UCSB"], n_splits=30),
     "mil-digits": Suite(
         {
             "RGMIL": "RGMILClassifier(ordered=True)",

@@ -81,13 +81,14 @@ class AttentionMILClassifier(MultiInstanceClassifier):
             An unfitted estimator.
         """
         published_name(dataset, ["MNIST"])
-        network = {"encoder": "lenet", "embedding_dim": 500, "attention_dim": 128}
+        network = {
+            "encoder": "lenet",
+            "embedding_dim": 500,
+            "attention_dim": 128,
+            "pooling": "attention",
+        }
         training = {"lr": 5e-4, "weight_decay": 1e-4, "max_epochs": 20}
-        return (
-            cls()
-            .set_params(pooling="attention")
-            .set_params(**AS_PUBLISHED | network | training | overrides)
-        )
+        return cls().set_params(**AS_PUBLISHED | network | training | overrides)
 
     def _make_network(self, settings: Any) -> Network:
         encoder, width = self._make_encoder(settings)
