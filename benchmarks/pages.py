@@ -1,5 +1,6 @@
 """Put tables into the manual, between the comments that name them."""
 
+import argparse
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -17,3 +18,15 @@ def write_table(name, table, page=DOCS / "results.md"):
         raise SystemExit(f"{page} has no line {opening.strip()}.")
     after = rest.partition(closing)[2]
     page.write_text(f"{before}{opening}{table}\n{closing}{after}", encoding="utf-8")
+
+
+def measure(measurements, description):
+    """Run the measurements named on the command line, or all, and write their tables."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(measurements))
+    names = parser.parse_args().names or measurements
+    if unknown := set(names) - set(measurements):
+        parser.error(f"unknown: {', '.join(sorted(unknown))}")
+    for name in names:
+        print(table := measurements[name](), flush=True)
+        write_table(name, table)

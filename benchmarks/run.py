@@ -14,11 +14,10 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-import torch
 from pages import markdown_table, write_table
 from suites import HELPERS, SUITES, Suite
 from tasks import load_task
-from threadpoolctl import threadpool_limits
+from timing import one_thread
 
 import skmipl
 from skmipl.model_selection import compare
@@ -38,8 +37,7 @@ def make_estimator(expression, tasks, imports, task):
 def warm_up():
     """Keep to one thread, and pay for imports before a fit is timed."""
     skmipl.ELIMIPLClassifier(max_epochs=1, device="cpu").fit(np.ones((2, 2, 1, 9, 9)), [0, 1])
-    torch.set_num_threads(1)
-    threadpool_limits(1)
+    one_thread()
 
 
 def run(suite, path, seed, imports=(), jobs=1):

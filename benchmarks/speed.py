@@ -3,18 +3,17 @@
 Times are CPU seconds on one thread. The rivals take turns, and the median round counts.
 """
 
-import argparse
 from functools import partial
 
 import numpy as np
 import torch
 from default import instance_labels, speed_up
 from images import generator_memory, generator_speed
-from pages import markdown_table, write_table
+from pages import markdown_table, measure
 from sklearn.datasets import make_blobs
 from tasks import load_task
 from threadpoolctl import threadpool_limits
-from timing import in_fresh_process, peak, seconds, typical_seconds
+from timing import in_fresh_process, one_thread, peak, seconds, typical_seconds
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -260,16 +259,6 @@ MEASUREMENTS = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measurements", nargs="+", choices=MEASUREMENTS)
-    torch.set_num_threads(1)
-    for name in parser.parse_args().measurements:
-        with threadpool_limits(1):
-            table = MEASUREMENTS[name]()
-        print(table)
-        write_table(name, table)
-
-
 if __name__ == "__main__":
-    main()
+    one_thread()
+    measure(MEASUREMENTS, __doc__)

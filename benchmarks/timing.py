@@ -6,16 +6,25 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
 
-def seconds(function):
-    start = time.process_time()
+def one_thread():
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+
+
+def seconds(function, clock=time.process_time):
+    start = clock()
     function()
-    return time.process_time() - start
+    return clock() - start
 
 
-def typical_seconds(functions, rounds=3):
-    return np.median([[seconds(function) for function in functions] for _ in range(rounds)], axis=0)
+def typical_seconds(functions, rounds=3, clock=time.process_time):
+    return np.median(
+        [[seconds(function, clock) for function in functions] for _ in range(rounds)], axis=0
+    )
 
 
 def peak():

@@ -194,6 +194,8 @@ class Classifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
         if not len(bags):
             raise ValueError("X holds no bags; at least one is needed.")
         self._check_instances(bags, reset)
+        if bags.is_lazy and not reset:
+            return bags._reading(finite=True)  # saves a pass over the files
         check_finite(bags)
         return bags
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
+from pathlib import PurePath
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -12,6 +13,15 @@ from skmipl._validation import check_parameters, name_items
 from skmipl.bags import Bags
 
 FORMAT_VERSION = 1
+
+
+def check_format(version: int, what: str) -> None:
+    """Refuse what a later release has stored."""
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{what} was stored in format {version}, but this release of skmipl reads formats up "
+            f"to {FORMAT_VERSION}. Upgrade skmipl to open it."
+        )
 
 
 class Estimator(BaseEstimator):
@@ -33,15 +43,16 @@ class Estimator(BaseEstimator):
             delattr(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+        state = {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+        # As text, these need neither torch nor the same operating system to open.
+        plain = {
+            name for name, value in state.items() if name == "device" or isinstance(value, PurePath)
+        }
+        return state | {name: str(state[name]) for name in plain}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        if (version := state.pop("_format_version", FORMAT_VERSION)) > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {version}, but this release of "
-                f"skmipl reads formats up to {FORMAT_VERSION}. Upgrade skmipl to open it."
-            )
+        check_format(state.pop("_format_version", FORMAT_VERSION), f"This {type(self).__name__}")
         super().__setstate__(state)
 
 

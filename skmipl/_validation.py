@@ -58,6 +58,7 @@ def _number(kind: type, description: str, within: Callable[[Any], bool]) -> Rule
 
 NONE = Rule("None", lambda value: value is None)
 BOOLEAN = instance_of(bool | np.bool_, "True or False")
+TEXT = Rule("a non-empty string", lambda value: isinstance(value, str) and value != "")
 CALLABLE = Rule("a callable", callable)
 POSITIVE_INT = _number(Integral, "an integer >= 1", lambda v: v >= 1)
 NON_NEGATIVE_INT = _number(Integral, "an integer >= 0", lambda v: v >= 0)
@@ -80,7 +81,9 @@ def check_parameters(estimator: Any) -> None:
     rules: dict[str, Rule] = {}
     for cls in reversed(type(estimator).__mro__):
         rules |= vars(cls).get("_rules", {})
-    check_arguments(type(estimator).__name__, rules, vars(estimator))
+    check_arguments(
+        type(estimator).__name__, rules, {name: getattr(estimator, name) for name in rules}
+    )
 
 
 def check_arguments(owner: str, rules: Mapping[str, Rule], values: Mapping[str, Any]) -> None:
@@ -175,7 +178,7 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f'This needs {module}: pip install "skmipl[{extra}]" ({error}).'
+            f'This needs {module.partition(".")[0]}: pip install "skmipl[{extra}]" ({error}).'
         ) from error
 
 

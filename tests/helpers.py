@@ -4,12 +4,13 @@ import importlib
 import inspect
 import pkgutil
 
+import h5py
 import numpy as np
 import pytest
 import torch
 
 import skmipl
-from skmipl._classifier import TrainingSet
+from skmipl._classifier import Classifier, TrainingSet
 from skmipl._labels import parse_labels
 from skmipl.base import BaseCandidateClassifier
 
@@ -28,9 +29,17 @@ CLASSIFIERS = [
 ]
 
 
-def each_classifier(*needed):
+# These and the classifiers of exact labels and of single positives.
+ALL_CLASSIFIERS = [
+    public
+    for public in PUBLIC_OBJECTS
+    if inspect.isclass(public) and issubclass(public, Classifier) and not inspect.isabstract(public)
+]
+
+
+def each_classifier(*needed, among=CLASSIFIERS):
     """Run a test on every classifier that has these parameters or methods."""
-    having = [cls for cls in CLASSIFIERS if all(hasattr(cls, name) for name in needed)]
+    having = [cls for cls in among if all(hasattr(cls, name) for name in needed)]
     assert having, needed
     return pytest.mark.parametrize("cls", having, ids=lambda cls: cls.__name__)
 
@@ -58,6 +67,36 @@ def small_bags(sizes=(1, 9, 2, 5, 3, 7, 4, 6, 8, 2, 3, 5), n_features=4, seed=0)
     S = np.eye(3, dtype=int)[target]
     S[np.arange(len(sizes)), (target + 1 + np.arange(len(sizes)) // 3 % 2) % 3] = 1
     return X, S, target
+
+
+def examples_for(cls, bags, candidates, target):
+    """Return X and y in a form that the classifier takes."""
+    family = cls.__module__.removeprefix("skmipl.")
+    X = np.array([bag[0] for bag in bags]) if family == "spmll" else bags
+    return X, target if family in ("mil", "spmll") else candidates
+
+
+def write_folder(folder, bags, candidates, suffix=".h5"):
+    """Write one file per bag, and labels.csv. Bags share a patient two by two."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = ["case_id,slide_id,label"]
+    for index, (bag, row) in enumerate(zip(bags, candidates, strict=True)):
+        write_bag(folder / f"{index:03}{suffix}", bag)
+        rows.append(f"p{index // 2},{index:03},{';'.join(map(str, np.flatnonzero(row)))}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return folder
+
+
+def write_bag(path, features, coords=None, **attributes):
+    if path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file["features"] = features
+            if coords is not None:
+                file.create_dataset("coords", data=coords).attrs.update(attributes)
+    elif path.suffix == ".pt":
+        torch.save(torch.tensor(features), path)
+    else:
+        (np.save if path.suffix == ".npy" else np.savez)(path, features)
 
 
 def untrained_net(model, X, y, sample_weight=None, device="cpu"):

@@ -10,6 +10,7 @@ from skorch.helper import predefined_split
 
 from skmipl._training import callbacks as own
 from skmipl._training.batches import BagDataset, BatchLoader
+from skmipl._training.checkpoint import CheckpointFile, Resume
 from skmipl._training.net import PackedNet
 from skmipl._training.optimizers import SCHEDULES, resolve_optimizer
 from skmipl.nn._devices import CPU
@@ -24,6 +25,7 @@ def assemble_net(
     device: torch.device = CPU,
     seed: int = 0,
     held_out: BagDataset | None = None,
+    checkpoint: CheckpointFile | None = None,
 ) -> PackedNet:
     """Return an uninitialised net."""
     return PackedNet(
@@ -43,11 +45,11 @@ def assemble_net(
         iterator_train__max_batch_instances=settings.max_batch_instances,
         iterator_train__instance_dropout=getattr(settings, "instance_dropout", 0.0),
         iterator_train__max_bag_instances=getattr(settings, "max_bag_instances", None),
-        iterator_train__seed=seed,
+        iterator_train__rng=np.random.default_rng(seed),
         iterator_valid=BatchLoader,
         iterator_valid__max_batch_instances=settings.max_batch_instances,
         train_split=None if held_out is None else predefined_split(held_out),
-        callbacks=_callbacks(name, settings),
+        callbacks=_callbacks(name, settings) + ([Resume(checkpoint)] if checkpoint else []),
         predict_nonlinearity=torch.nn.Softmax(dim=1),
         verbose=int(settings.verbose > 1),
         device=device,
@@ -83,13 +85,3 @@ def _check_callback(entry: Any, settings: Any) -> Callback:
             f"held out. Set early_stopping=True, or monitor={monitor.replace('valid', 'train')!r}."
         )
     return callback
-
-
-def plain_history(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return the numbers and text in skorch's record of each epoch, as built-in types."""
-
-    def plain(row: dict[str, Any]) -> dict[str, Any]:
-        items = ((k, v.item() if isinstance(v, np.generic) else v) for k, v in row.items())
-        return {key: value for key, value in items if isinstance(value, int | float | str)}
-
-    return [plain(row) | {"batches": list(map(plain, row["batches"]))} for row in history]

@@ -12,9 +12,13 @@ from torch.utils.data import Dataset
 from skmipl._training.scaling import Scaling
 from skmipl.bags import Bags
 from skmipl.bags._layout import batch_slices, first_rows, member_rows
+from skmipl.bags._lazy import read_ahead
+from skmipl.bags._rows import instances_of
 from skmipl.nn import Segments
+from skmipl.nn._devices import free_bytes, send
 
-# Data up to this size is standardised once and kept on the device; more is read batch by batch.
+# Data is standardised once and kept on the device if it fits: in this much of the host's memory,
+# or in half of what a GPU has free. More is read batch by batch.
 RESIDENT_BYTES = 2**29
 
 
@@ -54,8 +58,9 @@ class BagDataset(Dataset):
             relative = sample_weight / sample_weight.mean()
             self.sample_weight = torch.tensor(relative, dtype=torch.float32, device=device)
         self._starts = first_rows(self.sizes)
-        fits = 4 * bags.n_instances * prod(scaling.shape) <= RESIDENT_BYTES
-        self._resident = self._load() if fits else None
+        room = free_bytes(device) // 2 if device.type == "cuda" else RESIDENT_BYTES
+        fits = 4 * bags.n_instances * prod(scaling.shape) <= room
+        self.resident = self._load(bags) if fits else None
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -67,7 +72,7 @@ class BagDataset(Dataset):
         self, bags: np.ndarray, sizes: np.ndarray | None = None, members: np.ndarray | None = None
     ) -> Batch:
         """Return the given bags as a batch, or only ``sizes`` packed ``members`` of each."""
-        index = self._on_device(bags)
+        index = send(bags, self.device)
         return Batch(
             self._instances(bags, members),
             Segments(self.sizes[bags] if sizes is None else sizes, self.device),
@@ -87,29 +92,30 @@ class BagDataset(Dataset):
         return rows if members is None else rows[members]
 
     def _instances(self, bags: np.ndarray, members: np.ndarray | None) -> Tensor:
-        if self._resident is None:
-            packed = self.bags[bags].pack()
-            return self.scaling(packed if members is None else packed[members]).to(self.device)
+        if self.resident is None:
+            some = self.bags[bags]
+            return self._load(some if members is None else instances_of(some)[members])
         if len(bags) == 1 and members is None:
-            return self._resident.narrow(0, self._starts[bags[0]], self.sizes[bags[0]]).clone()
-        return self._resident.index_select(0, self._on_device(self._rows(bags, members)))
+            return self.resident.narrow(0, self._starts[bags[0]], self.sizes[bags[0]]).clone()
+        return self.resident.index_select(0, send(self._rows(bags, members), self.device))
 
-    def _load(self) -> Tensor:
-        shape = (self.bags.n_instances, *self.scaling.shape)
-        resident = torch.empty(shape, dtype=torch.float32, device=self.device)
+    def _load(self, bags: Bags) -> Tensor:
+        """Read, standardise and send the instances, a chunk at a time."""
+        shape = (bags.n_instances, *self.scaling.shape)
+        instances = torch.empty(shape, dtype=torch.float32, device=self.device)
         start = 0
-        for chunk in self.bags.chunks():
-            resident[start : start + len(chunk)].copy_(self.scaling(chunk))
-            start += len(chunk)
-        return resident
-
-    def _on_device(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices).to(self.device)
+        for chunk in bags.chunks():
+            part, start = instances[start : start + len(chunk)], start + len(chunk)
+            if part.is_cpu:
+                self.scaling.write(chunk, part.numpy())
+            else:
+                part.copy_(send(self.scaling(chunk), self.device))
+        return instances
 
 
 @dataclass
 class BatchLoader:
-    """Iterates over a data set in packed batches. With a seed, each pass is drawn anew.
+    """Iterates over a data set in packed batches. With a generator, each pass is drawn anew.
 
     skorch builds its iterators once per fit, so this has to be a class and not a generator.
     """
@@ -119,17 +125,20 @@ class BatchLoader:
     max_batch_instances: int
     instance_dropout: float = 0.0
     max_bag_instances: int | None = None
-    seed: int | None = None
+    rng: np.random.Generator | None = None
 
     def __post_init__(self) -> None:
-        self._rng = np.random.default_rng(self.seed)
         kept = np.ceil((self.dataset.sizes * (1 - self.instance_dropout)).round(9))
         self._kept = kept.astype(np.int64).clip(1, self.max_bag_instances)
         self._samples = not np.array_equal(self._kept, self.dataset.sizes)
 
     def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
+        batches = self._batches()
+        return read_ahead(batches) if self.dataset.resident is None else batches
+
+    def _batches(self) -> Iterator[tuple[Batch, Tensor]]:
         n_bags = len(self.dataset)
-        order = np.arange(n_bags) if self.seed is None else self._rng.permutation(n_bags)
+        order = np.arange(n_bags) if self.rng is None else self.rng.permutation(n_bags)
         sizes = self._kept[order]
         runs = list(batch_slices(sizes, self.max_batch_instances, self.batch_size))
         # Batch normalisation fails on a single instance, so a lone last one joins the others.
@@ -144,6 +153,7 @@ class BatchLoader:
 
     def _sample_members(self, bags: np.ndarray) -> np.ndarray:
         """Shuffle the packed rows within each bag, and keep the first few of each."""
+        assert self.rng is not None
         sizes = self.dataset.sizes[bags]
-        keys = np.arange(len(bags)).repeat(sizes) + self._rng.random(sizes.sum()) / 2
+        keys = np.arange(len(bags)).repeat(sizes) + self.rng.random(sizes.sum()) / 2
         return np.sort(keys.argsort()[member_rows(first_rows(sizes), self._kept[bags])])

@@ -78,7 +78,7 @@ class EpochBar(Callback):
         row = net.history[-1]
         losses = {name: f"{row[name]:.4f}" for name in ("train_loss", "valid_loss") if name in row}
         self.bar_.set_postfix(losses, refresh=False)
-        self.bar_.update()
+        self.bar_.update(len(net.history) - self.bar_.n)
 
     def on_train_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Close the bar, and let go of it so that the net can be pickled."""

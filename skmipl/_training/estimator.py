@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from os import PathLike
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -13,8 +14,9 @@ from torch import nn
 from skmipl import _validation as rule
 from skmipl._classifier import Classifier, TrainingSet
 from skmipl._declaration import parameters
-from skmipl._training.assembly import assemble_net, plain_history
+from skmipl._training.assembly import assemble_net
 from skmipl._training.batches import BagDataset
+from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
 from skmipl._training.class_weight import class_weights
 from skmipl._training.inference import Readout, evaluate
 from skmipl._training.net import PackedNet
@@ -23,11 +25,12 @@ from skmipl._training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerFactory
 from skmipl._training.runtime import seeded, trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl._training.settings import decide
+from skmipl._training.state import plain_history
 from skmipl.bags import Bags
 from skmipl.model_selection import CandidateShuffleSplit
 from skmipl.nn._augmentation import AUGMENTATIONS, Augmentation
 from skmipl.nn._devices import CPU, resolve_device
-from skmipl.nn._encoders import ENCODERS, make_encoder
+from skmipl.nn._encoders import ENCODERS, MixedPrecision, make_encoder
 from skmipl.nn._networks import Network
 
 Adjustment = Callable[[dict[str, Any]], dict[str, Any]]
@@ -40,11 +43,16 @@ OPTIMIZER = rule.one_of(*OPTIMIZERS) | rule.CALLABLE
 _NOT_STORED = {
     "device": "cpu",
     "callbacks": None,
+    "checkpoint": None,
     "optimizer": "adamw",
     "augmentation": None,
     "strong_augmentation": None,
     "random_state": None,
 }
+
+
+def _differ(one: Any, other: Any) -> bool:
+    return one is not other and not np.array_equal(one, other)
 
 
 @parameters
@@ -106,8 +114,13 @@ class NeuralClassifier(Classifier):
         The number of epochs without improvement after which to stop early.
     callbacks : list of skorch callbacks, default=None
         They are copied in ``fit``; the copies that ran are in ``net_.callbacks_``.
+    checkpoint : path, default=None
+        A folder in which to save the fit after every epoch. The same call then goes on from
+        there. Other data or parameters get another file, so a search may share the folder.
     device : str or torch.device, default="auto"
         "auto" takes a CUDA GPU if there is one, and the CPU otherwise.
+    mixed_precision : bool, default=False
+        Whether to train the encoder in bfloat16. Pooling, losses and prediction are not.
     verbose : int, default=0
         1 shows a progress bar, and 2 prints skorch's table of epochs instead.
     random_state : int, NumPy generator or None, default=None
@@ -143,7 +156,9 @@ class NeuralClassifier(Classifier):
     validation_fraction: float = 0.1
     n_iter_no_change: int = 10
     callbacks: list[Any] | None = None
+    checkpoint: str | PathLike[str] | None = None
     device: str | torch.device = "auto"
+    mixed_precision: bool = False
     verbose: int = 0
     random_state: rule.Seed = None
 
@@ -170,7 +185,9 @@ class NeuralClassifier(Classifier):
         "validation_fraction": rule.FRACTION,
         "n_iter_no_change": rule.POSITIVE_INT,
         "callbacks": rule.instance_of(list | tuple, "a list of skorch callbacks") | rule.NONE,
+        "checkpoint": FOLDER,
         "device": DEVICE,
+        "mixed_precision": rule.BOOLEAN,
         "verbose": rule.VERBOSE,
         "random_state": rule.SEED,
     }
@@ -199,7 +216,7 @@ class NeuralClassifier(Classifier):
     def _fit(self, data: TrainingSet, adjust: Adjustment = dict) -> np.ndarray:
         """Train. A method that runs in stages calls this for each, adjusting the settings."""
         device = resolve_device(self.device)
-        seed = int(rule.make_rng(self.random_state).randint(2**31))
+        seed = int(rule.make_rng(first_seed(self)).randint(2**31))
         train, valid = self._hold_out(data, seed)
         with seeded(seed, device), trainable():
             net, dataset = self._prepare(data[train], data[valid], device, seed, adjust)
@@ -234,7 +251,14 @@ class NeuralClassifier(Classifier):
         adjust: Adjustment = dict,
     ) -> tuple[PackedNet, BagDataset]:
         """Return the untrained net and its training data."""
-        self._settings_ = adjust(self._resolve_settings(train))
+        resolved = self._resolve_settings(train)
+        self._settings_ = adjust(resolved)
+        checkpoint = None
+        if self.checkpoint is not None:
+            stage = sorted(
+                name for name, v in self._settings_.items() if _differ(v, resolved.get(name))
+            )
+            checkpoint = CheckpointFile(self, train, valid, self.classes_.tolist(), seed, stage)
         shape = self._settings_["shape"]
         self._moments_ = self._measure(train.bags, shape) if self.standardize else ()
         settings = SimpleNamespace(**self._settings_)
@@ -252,7 +276,8 @@ class NeuralClassifier(Classifier):
             network.expect(torch.tensor(shares, dtype=torch.float32))
         held_out = on_device(valid) if len(valid.bags) else None
         name = type(self).__name__
-        return assemble_net(name, settings, network, objective, device, seed, held_out), dataset
+        net = assemble_net(name, settings, network, objective, device, seed, held_out, checkpoint)
+        return net, dataset
 
     def _measure(self, bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
         """Return the arrays of the scaling."""
@@ -271,9 +296,14 @@ class NeuralClassifier(Classifier):
 
     def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
         """Return a fresh encoder and the width of its output."""
-        return make_encoder(
-            settings.encoder, settings.shape, settings.embedding_dim, settings.dropout
-        )
+        sizes = settings.shape, settings.embedding_dim
+        options = self._encoder_options(settings)
+        encoder, width = make_encoder(settings.encoder, *sizes, settings.dropout, **options)
+        return (MixedPrecision(encoder) if settings.mixed_precision else encoder), width
+
+    def _encoder_options(self, settings: Any) -> dict[str, Any]:
+        """Return further arguments of ``make_encoder``."""
+        return {}
 
     @property
     def _scaling(self) -> Scaling:
@@ -290,7 +320,6 @@ class NeuralClassifier(Classifier):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        state["device"] = str(self.device)
         if (net := state.pop("net_", None)) is not None:
             state["_settings_"] = self._settings_ | _NOT_STORED
             state["_weights"] = {k: v.cpu().numpy() for k, v in net.module_.state_dict().items()}

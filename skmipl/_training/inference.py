@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable
+from itertools import islice
+from math import ceil
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from skmipl._validation import name_items
 from skmipl.bags import Bags
 from skmipl.bags._layout import batch_slices, owners
 from skmipl.nn import Segments
+from skmipl.nn._devices import send
 from skmipl.nn._encoders import is_dense
 from skmipl.nn._networks import Network
 
@@ -35,12 +38,12 @@ def evaluate(
     encoding = precise if is_dense(network.encoder) else torch.float32
     network = copy.deepcopy(network).eval().to(device, precise)
     network.encoder.to(encoding)
-    results = []
-    for run in batch_slices(bags.sizes, max_instances):
-        some = bags[run]
-        chunks = (scaling(chunk, encoding).to(device) for chunk in some.chunks(max_instances))
-        features = torch.cat([network.encoder(chunk).to(precise) for chunk in chunks])
-        result = readout(network, features, Segments(some.sizes, device))
+    results, sizes = [], bags.sizes
+    chunks = (send(scaling(chunk, encoding), device) for chunk in bags.chunks(max_instances))
+    for run in batch_slices(sizes, max_instances):
+        of_run = islice(chunks, ceil(sizes[run].sum() / max_instances))
+        features = torch.cat([network.encoder(chunk).to(precise) for chunk in of_run])
+        result = readout(network, features, Segments(sizes[run], device))
         if result is None:
             raise AttributeError(f"{type(network).__name__} does not compute this quantity.")
         results.append(result.cpu().numpy())

@@ -24,6 +24,11 @@ class PackedNet(NeuralNet):
         self._without_training(self.criterion_.after_training)
         return self
 
+    def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Any:
+        """Run the epochs that remain, which are fewer after resuming."""
+        remaining = self.max_epochs - len(self.history) if epochs is None else epochs
+        return super().fit_loop(X, y, remaining, **fit_params)
+
     def _without_training(self, hook: Callable[[Any], None]) -> None:
         self._set_training(False)
         with torch.no_grad():

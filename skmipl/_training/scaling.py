@@ -1,6 +1,7 @@
 """From raw instances to the standardised tensors that a network takes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from skmipl.bags import Bags
+from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
 
 
@@ -23,21 +25,32 @@ class Scaling:
 
     def __call__(self, instances: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return a new tensor of shape ``(n_instances, *shape)`` on the CPU."""
-        instances = instances.reshape(-1, *self.shape)
+        values = np.empty((len(instances), *self.shape), "f8" if dtype == torch.float64 else "f4")
+        self.write(instances, values)
+        return torch.from_numpy(values)
+
+    def write(self, instances: np.ndarray, out: np.ndarray) -> None:
+        """Put the scaled instances into ``out``, in blocks that stay in the processor's cache."""
+        # Knots cost a call for each column, which needs longer blocks to pay off.
+        step = max(1, chunk_size(self.shape) // (64 if self.knots is None else 1))
         # What overflows here is reported by the checks on losses and predictions.
         with np.errstate(over="ignore"):
-            if self.mean is None:
-                values = np.array(instances, np.float64 if dtype == torch.float64 else np.float32)
-            else:
-                # In double precision, so that a large offset cannot swallow a small spread.
-                values = np.subtract(instances, self.mean, dtype=np.float64)
-                values /= self.scale
+            for start in range(0, len(instances), step):
+                block = instances[start : start + step].reshape(-1, *self.shape)
+                out[start : start + step] = block if self.mean is None else self._scaled(block)
+
+    def _scaled(self, instances: np.ndarray) -> np.ndarray:
+        # In double precision, so that a large offset cannot swallow a small spread.
+        assert self.mean is not None
+        order: Any = "K" if self.knots is None else "F"
+        values = np.subtract(instances, self.mean, dtype=np.float64, order=order)
+        values /= self.scale
         if self.knots is not None:
             # Half of each value stays, so that rare and extreme ones remain distinct.
             for column, knots in zip(values.T, self.knots, strict=True):
                 column += np.interp(column, *knots)
-            np.divide(values, 2, out=values)
-        return torch.from_numpy(np.ascontiguousarray(values)).to(dtype)
+            values /= 2
+        return values
 
 
 def measure(bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

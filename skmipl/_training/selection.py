@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from skmipl._training.batches import BagDataset, Batch
 from skmipl.bags._layout import first_rows
 from skmipl.nn import Segments
+from skmipl.nn._devices import send
 
 _SMALL_BAG = 8  # a bag of this size is always seen whole
 
@@ -52,17 +53,17 @@ class Selector(nn.Module):
 
     def select(self, batch: Batch, ids: np.ndarray) -> Selection:
         """Draw from a batch, given the positions of its instances among all."""
-        sizes, device = np.asarray(batch.segments._sizes), batch.instances.device
+        sizes, device = batch.segments.sizes, batch.instances.device
         chances, starts = self.chances[ids], first_rows(sizes)
         drawn = self.rng.random(len(ids)) < chances
         drawn[starts[~np.logical_or.reduceat(drawn, starts)]] = True
         rows = np.flatnonzero(drawn)
         numbers = np.column_stack([sizes.repeat(sizes), chances])[rows].astype(np.float32)
         return Selection(
-            batch.instances.index_select(0, torch.from_numpy(rows).to(device)),
+            batch.instances.index_select(0, send(rows, device)),
             Segments(np.add.reduceat(drawn, starts, dtype=np.int64), device),
-            torch.from_numpy(ids[rows]).to(device),
-            *torch.from_numpy(numbers).to(device).chunk(2, dim=1),
+            send(ids[rows], device),
+            *send(numbers, device).chunk(2, dim=1),
         )
 
     def record(self, selection: Selection, importance: Tensor) -> None:

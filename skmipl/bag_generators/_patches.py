@@ -120,6 +120,3 @@ class Patches(BagGenerator):
 
     def _side(self, automatic: int) -> int:
         return automatic if self.resize == "auto" else int(self.resize)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"device": str(self.device)}

@@ -1,13 +1,15 @@
 """The Bags container."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Self, overload
 
 import numpy as np
 
 from skmipl._validation import POSITIVE_INT, check_lengths, name_items
-from skmipl.bags._convert import as_numbers, check_instance_axes, check_not_empty, pack
+from skmipl.bags._convert import as_numbers, check_instance_axes, check_not_empty, pack, transformed
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows, owners
+from skmipl.bags._lazy import FileStore, read_ahead
 from skmipl.bags._regions import Regions
 
 
@@ -16,6 +18,7 @@ class Bags:
 
     An integer index gives one bag as an array. A slice, a mask or a list of indices gives a
     ``Bags`` that shares its memory with this one, so scikit-learn's splitters copy nothing.
+    The bags of :func:`~skmipl.datasets.load_bag_folder` are lazy: they read their files on demand.
 
     Parameters
     ----------
@@ -110,7 +113,20 @@ class Bags:
     @property
     def regions(self) -> list[Regions] | None:
         """For each bag, where in its image the instances lie, or None if that is unknown."""
-        return None if self._regions is None else list(self._regions)
+        if self._regions is None:
+            return self._store.regions(self._starts) if self.is_lazy else None
+        return list(self._regions)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the instances stay in files, and are read whenever they are needed."""
+        return isinstance(self._store, FileStore)
+
+    def _reading(self, **changes: Any) -> Self:
+        """Return the same bags, whose files, if they have any, are read in another way."""
+        changed = self[:]
+        changed._store = replace(self._store, **changes) if self.is_lazy else self._store
+        return changed
 
     def with_regions(self, regions: Iterable[Regions] | None) -> Self:
         """Return the same bags, knowing where their instances lie.
@@ -125,7 +141,7 @@ class Bags:
         Bags
             Bags that share their instances with these.
         """
-        located = self[:]
+        located = self._reading(has_tiles=False)
         located._regions = None if regions is None else np.fromiter(regions, dtype=object)
         if located._regions is not None:
             check_lengths(bags=self, regions=located._regions)
@@ -170,10 +186,18 @@ class Bags:
         if max_instances is None:
             max_instances = chunk_size(self.instance_shape)
         POSITIVE_INT.check("max_instances", max_instances, "Bags.chunks")
+        chunks = self._chunks(max_instances)
+        overlaps = self.is_lazy and self.n_instances > max_instances
+        yield from read_ahead(chunks) if overlaps else chunks
+
+    def _chunks(self, max_instances: int) -> Iterator[np.ndarray]:
         for run in batch_slices(self._sizes, max_instances):
-            instances = self[run].pack()
-            for start in range(0, len(instances), max_instances):
-                yield instances[start : start + max_instances]
+            if self._sizes[run.start] <= max_instances:
+                yield self[run].pack()
+                continue
+            end = self._starts[run.start] + self._sizes[run.start]
+            for start in range(self._starts[run.start], end, max_instances):
+                yield self._store[start : min(start + max_instances, end)]
 
     def map(self, function: Callable[[np.ndarray], Any]) -> "Bags":
         """Transform the instances chunk by chunk, keeping them in their bags.
@@ -181,23 +205,21 @@ class Bags:
         Parameters
         ----------
         function : callable
-            Takes an array of instances and returns one row for each of them.
+            Takes an array of instances and returns one row for each of them. Lazy bags stay
+            lazy and call it on whatever they read, so it must treat each row on its own.
 
         Returns
         -------
         Bags
             The transformed bags.
         """
-        results = []
-        for chunk in self.chunks():
-            results.append(as_numbers(function(chunk), "The transformed chunk"))
-            if results[-1].shape[:1] != (len(chunk),):
-                raise ValueError(
-                    f"Transforming {len(chunk)} instances gave an array of shape "
-                    f"{results[-1].shape}; expected one row per instance."
-                )
-        if not results:
+        if not len(self):
             return self
+        if self.is_lazy:
+            example = transformed(function, next(self[:1]._chunks(16)))
+            given = example.shape[1:], example.dtype.name
+            return self._reading(steps=(*self._store.steps, function), given=given)
+        results = [transformed(function, chunk) for chunk in self.chunks()]
         return Bags.from_instances(np.concatenate(results), self._sizes).with_regions(self.regions)
 
     def split(self, values: Any) -> list[np.ndarray]:
@@ -253,13 +275,18 @@ class Bags:
         return np.fromiter(self, dtype=object, count=len(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        # A subset leaves behind the instances of the bags that it does not hold.
-        state = {"instances": self.pack(), "sizes": self._sizes, "feature_names": self._names}
-        return state | {"regions": [vars(regions) for regions in self.regions or ()]}
+        # A subset leaves behind the bags that it does not hold.
+        held = (
+            {"files": self._store.state(self._starts)}
+            if self.is_lazy
+            else {"instances": self.pack()}
+        )
+        regions = [] if self._regions is None else list(map(vars, self._regions))
+        return held | {"sizes": self._sizes, "feature_names": self._names, "regions": regions}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._store, self._sizes = state["instances"], state["sizes"]
-        self._names = state["feature_names"]
+        self._store = FileStore(**state["files"]) if "files" in state else state["instances"]
+        self._sizes, self._names = state["sizes"], state["feature_names"]
         if regions := state.get("regions"):
             self._regions = np.fromiter((Regions(**fields) for fields in regions), dtype=object)
         self._starts = first_rows(self._sizes)
@@ -271,7 +298,7 @@ class Bags:
         return (
             f"Bags({_counted(len(self), 'bag')}, {_counted(self.n_instances, 'instance')} of shape "
             f"{self.instance_shape}, {low if low == high else f'{low} to {high}'} per bag, "
-            f"{self.dtype})"
+            f"{self.dtype}{', lazy' if self.is_lazy else ''})"
         )
 
 
@@ -285,8 +312,11 @@ def check_finite(bags: Bags, noun: str = "bag") -> None:
         return
     finite = [np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in bags.chunks()]
     if len(faulty := owners(bags.sizes, np.flatnonzero(~np.concatenate(finite)))):
+        where = name_items(noun, faulty)
+        if bags.is_lazy:
+            where += f" ({name_items('file', bags._store.state(bags._starts[faulty])['paths'])})"
         imputer = "InstanceTransformer(SimpleImputer())" if noun == "bag" else "SimpleImputer()"
         raise ValueError(
-            f"X contains NaN or infinity in {name_items(noun, faulty)}. Remove those values, or "
+            f"X contains NaN or infinity in {where}. Remove those values, or "
             f"fill in missing ones with {imputer}."
         )

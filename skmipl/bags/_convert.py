@@ -1,6 +1,6 @@
 """Turn each accepted form of X into one array of instances and the sizes of the bags."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,18 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} holds values of type {array.dtype}; expected real numbers.")
     return array
+
+
+def transformed(function: Callable[[np.ndarray], Any], instances: np.ndarray) -> np.ndarray:
+    """Apply a function that must return one vector or image for each instance."""
+    result = as_numbers(function(instances), "The transformed chunk")
+    if result.shape[:1] != (len(instances),):
+        raise ValueError(
+            f"Transforming {len(instances)} instances gave an array of shape {result.shape}; "
+            "expected one row per instance."
+        )
+    check_instance_axes(result.shape, "The transformed chunk")
+    return result
 
 
 def check_instance_axes(shape: tuple[int, ...], name: str) -> None:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from skmipl.bags._bags import Bags
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows
+from skmipl.bags._lazy import read_ahead
 
 REDUCTIONS = ("mean", "maxmin")
 
@@ -37,8 +38,9 @@ def as_table(rows: Bags) -> Any:
 def reduce_bags(bags: Bags, reduction: str) -> np.ndarray:
     """Return each bag's mean, or its maxima followed by its minima along the first axis."""
     reduced = []
-    for run in batch_slices(bags.sizes, chunk_size(bags.instance_shape)):
-        instances, sizes = bags[run].pack(), bags[run].sizes
+    runs = batch_slices(bags.sizes, chunk_size(bags.instance_shape))
+    packed = ((bags[run].pack(), bags[run].sizes) for run in runs)
+    for instances, sizes in read_ahead(packed) if bags.is_lazy else packed:
         starts = first_rows(sizes)
         if reduction == "mean":
             sums = np.add.reduceat(instances, starts, dtype=np.float64)

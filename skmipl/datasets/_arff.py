@@ -9,12 +9,15 @@ from xml.etree import ElementTree
 import numpy as np
 from sklearn.utils import Bunch
 
+from skmipl._files import MAX_BYTES
 from skmipl._validation import POSITIVE_INT, name_items, warn
 from skmipl.bags import Bags
 from skmipl.datasets._arff_syntax import Attribute, Table, read_arff
 
 
-def load_arff(path: str | PathLike[str], *, labels: Any = None) -> Bunch:
+def load_arff(
+    path: str | PathLike[str], *, labels: Any = None, max_bytes: float = MAX_BYTES
+) -> Bunch:
     """Load an ARFF file of bags or of a table: dense or sparse, plain or gzipped.
 
     Parameters
@@ -26,6 +29,8 @@ def load_arff(path: str | PathLike[str], *, labels: Any = None) -> Bunch:
         names. By default those of MEKA's "-C n", or of
         the XML file of the same name, less any "-train", "-test" or "-sparse".
         Without one, the last column is the only label.
+    max_bytes : int, default=4294967296
+        A file that would unpack to more is refused.
 
     Returns
     -------
@@ -48,7 +53,7 @@ def load_arff(path: str | PathLike[str], *, labels: Any = None) -> Bunch:
     """
     path = Path(path).expanduser()
     try:
-        table = read_arff(path)
+        table = read_arff(path, max_bytes)
         several = _label_columns(table, path, labels)
         columns = several or [len(table.attributes) - 1]
         others = [index for index in range(len(table.attributes)) if index not in columns]

@@ -1,13 +1,13 @@
 """The syntax of ARFF. Neither SciPy nor liac-arff reads both relational and sparse rows."""
 
-import gzip
 import re
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from skmipl._files import as_utf8, read_bytes
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _DECLARATION = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -53,11 +53,13 @@ class Table:
     lines: list[int] = field(default_factory=list)
 
 
-def read_arff(path: Path) -> Table:
+def read_arff(path: Path, max_bytes: float) -> Table:
     """Parse a file, which may be gzipped."""
     table, in_data = Table(), False
     open_lists = [table.attributes]
-    for number, raw in enumerate(re.split(r"\r\n|\r|\n", _text_of(path)), 1):
+    for number, raw in enumerate(
+        re.split(r"\r\n|\r|\n", as_utf8(read_bytes(path, max_bytes)).decode()), 1
+    ):
         if "%" in raw:
             raw = _QUOTED_OR_COMMENT.sub(lambda m: "" if m[0][0] == "%" else m[0], raw)
         if not (line := raw.strip()):
@@ -138,17 +140,3 @@ def _unquote(token: str) -> str:
     if not token.startswith(("'", '"')):
         return token
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
-
-
-def _text_of(path: Path) -> str:
-    content = path.read_bytes()
-    try:
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise ValueError(f"its gzip data is damaged ({error}).") from error
-    try:
-        return content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")

@@ -1,11 +1,11 @@
 """Read the IDX files in which MNIST and Fashion-MNIST are published."""
 
-import gzip
-import zlib
 from math import prod
 from pathlib import Path
 
 import numpy as np
+
+from skmipl._files import read_bytes
 
 
 def read_training_images(folder: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -26,12 +26,10 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _read_idx(path: Path, n_axes: int) -> np.ndarray:
-    content = path.read_bytes()
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.decompress(content)
-        except (EOFError, OSError, zlib.error) as error:
-            raise ValueError(f"{path} is truncated or damaged: {error}") from error
+    try:
+        content = read_bytes(path)
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path}: {error}.") from error
     header = 4 + 4 * n_axes
     if len(content) < header or content[:4] != bytes([0, 0, 8, n_axes]):
         raise ValueError(f"{path} is not an IDX file of bytes with {n_axes} axes.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from skmipl._files import MAX_BYTES
 from skmipl._labels import parse_labels
 from skmipl._validation import name_items, warn
 from skmipl.bags import Bags
@@ -18,8 +19,13 @@ from skmipl.datasets._mat_tables import read_table
 from skmipl.datasets._matlab import matlab_variables, one_based, require
 
 
-def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | None = None) -> Bunch:
-    """Load a MATLAB file in the layout of the MIPL, MIL or partial-label benchmarks.
+def load_mat(
+    path: str | PathLike[str],
+    *,
+    instance_shape: tuple[int, ...] | None = None,
+    max_bytes: float = MAX_BYTES,
+) -> Bunch:
+    """Load a MATLAB file, v7.3 too, in the layout of the MIPL, MIL or partial-label benchmarks.
 
     Parameters
     ----------
@@ -33,6 +39,8 @@ def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | Non
     instance_shape : tuple of int, default=None
         Reshapes each row. The image benchmarks are stored flat, and need ``(1, 28, 28)`` for
         ``encoder="auto"`` to see images.
+    max_bytes : int, default=4294967296
+        A file that would unpack to more is refused.
 
     Returns
     -------
@@ -55,7 +63,7 @@ def load_mat(path: str | PathLike[str], *, instance_shape: tuple[int, ...] | Non
     >>> bags.candidates.tolist(), bags.target.tolist()
     ([[1, 0, 1], [0, 1, 0]], [2, 1])
     """
-    with matlab_variables(Path(path).expanduser()) as variables:
+    with matlab_variables(Path(path).expanduser(), max_bytes) as variables:
         if (bunch := read_labelled_bags(variables)) is None:
             data = require(variables, "data")
             bunch = _read_bag_cells(data) if data.dtype == object else read_table(variables)

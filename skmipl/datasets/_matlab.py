@@ -2,30 +2,31 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
+from scipy.io.matlab import loadmat, matfile_version, whosmat
 
+from skmipl._files import MAX_BYTES, check_size, reporting_damage
 from skmipl.bags._convert import as_numbers
+from skmipl.datasets._matlab_hdf5 import read_hdf5_variables
+
+_SPARSE = ("sparse", "logical")  # a sparse logical matrix is listed as the latter
 
 
 @contextmanager
-def matlab_variables(path: Path) -> Iterator[dict[str, Any]]:
+def matlab_variables(path: Path, max_bytes: float = MAX_BYTES) -> Iterator[dict[str, Any]]:
     """Give the variables of a file to the block, and name the file in any error from it."""
-    with path.open("rb") as file:
-        try:
-            content = loadmat(file)
-        except NotImplementedError as error:
-            raise ValueError(
-                f"{path} is a MATLAB v7.3 file, which cannot be read. Save it with '-v7'."
-            ) from error
-        except Exception as error:  # SciPy raises many kinds for a damaged file
-            raise ValueError(
-                f"{path} is truncated, or not a MATLAB file ({type(error).__name__}: {error})."
-            ) from error
     try:
+        with path.open("rb") as file, reporting_damage("it is truncated, or not a MATLAB file"):
+            if matfile_version(file)[0] == 2:
+                content = read_hdf5_variables(path, max_bytes)
+            else:
+                dense = [prod(shape) for _, shape, kind in whosmat(file) if kind not in _SPARSE]
+                check_size(sum(dense), max_bytes)
+                content = loadmat(file)
         yield {name: value for name, value in content.items() if not name.startswith("__")}
     except ValueError as error:
         raise ValueError(f"Cannot read {path}: {error}") from error

@@ -4,7 +4,7 @@ from math import sqrt
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from skmipl import _validation as rule
 from skmipl._declaration import parameters
@@ -13,7 +13,6 @@ from skmipl._training.objective import Objective
 from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._published import Cell, Published, neural_settings
 from skmipl.nn._bayesian import BayesianNetwork
-from skmipl.nn._encoders import make_encoder
 from skmipl.nn._losses import uniform
 
 # lr and n_draws, for r = 1, 2 and 3.
@@ -175,14 +174,8 @@ class FastMIPLClassifier(Published, DecayByBags):
         ),
     }
 
-    def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
-        return make_encoder(
-            settings.encoder,
-            settings.shape,
-            settings.embedding_dim,
-            settings.dropout,
-            hidden=settings.hidden_dims,
-        )
+    def _encoder_options(self, settings: Any) -> dict[str, Any]:
+        return {"hidden": settings.hidden_dims}
 
     def _make_network(self, settings: Any) -> BayesianNetwork:
         return BayesianNetwork(*self._make_encoder(settings), settings.n_classes)

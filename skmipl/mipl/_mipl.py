@@ -19,7 +19,7 @@ from skmipl.bags import Bags
 from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._leave_one_out import best_sharpness
 from skmipl.model_selection import CandidateShuffleSplit
-from skmipl.nn._encoders import DENSE_ENCODERS, make_encoder
+from skmipl.nn._encoders import DENSE_ENCODERS
 from skmipl.nn._evidence import EvidenceNetwork, at_least_one
 from skmipl.nn._losses import restrict
 
@@ -256,7 +256,8 @@ class MIPLClassifier(DecayByBags):
         drained = (left < whole / 2) & (whole * len(train.bags) >= 5)
         return rows if _FEWEST_HELD_OUT <= len(rows) <= 2 * wanted and not drained.any() else none
 
+    def _encoder_options(self, settings: Any) -> dict[str, Any]:
+        return {"smooth": True}
+
     def _make_network(self, settings: Any) -> EvidenceNetwork:
-        sizes = settings.shape, settings.embedding_dim
-        encoder, width = make_encoder(settings.encoder, *sizes, settings.dropout, smooth=True)
-        return EvidenceNetwork(encoder, width, settings.n_classes)
+        return EvidenceNetwork(*self._make_encoder(settings), settings.n_classes)

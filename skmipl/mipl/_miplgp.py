@@ -1,6 +1,7 @@
 """MIPLGP (Tang, Zhang and Zhang, Science China Information Sciences 2024)."""
 
 from collections.abc import Iterator
+from os import PathLike
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from skmipl import _validation as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
+from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
 from skmipl._training.estimator import DEVICE, OPTIMIZER
 from skmipl._training.optimizers import OptimizerFactory
 from skmipl._training.runtime import trainable
@@ -79,6 +81,9 @@ class MIPLGP(Published, BaseCandidateClassifier):
         ``fit``, so predictions are repeatable.
     standardize : bool, default=True
         Whether to centre and scale each feature, or each channel of images.
+    checkpoint : path, default=None
+        A folder in which to save the fit after every ``update_every`` steps. The same call then
+        goes on from there.
     device : str or torch.device, default="auto"
         "auto" takes a CUDA GPU if there is one. The device must have double precision.
     verbose : int, default=0
@@ -124,6 +129,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
     average_draws: bool = False
     n_draws: int = 512
     standardize: bool = True
+    checkpoint: str | PathLike[str] | None = None
     device: str | torch.device = "auto"
     verbose: int = 0
     random_state: rule.Seed = None
@@ -142,6 +148,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
         "average_draws": rule.BOOLEAN,
         "n_draws": rule.POSITIVE_INT,
         "standardize": rule.BOOLEAN,
+        "checkpoint": FOLDER,
         "device": DEVICE,
         "verbose": rule.VERBOSE,
         "random_state": rule.SEED,
@@ -172,13 +179,13 @@ class MIPLGP(Published, BaseCandidateClassifier):
         return scores, bags.split(torch.cat(spreads).cpu().numpy())
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
-        rng, device = rule.make_rng(self.random_state), resolve_device(self.device)
+        rng, device = rule.make_rng(first_seed(self)), resolve_device(self.device)
         # The kernel ignores a shift, and single precision needs centred values.
         mean, scale = measure(data.bags, self.instance_shape_)
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
         with trainable():
             fit = Fit(SimpleNamespace(**self.get_params()), data, self._scaling, device, rng)
-            posterior = fit.run()
+            posterior = fit.run(None if self.checkpoint is None else CheckpointFile(self, data))
         n_shared = len(self.classes_) + (self.negative_class == "always")
         self._nu_, self._draws_ = self.nu, rng.standard_normal((self.n_draws, n_shared))
         self._averages_ = self.average_draws
@@ -216,9 +223,6 @@ class MIPLGP(Published, BaseCandidateClassifier):
     @property
     def _scaling(self) -> Scaling:
         return Scaling(self.instance_shape_, *self._moments_)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"device": str(self.device)}
 
     @staticmethod
     def _published(cell: Cell) -> dict[str, Any]:

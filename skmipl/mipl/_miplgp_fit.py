@@ -5,17 +5,19 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor
 from tqdm.auto import trange
 
 from skmipl._classifier import TrainingSet
+from skmipl._training.checkpoint import CheckpointFile
 from skmipl._training.optimizers import cosine, resolve_optimizer
 from skmipl._training.scaling import Scaling
+from skmipl._training.state import capture, restore
 from skmipl.bags._rows import instances_of
 from skmipl.nn import _gaussian_process as gp
+from skmipl.nn._devices import free_bytes
 from skmipl.nn._losses import restrict, uniform
 
 _EPSILON = 1e-4  # the Dirichlet parameter of a non-candidate
@@ -60,14 +62,19 @@ class Fit:
         )
         self.targets, self.noise = self._observe(uniform(self.candidates.double()))
         self.prior = self._start_prior()
+        self.n_steps = 0
 
-    def run(self) -> gp.Posterior:
+    def run(self, checkpoint: CheckpointFile | None = None) -> gp.Posterior:
         """Learn the hyperparameters, and return the posterior that predicts."""
         settings, first = self.settings, (self.targets, self.noise)
-        optimizer = resolve_optimizer(settings.optimizer, self.device)(
+        optimizer = self.optimizer = resolve_optimizer(settings.optimizer, self.device)(
             self.prior.parameters(), lr=float(settings.lr), weight_decay=0.0
         )
-        for step in trange(settings.max_iter, desc="MIPLGP", disable=not settings.verbose):
+        if checkpoint:
+            restore(self, checkpoint.load() or {}, self.device)
+        for step in trange(
+            self.n_steps, settings.max_iter, desc="MIPLGP", disable=not settings.verbose
+        ):
             optimizer.param_groups[0]["lr"] = settings.lr * cosine(step, settings.max_iter)
             optimizer.zero_grad()
             rows = self._sample(settings.batch_size or settings.n_inducing or self.n)
@@ -80,6 +87,9 @@ class Fit:
                 )
             if (step + 1) % settings.update_every == 0 or step + 1 == settings.max_iter:
                 self._disambiguate()
+                self.n_steps = step + 1
+                if checkpoint:
+                    checkpoint.save(capture(self))
         if settings.label_update == "prior":
             self.targets = first[0]
         if not self.exact and len(self.points) < settings.n_inducing:
@@ -160,15 +170,9 @@ class Fit:
 
 def _check_memory(n_points: int, n_outputs: int, device: torch.device, parameter: str) -> None:
     needed = 8 * n_points**2 * (n_outputs + 10)  # a matrix per output, and the kernel's gradient
-    if needed > (available := _memory_of(device)):
+    if needed > (available := free_bytes(device)):
         raise MemoryError(
             f"A Gaussian process on {n_points:,} points with {n_outputs} outputs needs about "
             f"{needed / 1e9:,.1f} GB, but {device} has {available / 1e9:,.1f} GB. "
             f"Set {parameter} to a smaller number, such as 1200."
         )
-
-
-def _memory_of(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
-    return psutil.virtual_memory().available

@@ -1,6 +1,7 @@
 """Short hashes of parameters and data that are the same in every process."""
 
 import hashlib
+import inspect
 from collections.abc import Iterator, Mapping, Set
 from functools import partial
 from types import CodeType, FunctionType
@@ -18,6 +19,20 @@ def fingerprint(value: Any) -> str:
     for part in _parts(value, ()):
         digest.update(part.encode(errors="replace") + b"\0" if isinstance(part, str) else part)
     return digest.hexdigest()[:12]
+
+
+def changed_parameters(estimator: Any) -> dict[str, Any]:
+    """Return the parameters that shape a fit and are not at their defaults.
+
+    A hash of these survives a release that adds parameters.
+    """
+    signature = inspect.signature(type(estimator)).parameters
+    return {
+        name: value
+        for name, value in estimator.get_params(deep=False).items()
+        if name not in ("verbose", "checkpoint")
+        and (name not in signature or fingerprint(value) != fingerprint(signature[name].default))
+    }
 
 
 def _parts(value: Any, parents: tuple[int, ...]) -> Iterator[str | bytes]:
@@ -70,7 +85,7 @@ def _members(value: Any) -> Any:
     if sparse.issparse(value):
         return [value.shape, *sparse.find(value)]
     if hasattr(value, "get_params") and hasattr(value, "fit"):
-        return [value.get_params(deep=False)]
+        return [changed_parameters(value)]
     if hasattr(value, "detach"):  # a torch tensor
         return [value.detach().cpu().double().numpy()]
     if hasattr(value, "to_numpy"):  # a DataFrame or a Series

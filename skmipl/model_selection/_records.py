@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from skmipl._files import replacing
+
 Record = dict[str, Any]
 Key = tuple[str, str, int]
 
@@ -41,10 +43,8 @@ def read_records(path: Path) -> dict[Key, Record]:
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
     """Replace the file in one step, so that an interruption leaves the old one whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
-    partial.replace(path)
+    with replacing(path) as file:
+        file.write("".join(json.dumps(record) + "\n" for record in records).encode())
 
 
 def check_resumable(path: Path, stored: Record, wanted: Record) -> None:

@@ -1,6 +1,9 @@
-"""Choose the device to compute on."""
+"""Choose the device to compute on, and send it data."""
 
+import numpy as np
+import psutil
 import torch
+from torch import Tensor
 
 from skmipl._validation import warn
 
@@ -19,3 +22,21 @@ def resolve_device(device: str | torch.device, *, fall_back: bool = False) -> to
             raise ValueError(f"{problem} Use 'auto', 'cpu', or a device like 'cuda:0'.") from error
         warn(f"{problem} Using the CPU; set_params(device='auto') silences this.")
         return CPU
+
+
+def send(values: np.ndarray | Tensor, device: torch.device | str) -> Tensor:
+    """Copy to a device without waiting for its queue, as a copy from unpinned memory would."""
+    tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
+    if (kind := torch.device(device).type) == "cpu":
+        return tensor
+    if kind == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=kind != "mps")  # MPS would not keep the source alive
+
+
+def free_bytes(device: torch.device) -> int:
+    """Return the memory that is left on a CUDA device, or else on the host."""
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached

@@ -57,6 +57,17 @@ class SideBySide(nn.ModuleList):
         return torch.cat([encoder(instances) for encoder in self], dim=1)
 
 
+class MixedPrecision(nn.Sequential):
+    """Trains an encoder in bfloat16, which needs no loss scaling, and hands on float32."""
+
+    def forward(self, instances: Tensor) -> Tensor:
+        """Encode."""
+        if not self.training:
+            return super().forward(instances)
+        with torch.autocast(instances.device.type, torch.bfloat16):
+            return super().forward(instances).float()
+
+
 class Projection(nn.Sequential):
     """Two layers that map an encoding onto a unit sphere, where prototypes live."""
 
@@ -100,15 +111,15 @@ def make_encoder(
         n_features = _output_width(nn.Sequential(blocks, nn.Flatten()), shape)
         return nn.Sequential(blocks, Dense(n_features, [width], dropout, hidden=hidden)), width
     widths = [width] * (min_layers + (encoder == "mlp"))
-    return Dense(
-        prod(shape), widths, dropout, normalize, hidden, smooth
-    ), width if widths else prod(shape)
+    dense = Dense(prod(shape), widths, dropout, normalize, hidden, smooth)
+    return dense, width if widths else prod(shape)
 
 
 def is_dense(encoder: nn.Module) -> bool:
     """Tell whether an encoder consists of our own fully connected layers alone."""
-    parts = encoder if isinstance(encoder, SideBySide) else [encoder]
-    return all(isinstance(part, Dense) for part in parts)
+    if isinstance(encoder, SideBySide | MixedPrecision):
+        return all(map(is_dense, encoder))
+    return isinstance(encoder, Dense)
 
 
 def _strided_blocks(shape: tuple[int, ...]) -> nn.Module:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skmipl.nn._devices import send
+
 
 class Segments:
     """Says which bag each row of a packed tensor belongs to, and reduces over those bags.
@@ -20,6 +22,11 @@ class Segments:
         The number of rows in each bag, at least 1.
     device : torch.device or str, default="cpu"
         The device of the tensors to reduce.
+
+    Attributes
+    ----------
+    sizes : ndarray of shape (n_bags,)
+        The number of rows in each bag.
 
     Examples
     --------
@@ -35,15 +42,15 @@ class Segments:
     def __init__(
         self, sizes: Sequence[int] | np.ndarray, device: torch.device | str = "cpu"
     ) -> None:
-        self._sizes, self._device = sizes, device
+        self.sizes, self._device = np.asarray(sizes), device
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self.sizes)
 
     @cached_property
     def ids(self) -> Tensor:
         """The bag of each row, of shape ``(n_instances,)``."""
-        return torch.from_numpy(np.arange(len(self)).repeat(self._sizes)).to(self._device)
+        return send(np.arange(len(self)).repeat(self.sizes), self._device)
 
     def spread(self, values: Tensor) -> Tensor:
         """Give every instance the value of its bag.
@@ -127,7 +134,7 @@ class Segments:
         Tensor of shape (n_bags, width)
             One row per bag.
         """
-        if len(self) > 1 and np.ptp(self._sizes) == 0:  # even bags need only a matrix product
+        if len(self) > 1 and np.ptp(self.sizes) == 0:  # even bags need only a matrix product
             stacked = values.reshape(len(self), -1, values.shape[1])
             return weights.reshape(len(self), 1, -1).bmm(stacked).squeeze(1)
         return self.sum(weights * values)

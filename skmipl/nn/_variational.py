@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import Dirichlet, kl_divergence
 from torch.utils.checkpoint import checkpoint
 
+from skmipl.nn._devices import send
 from skmipl.nn._segments import Segments
 
 _CHUNK_PAIRS = 2**22
@@ -56,9 +57,7 @@ class GraphEncoder(nn.Module):
     def forward(self, nodes: np.ndarray) -> Tensor:
         """Return the outputs of these nodes, which need only their direct neighbours."""
         edges, device = self.graph[nodes], self.smoothed.device
-        needed, ends = (
-            torch.from_numpy(a).to(device) for a in np.unique(edges.indices, return_inverse=True)
-        )
+        needed, ends = (send(a, device) for a in np.unique(edges.indices, return_inverse=True))
         messages = self.layers(self.smoothed.index_select(0, needed)).index_select(0, ends)
-        strengths = torch.from_numpy(edges.data).to(device)
+        strengths = send(edges.data, device)
         return Segments(np.diff(edges.indptr), device).sum(strengths[:, None] * messages)

@@ -12,7 +12,6 @@ from skmipl._training.batches import Batch
 from skmipl._training.estimator import AUGMENTATION, NeuralClassifier
 from skmipl._training.objective import Objective
 from skmipl.nn._augmentation import Augmentation, augment
-from skmipl.nn._encoders import make_encoder
 from skmipl.nn._networks import Network, RowNetwork
 from skmipl.pll._base import PartialLabelClassifier
 
@@ -65,9 +64,8 @@ class NeuralRowClassifier(PartialLabelClassifier, NeuralClassifier):
             settings["weight_decay"] = decoupled if self.optimizer == "adamw" else 1e-4
         return settings
 
-    def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
-        sizes = settings.shape, settings.embedding_dim
-        return make_encoder(settings.encoder, *sizes, settings.dropout, 0, settings.normalize)
+    def _encoder_options(self, settings: Any) -> dict[str, Any]:
+        return {"min_layers": 0, "normalize": settings.normalize}
 
     def _make_network(self, settings: Any) -> Network:
         return self._make_member(settings)

@@ -12,6 +12,7 @@ from torch.nn import functional
 from skmipl._graph import nearest_neighbors, normalized_adjacency
 from skmipl._training.batches import Batch
 from skmipl.nn import Segments
+from skmipl.nn._devices import send
 from skmipl.nn._losses import cross_entropy, restrict
 from skmipl.nn._variational import GraphEncoder, dirichlet_divergence, draw_dirichlet, in_row_chunks
 from skmipl.pll._proden import ProgressiveObjective
@@ -77,7 +78,7 @@ class PaperForm(_Enhancement):
         settings, edges = self.settings, self.inference.graph[batch.rows]
         # The graph has loops, so the nodes at the ends of these edges include the batch itself.
         nodes, ends = np.unique(edges.indices, return_inverse=True)
-        own = torch.from_numpy(nodes.searchsorted(batch.rows)).to(batch.index.device)
+        own = send(nodes.searchsorted(batch.rows), batch.index.device)
         concentrations = functional.softplus(self.inference(nodes)) + 1e-4
         draws = draw_dirichlet(concentrations)
         alpha, drawn = concentrations[own], draws[own]
@@ -105,15 +106,15 @@ class PaperForm(_Enhancement):
         """Estimate each row's mean of ``(A - sigmoid(D D'))^2`` from its edges and the batch."""
         n, device, degrees = len(self.data), drawn.device, np.diff(edges.indptr)
         by_row = Segments(degrees, device)
-        products = (by_row.spread(drawn) * draws[torch.from_numpy(ends).to(device)]).sum(dim=1)
+        products = (by_row.spread(drawn) * draws[send(ends, device)]).sum(dim=1)
         within = edges[:, batch.rows]
 
         def mean_off_edges(rows: slice) -> Tensor:
-            apart = torch.from_numpy(within[rows].astype(bool).toarray() == 0).to(device)
+            apart = send(within[rows].astype(bool).toarray() == 0, device)
             errors = (drawn[rows] @ drawn.T).sigmoid().square() * apart
             return errors.sum(dim=1) / apart.sum(dim=1).clamp(min=1)
 
-        n_apart = torch.tensor(n - degrees, device=device)
+        n_apart = send(n - degrees, device)
         on_edges = by_row.sum((1 - products.sigmoid()).square())
         return (on_edges + n_apart * in_row_chunks(mean_off_edges, len(batch))) / n
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._declaration import parameters
 from skmipl._estimator import Estimator
 from skmipl._labels import check_classes, parse_labels
-from skmipl._validation import NONE, Rule
+from skmipl._validation import NONE, TEXT
 
 
 @parameters
@@ -46,9 +46,7 @@ class CandidateBinarizer(Estimator):
     classes: Any = None
     separator: str | None = None
 
-    _rules: ClassVar = {
-        "separator": Rule("a non-empty string", lambda v: isinstance(v, str) and v != "") | NONE
-    }
+    _rules: ClassVar = {"separator": TEXT | NONE}
 
     def fit(self, y: Any) -> Self:
         """Learn the classes.

@@ -1,22 +1,28 @@
 """Apply a scikit-learn transformer to the instances of bags."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from skmipl import _validation as rule
 from skmipl._estimator import BagEstimator
-from skmipl._validation import Rule
 from skmipl.bags._bags import Bags, check_finite
+from skmipl.bags._layout import chunk_size
+from skmipl.bags._rows import instances_of
 
 
 class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Apply a scikit-learn transformer to every instance, keeping the bags.
 
-    The transformer is fitted on the instances of all training bags, without labels.
+    The transformer is fitted on the instances of all training bags, without labels. Lazy bags
+    are never read at once: it learns from them by ``partial_fit``, or else from a sample, and
+    is applied whenever they are read.
 
     Parameters
     ----------
@@ -24,6 +30,11 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         Any unsupervised scikit-learn transformer or pipeline. Images reach it as flat
         vectors, and get their shape back if it maps each pixel to the same pixel, as a
         scaler does.
+    max_instances : int, default=None
+        Fits on a sample of at most this many instances. By default only lazy bags are sampled,
+        down to 32 million values, and only for a transformer without ``partial_fit``.
+    random_state : int, NumPy generator or None, default=0
+        Seeds that sample.
 
     Attributes
     ----------
@@ -47,17 +58,23 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
     """
 
     _rules: ClassVar = {
-        "transformer": Rule(
+        "transformer": rule.Rule(
             "a transformer object, such as StandardScaler()",
             lambda v: not isinstance(v, type) and hasattr(v, "fit") and hasattr(v, "transform"),
-        )
+        ),
+        "max_instances": rule.POSITIVE_INT | rule.NONE,
+        "random_state": rule.SEED,
     }
 
-    def __init__(self, transformer: Any) -> None:
+    def __init__(
+        self, transformer: Any, *, max_instances: int | None = None, random_state: rule.Seed = 0
+    ) -> None:
         self.transformer = transformer
+        self.max_instances = max_instances
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the transformer on all instances.
+        """Fit the transformer on the instances.
 
         Parameters
         ----------
@@ -75,8 +92,24 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
             bags = Bags(X)
             self._check_instances(bags, reset=True)
             with _naming_bags(bags):
-                self.transformer_ = clone(self.transformer).fit(_flat_copy(bags.pack()))
+                self.transformer_ = self._fit_copy(bags)
+            self._keeps_images_ = len(self.instance_shape_) > 1 and self._keeps_features()
         return self
+
+    def _fit_copy(self, bags: Bags) -> Any:
+        transformer, instances = clone(self.transformer), instances_of(bags)
+        most, chunk = self.max_instances, chunk_size(bags.instance_shape)
+        if most is None and bags.is_lazy and len(instances) > chunk:
+            if hasattr(transformer, "partial_fit"):
+                # Even chunks, since a short last one may be too little to learn from.
+                for some in instances.chunks(ceil(len(instances) / ceil(len(instances) / chunk))):
+                    transformer.partial_fit(_flat_copy(some))
+                return transformer
+            most = 8 * chunk
+        if most is not None and len(instances) > most:
+            drawn = rule.make_rng(self.random_state).permutation(len(instances))[:most]
+            instances = instances[np.sort(drawn)]
+        return transformer.fit(_flat_copy(instances.pack()))
 
     def transform(self, X: Any) -> Bags:
         """Transform every instance.
@@ -94,15 +127,14 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         check_is_fitted(self)
         bags = Bags(X)
         self._check_instances(bags, reset=False)
-        keeps_images = len(self.instance_shape_) > 1 and self._keeps_features()
-
-        def transform_chunk(chunk: np.ndarray) -> Any:
-            result = self.transformer_.transform(_flat_copy(chunk))
-            fits = keeps_images and result.shape == (len(chunk), self.n_features_in_)
-            return np.asarray(result).reshape(chunk.shape) if fits else result
-
         with _naming_bags(bags):
-            return bags.map(transform_chunk)
+            # Lazy bags keep the function, and must not follow a later fit.
+            return bags.map(copy.copy(self)._transform_chunk)
+
+    def _transform_chunk(self, chunk: np.ndarray) -> Any:
+        result = self.transformer_.transform(_flat_copy(chunk))
+        fits = self._keeps_images_ and result.shape == (len(chunk), self.n_features_in_)
+        return np.asarray(result).reshape(chunk.shape) if fits else result
 
     def _keeps_features(self) -> bool:
         names = [f"x{index}" for index in range(self.n_features_in_)]
@@ -125,4 +157,6 @@ def _naming_bags(bags: Bags) -> Iterator[None]:
 
 def _flat_copy(instances: np.ndarray) -> np.ndarray:
     # A transformer with copy=False would otherwise write into the user's bags.
-    return instances.reshape(len(instances), -1).copy()
+    # Half precision, in which slide features often come, would overflow in its sums.
+    dtype = np.float32 if instances.dtype == np.float16 else instances.dtype
+    return instances.reshape(len(instances), -1).astype(dtype, order="C")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from skmipl import _validation as rule
@@ -19,7 +19,6 @@ from skmipl._training.objective import Objective
 from skmipl.bags import Bags
 from skmipl.metrics._ranking import ranking_precision
 from skmipl.nn._augmentation import Augmentation
-from skmipl.nn._encoders import make_encoder
 from skmipl.nn._networks import Network, RowNetwork
 
 
@@ -220,9 +219,8 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
             bags, lambda n, *rows: functional.logsigmoid(n.classify(*rows).logits)
         )
 
-    def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:
-        sizes = settings.shape, settings.embedding_dim
-        return make_encoder(settings.encoder, *sizes, settings.dropout, min_layers=0)
+    def _encoder_options(self, settings: Any) -> dict[str, Any]:
+        return {"min_layers": 0}
 
     def _make_network(self, settings: Any) -> Network:
         return _IndependentLabels(*self._make_encoder(settings), settings.n_classes)

@@ -20,11 +20,15 @@ _CONFIDENCE = 0.6, 0.9  # that a pseudo-label needs, in each stage
 
 
 def label_aware_loss(vectors: Tensor, labels: Tensor) -> Tensor:
-    """Return the supervised contrastive loss of unit vectors, each of which has a partner."""
-    itself = torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
-    log_proba = (vectors @ vectors.T / _TEMPERATURE).masked_fill(itself, -1e9).log_softmax(dim=1)
-    alike = (labels[:, None] == labels) & ~itself
-    return -((log_proba * alike).sum(dim=1) / alike.sum(dim=1)).mean()
+    """Return the supervised contrastive loss of unit vectors, each of which has a partner.
+
+    Vectors with the label -1 take no part.
+    """
+    present = labels >= 0
+    others = present & ~torch.eye(len(vectors), dtype=torch.bool, device=vectors.device)
+    log_proba = (vectors @ vectors.T / _TEMPERATURE).masked_fill(~others, -1e9).log_softmax(dim=1)
+    alike = (labels[:, None] == labels) & others
+    return -((log_proba * alike).sum(dim=1) / alike.sum(dim=1).clamp(min=1)).sum() / present.sum()
 
 
 class _GlobalConsistency(LabelObjective):
@@ -53,11 +57,15 @@ class _GlobalConsistency(LabelObjective):
         return loss, weak
 
     def _contrast(self, codes: Tensor, positive: Tensor) -> Tensor:
-        rows, labels = positive.nonzero()[: self.queue.capacity].T
-        views = (functional.normalize(self.project(view[rows, labels])) for view in codes.chunk(2))
-        fresh = torch.column_stack([*views, labels])
-        pairs = torch.cat([self.queue.rows, fresh])[-self.queue.capacity :]
-        self.queue.push(fresh)
+        # Counting the positives would wait for the device, so fill up with others, labelled -1.
+        chosen = (~positive).flatten().byte().argsort(stable=True)[: self.queue.capacity]
+        labels = torch.where(positive.flatten()[chosen], chosen % positive.shape[1], -1)
+        views = (
+            functional.normalize(self.project(v.flatten(0, 1)[chosen])) for v in codes.chunk(2)
+        )
+        pairs = torch.cat([self.queue.rows, torch.column_stack([*views, labels])])
+        pairs = pairs[(pairs[:, -1] >= 0).byte().argsort(stable=True)][-self.queue.capacity :]
+        self.queue.rows = pairs.detach()
         vectors = pairs[:, :-1].reshape(-1, _PROJECTION)
         return label_aware_loss(vectors, pairs[:, -1].repeat_interleave(2))
 

@@ -11,6 +11,7 @@ from skmipl import _validation as rule
 from skmipl._declaration import parameters
 from skmipl._graph import nearest_neighbors, normalized_adjacency
 from skmipl._training.batches import Batch
+from skmipl.nn._devices import send
 from skmipl.nn._labelwise import binary_loss
 from skmipl.nn._variational import GraphEncoder, dirichlet_divergence, draw_dirichlet
 from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
@@ -73,7 +74,7 @@ class _LabelEnhancement(LabelObjective):
         beta = torch.stack([soft, 1 - soft], dim=2) + 1e-5
         drawn = draw_dirichlet(beta)[..., 0].clamp(1e-5, 1 - 1e-5)
         rebuilt = self.decoder(torch.cat([soft, self.latent(torch.cat([vectors, soft], 1))], 1))
-        linked = torch.from_numpy(self.graph[batch.rows][:, batch.rows].toarray() > 0).to(soft)
+        linked = send(self.graph[batch.rows][:, batch.rows].toarray() > 0, soft.device).float()
         reconstruction = (
             (rebuilt - vectors).square().mean(dim=1)
             + binary_loss(drawn.logit(), batch.candidates).mean(dim=1)

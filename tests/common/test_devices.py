@@ -5,13 +5,23 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import each_classifier, quick, seeded, small_bags, untrained_net
+from helpers import (
+    ALL_CLASSIFIERS,
+    each_classifier,
+    examples_for,
+    quick,
+    seeded,
+    small_bags,
+    untrained_net,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from skmipl import VALENClassifier
+from skmipl import ELIMIPLClassifier, VALENClassifier
+from skmipl._training import batches
+from skmipl.nn import Segments
 
 X, S, TARGET = small_bags()
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -23,6 +33,9 @@ class RefuseMixedDevices(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         operands = [x for x in tree_leaves((args, kwargs)) if torch.is_tensor(x) and x.ndim]
         assert len({x.device for x in operands}) <= 1, operation
+        if "_to_copy" in str(operation) and operands and operands[0].is_cpu:
+            waits = str(kwargs.get("device")) == "meta" and not kwargs.get("non_blocking")
+            assert not waits, "a blocking copy to the device"
         if "dirichlet" in str(operation):  # it has kernels for CUDA, but none for meta
             return torch.empty_like(args[0])
         return operation(*args, **kwargs or {})
@@ -31,13 +44,19 @@ class RefuseMixedDevices(TorchDispatchMode):
 def test_the_guard_notices_a_cpu_operand():
     with pytest.raises(AssertionError), RefuseMixedDevices():
         torch.zeros(3, device="meta").index_select(0, torch.tensor([0]))
+    with pytest.raises(AssertionError, match="blocking"), RefuseMixedDevices():
+        torch.zeros(3).to("meta")
 
 
 def assert_steps_stay_on_the_device(model, images):
     """Step on the meta device, from the start and from the state after a real fit."""
     bags = [np.ones((len(bag), 1, 16, 16)) for bag in X] if images else X
-    trained = clone(model).fit(bags, S).net_
-    net, dataset = untrained_net(model, bags, S, np.arange(1, 13), device="meta")
+    bags, y = examples_for(type(model), bags, S, TARGET)
+    trained = clone(model).fit(bags, y).net_
+    net, dataset = untrained_net(model, bags, y, np.arange(1, 13), device="meta")
+    if hasattr(trained.criterion_, "graph"):  # SMILE builds it from values, before training
+        trained.criterion_.data = dataset
+        net.set_params(module=trained.module_, criterion=trained.criterion_)
     for _ in range(2):
         with RefuseMixedDevices():
             step = net.train_step(next(iter(net.get_iterator(dataset, training=True))))
@@ -47,7 +66,7 @@ def assert_steps_stay_on_the_device(model, images):
         net.set_params(module=trained.module_, criterion=trained.criterion_)
 
 
-@each_classifier("device", "max_epochs")
+@each_classifier("device", "max_epochs", among=ALL_CLASSIFIERS)
 @pytest.mark.parametrize("images", [False, True])
 def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
     purify = {"stream_purify": images} if hasattr(cls, "stream_purify") else {}
@@ -94,3 +113,61 @@ def test_a_cuda_model_opens_with_the_gpu_hidden(cls, tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     expected = [model.predict_proba(X), model.label_distributions_]
     assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-4)
+
+
+@each_classifier("mixed_precision", among=ALL_CLASSIFIERS)
+def test_mixed_precision_changes_a_model_only_a_little(cls):
+    data = examples_for(cls, X, S, TARGET)
+    full, mixed = (quick(cls, mixed_precision=flag, lr=1e-3).fit(*data) for flag in (False, True))
+    proba = pickle.loads(pickle.dumps(mixed)).predict_proba(data[0])
+    assert 0 < np.abs(proba - full.predict_proba(data[0])).max() < 0.1
+
+
+def test_only_the_encoder_trains_in_half_precision(monkeypatch):
+    seen, softmax = {}, Segments.softmax
+
+    class Spy(torch.nn.Linear):
+        def forward(self, instances):
+            seen["encoder"] = (features := super().forward(instances)).dtype
+            return features
+
+    def spied(self, scores):
+        seen["softmax"] = scores.dtype
+        return softmax(self, scores)
+
+    monkeypatch.setattr(Segments, "softmax", spied)
+    quick(ELIMIPLClassifier, encoder=Spy(4, 8), mixed_precision=True).fit(X, S)
+    assert seen == {"encoder": torch.bfloat16, "softmax": torch.float32}
+
+
+@needs_cuda
+@each_classifier("mixed_precision")
+@pytest.mark.parametrize("resident", [False, True])
+def test_cuda_learns_in_mixed_precision_from_streamed_or_resident_data(cls, resident, monkeypatch):
+    if not resident:
+        monkeypatch.setattr(batches, "free_bytes", lambda device: 0)
+    bags, candidates, target = small_bags(sizes=[3, 8, 5, 4] * 30)
+    model = seeded(cls, device="cuda", mixed_precision=True).fit(bags, candidates)
+    assert model.score(bags, target) >= 0.9
+
+
+@needs_cuda
+@each_classifier("max_epochs", among=ALL_CLASSIFIERS)
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+def test_a_cuda_step_does_not_synchronise(cls):
+    net, dataset = untrained_net(quick(cls), *examples_for(cls, X, S, TARGET), device="cuda")
+    net._without_training(net.criterion_.before_training)
+    net.train_step(next(iter(net.get_iterator(dataset, training=True))))  # fills the optimiser
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        steps = [net.train_step(batch) for batch in net.get_iterator(dataset, training=True)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(step["loss"].isfinite() for step in steps)
+
+
+@needs_cuda
+def test_a_cuda_checkpoint_resumes_on_the_cpu(tmp_path):
+    model = quick(ELIMIPLClassifier, device="cuda", checkpoint=tmp_path)
+    expected = model.fit(X, S).predict_proba(X)
+    assert_allclose(model.set_params(device="cpu").fit(X, S).predict_proba(X), expected, atol=1e-5)

@@ -19,6 +19,7 @@ LAYERS = [
         "_validation",
         "_declaration",
         "_estimator",
+        "_files",
         "_graph",
         "_images",
         "_row_estimator",

@@ -77,7 +77,7 @@ def test_every_way_to_name_the_labels(tmp_path):
         (BAGS.replace("@end bag\n", ""), "line 8 .*@end"),
         ("a,b\n1,2\n", "line 1 is malformed"),
         ("", "no rows"),
-        (gzip.compress(TABLE.encode(), mtime=0)[:40], "gzip data is damaged"),
+        (gzip.compress(TABLE.encode(), mtime=0)[:40], "truncated or damaged"),
     ],
     ids=range(12),
 )

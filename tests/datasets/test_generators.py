@@ -102,8 +102,8 @@ def test_a_failed_download_suggests_a_folder(monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (idx(SOURCE_IMAGES[:3])[:-1], "ubyte is truncated"),
-        (gzip.compress(idx(SOURCE_IMAGES[:3]), mtime=0)[:-9], "ubyte is truncated"),
+        (idx(SOURCE_IMAGES[:3])[:-1], "ubyte.* is truncated"),
+        (gzip.compress(idx(SOURCE_IMAGES[:3]), mtime=0)[:-9], "ubyte.* is truncated"),
         (b"<html>Not found</html>", "ubyte is not an IDX file"),
         (idx(SOURCE_IMAGES[:2]), "2 images but 3 labels"),
     ],

@@ -1,5 +1,6 @@
 import itertools
 
+import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -151,3 +152,68 @@ def test_the_real_tables_have_their_published_statistics(
     bunch = load_mat(real_data / "pll" / f"{name}.mat")
     assert (bunch.data.shape, len(bunch.classes)) == (shape, n_classes)
     assert bunch.candidates.sum(axis=1).mean() == pytest.approx(set_size, abs=0.006)
+
+
+def save_v73(path, variables):
+    """Write as MATLAB's -v7.3 does: HDF5 behind a header, with every array transposed."""
+
+    def write(group, name, value):
+        if sparse.issparse(value):
+            node = group.create_group(name)
+            node.update(data=value.data, ir=value.indices, jc=value.indptr)
+            node.attrs["MATLAB_sparse"] = value.shape[0]
+        elif isinstance(value, dict):
+            node = group.create_group(name)
+            for field, member in value.items():
+                write(node, field, member)
+        elif (value := np.atleast_2d(value)).dtype == object:
+            store, links = file.require_group("#refs#"), np.empty(value.shape, h5py.ref_dtype)
+            for index, member in np.ndenumerate(value):
+                links[index] = write(store, str(len(store)), member).ref
+            node = group.create_dataset(name, data=links.T)
+        else:
+            node = group.create_dataset(name, data=value.T if value.size else value.shape)
+            node.attrs["MATLAB_empty"] = not value.size
+        return node
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            write(file, name, value)
+    with path.open("r+b") as raw:
+        raw.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"data": cells()},
+        {"data": BAGS[1][:3], "partial_target": sparse.csc_array([[1.0, 0, 1], [1, 1, 0]])},
+        {"x": {"data": BAGS[1], "nlab": [1, 1, 2, 2], "ident": {"milbag": [5, 5, 9, 7]}}},
+    ],
+    ids=["cells", "table", "prtools"],
+)
+def test_v73_gives_what_v5_gives(path, variables):
+    savemat(path, variables)
+    expected = load_mat(path)
+    save_v73(path, variables)
+    found = load_mat(path)
+    assert [bag.tolist() for bag in found.data] == [bag.tolist() for bag in expected.data]
+    for name in "candidates", "target", "classes":
+        assert_array_equal(found[name], expected[name])
+
+
+def test_faults_and_absurd_sizes_in_v73(path):
+    save_v73(path, {"data": cells(sets=([1], []))})
+    with pytest.raises(ValueError, match="empty candidate set for example 1"):
+        load_mat(path)
+    with h5py.File(path, "r+") as file:
+        file["data"][0, 0] = file["data"].ref
+    with pytest.raises(ValueError, match="nested"):
+        load_mat(path)
+    with h5py.File(path, "r+") as file:
+        file.create_dataset("a", (10**9, 10**3), "f8", chunks=(1, 1000))
+    with pytest.raises(ValueError, match="max_bytes"):
+        load_mat(path)
+    path.write_bytes(path.read_bytes()[:900])
+    with pytest.raises(ValueError, match="truncated"):
+        load_mat(path)

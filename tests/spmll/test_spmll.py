@@ -105,6 +105,8 @@ def test_the_first_stage_of_lagc_follows_its_formula():
 def test_the_contrastive_loss_on_a_worked_case():
     loss = label_aware_loss(torch.eye(2)[[0, 0, 1, 1]], torch.tensor([3, 3, 1, 1]))
     assert loss.item() == pytest.approx(-np.log(np.e**2 / (np.e**2 + 2)))
+    padded = label_aware_loss(torch.eye(2)[[1, 0, 0, 0, 1, 1]], torch.tensor([-1, -1, 3, 3, 1, 1]))
+    assert padded.item() == pytest.approx(loss.item())
 
 
 @pytest.mark.parametrize(

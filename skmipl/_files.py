@@ -1,0 +1,127 @@
+"""Read files within a size limit, and write them all or not at all."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import os
+import threading
+import uuid
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+MAX_BYTES = 2**32
+
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_TORCH_GLOBALS = threading.Lock()  # torch keeps one list of allowed types for the process
+
+
+class _TooLargeError(ValueError):
+    pass
+
+
+@contextmanager
+def reporting_damage(problem: str = "it is truncated or damaged") -> Iterator[None]:
+    """Turn the many kinds of error that libraries raise for a damaged file into one."""
+    try:
+        yield
+    except (ImportError, _TooLargeError):
+        raise
+    except Exception as error:
+        raise ValueError(f"{problem} ({str(error).partition('. ')[0][:120]})") from error
+
+
+def check_size(n_bytes: int, max_bytes: float) -> None:
+    """Refuse a size that a file declares, before anything is allocated for it."""
+    if n_bytes > max_bytes:
+        raise _TooLargeError(
+            f"it would take at least {n_bytes:,} bytes, over the limit of {max_bytes:,.0f}. "
+            "If that is right, raise max_bytes"
+        )
+
+
+def check_archive(archive: zipfile.ZipFile, max_bytes: float) -> None:
+    """Refuse a zip file, such as a workbook, that unpacks to too much."""
+    check_size(sum(member.file_size for member in archive.infolist()), max_bytes)
+
+
+def read_bytes(path: Path, max_bytes: float = MAX_BYTES) -> bytes:
+    """Return the content of a file, plain or compressed, whatever its name."""
+    with path.open("rb") as file:
+        start = file.peek(8)
+        if start.startswith(b"PK\x03\x04"):
+            return _only_member(file, max_bytes)
+        opener = next((f for magic, f in _DECOMPRESSORS.items() if start.startswith(magic)), None)
+        with reporting_damage():
+            if opener is None:
+                check_size(path.stat().st_size, max_bytes)
+                return file.read()
+            stream = opener(file)
+            blocks: list[bytes] = []
+            while block := stream.read(2**24):
+                check_size(2**24 * len(blocks) + len(block), max_bytes)
+                blocks.append(block)
+            return b"".join(blocks)
+
+
+def _only_member(file: IO[bytes], max_bytes: float) -> bytes:
+    with reporting_damage():
+        archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if name[-1] != "/" and "__MACOSX" not in name]
+    if len(names) != 1:
+        raise ValueError(f"it is an archive of {len(names)} files; expected one")
+    check_archive(archive, max_bytes)
+    with reporting_damage():
+        return archive.read(names[0])
+
+
+def as_utf8(content: bytes) -> bytes:
+    """Convert text from Unicode, with any byte-order mark, or else from Windows' Western code."""
+    if content.isascii():
+        return content
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if wide else "utf-8-sig").encode()
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace").encode()
+
+
+def load_torch(path: Path, *, mmap: bool = False) -> Any:
+    """Load tensors, NumPy arrays of numbers and built-in values. No other code can run."""
+    import torch
+
+    rebuild = np.empty(0).__reduce__()[0]
+    allowed: list[Any] = [
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"},
+    ]
+    allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
+    with _TORCH_GLOBALS:
+        present = torch.serialization.get_safe_globals()
+        with torch.serialization.safe_globals([kind for kind in allowed if kind not in present]):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Give a file that takes the place of ``path`` in one step, once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,103 @@
+"""Take the state of a fit out of its objects as plain data, and put it back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+_OF_ANY_MODULE = vars(nn.Module()).keys()
+_STATEFUL = torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler
+
+
+def capture(owner: Any) -> dict[str, Any]:
+    """Return the attributes that hold data, so that a new method needs no code to be resumed.
+
+    ``state_dict`` would miss arrays, generators, and buffers that grow or appear later.
+    """
+    named = vars(owner)
+    if isinstance(owner, nn.Module):
+        named = {name: value for name, value in named.items() if name not in _OF_ANY_MODULE}
+        named |= owner._parameters | owner._buffers | owner._modules
+    state: dict[str, Any] = {}
+    for name, value in named.items():
+        if isinstance(value, nn.Module):
+            state[name] = capture(value)
+        elif isinstance(value, nn.Parameter):
+            state[name] = value.detach(), value.requires_grad
+        elif isinstance(value, np.random.Generator):
+            state[name] = value.bit_generator.state
+        elif isinstance(value, np.random.RandomState):
+            state[name] = value.get_state()
+        elif isinstance(value, _STATEFUL):
+            state[name] = {key: v for key, v in value.state_dict().items() if _is_data(v)}
+        elif _is_data(value):
+            state[name] = value
+    return state
+
+
+def restore(owner: Any, state: dict[str, Any], device: torch.device) -> None:
+    """Put what ``capture`` returned into an object that was built in the same way."""
+    for name, value in state.items():
+        present = getattr(owner, name, None)
+        if isinstance(present, nn.Module):
+            restore(present, value, device)
+        elif isinstance(present, nn.Parameter):
+            present.requires_grad_(value[1]).data.copy_(value[0])
+        elif isinstance(present, np.random.Generator):
+            present.bit_generator.state = value
+        elif isinstance(present, np.random.RandomState):
+            present.set_state(value)
+        elif isinstance(present, _STATEFUL):
+            present.load_state_dict(value)
+        else:
+            setattr(owner, name, value.to(device) if isinstance(value, Tensor) else value)
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_data, value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_data, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf"
+    return type(value) in (bool, int, float, str, type(None), Tensor, sparse.csr_array)
+
+
+def encode(value: Any) -> Any:
+    """Express arrays as tensors, whose format depends on no version of NumPy or SciPy."""
+    if isinstance(value, Mapping):
+        return {key: encode(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(encode, value))
+    if isinstance(value, np.ndarray):
+        return {"__array__": torch.from_numpy(value.copy())}
+    if sparse.issparse(value):
+        return {"__sparse__": encode((value.data, value.indices, value.indptr, value.shape))}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def decode(value: Any) -> Any:
+    """Undo ``encode``."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(decode, value))
+    if not isinstance(value, dict):
+        return value
+    if "__array__" in value:
+        return value["__array__"].numpy()
+    if "__sparse__" in value:
+        *parts, shape = decode(value["__sparse__"])
+        return sparse.csr_array(tuple(parts), shape)
+    return {key: decode(member) for key, member in value.items()}
+
+
+def plain_history(history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the numbers and text in skorch's record of each epoch, as built-in types."""
+
+    def plain(row: dict[str, Any]) -> dict[str, Any]:
+        items = ((k, v.item() if isinstance(v, np.generic) else v) for k, v in row.items())
+        return {key: value for key, value in items if isinstance(value, int | float | str)}
+
+    return [plain(row) | {"batches": list(map(plain, row["batches"]))} for row in history]

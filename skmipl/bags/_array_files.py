@@ -1,0 +1,179 @@
+"""Open the arrays in an HDF5, torch or NumPy file, reading as little as the format allows."""
+
+import pickle
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from skmipl._files import check_archive, load_torch, reporting_damage
+from skmipl._validation import import_extra
+
+
+@dataclass
+class Arrays:
+    """The named arrays of an open file. Each has a shape and a dtype, and can be sliced."""
+
+    names: Any  # a collection
+    get: Callable[[str], Any]
+
+    def find(self, name: str) -> Any:
+        """Return the array of that name, or the only one if the file gave it none."""
+        if name in self.names:
+            return self.get(name)
+        if list(self.names) == [_UNNAMED]:
+            return self.get(_UNNAMED)
+        raise ValueError(f"it has no array {name!r}, only {list(self.names)}. Choose one with key=")
+
+
+_UNNAMED = "arr_0"  # as NumPy calls it
+
+
+@contextmanager
+def open_arrays(path: Path, max_bytes: float) -> Iterator[Arrays]:
+    """Open a file. Whatever is wrong with it, here or in the block, becomes a ValueError."""
+    try:
+        if not path.stat().st_size:
+            raise ValueError("it is empty")
+        with FORMATS[path.suffix.lower()](path, max_bytes) as arrays:
+            yield arrays
+    except (ValueError, ImportError):
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise ValueError(f"it cannot be opened ({error.strerror})") from error
+    except Exception:
+        with reporting_damage():
+            raise
+
+
+def own_member(group: Any, name: str) -> Any:
+    """Return a member of an HDF5 group, unless it would lead to another file."""
+    h5py = import_extra("h5py", "io")
+    if group.id.links.get_info(name.encode()).type == h5py.h5l.TYPE_EXTERNAL:
+        raise ValueError(f"its {name!r} lies in another file")
+    return check_own(group[name], group)
+
+
+def check_own(member: Any, group: Any) -> Any:
+    """Return an HDF5 object if its values are stored in the same file as ``group``."""
+    apart = hasattr(member, "is_virtual") and (member.is_virtual or member.external)
+    if apart or member.id.fileno != group.id.fileno:
+        raise ValueError(f"its {member.name.lstrip('/')!r} lies in another file")
+    return member
+
+
+@contextmanager
+def _open_hdf5(path: Path, max_bytes: float) -> Iterator[Arrays]:
+    # Shared storage often cannot lock, and reading needs no lock.
+    with import_extra("h5py", "io").File(path, "r", locking=False) as file:
+        yield Arrays(file, lambda name: own_member(file, name))
+
+
+@contextmanager
+def _open_torch(path: Path, max_bytes: float) -> Iterator[Arrays]:
+    mappable = False
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            check_archive(archive, max_bytes)
+            mappable = any("/data/" in name for name in archive.namelist())  # it holds tensors
+    try:
+        content = load_torch(path, mmap=True) if mappable else _read_whole(path, None, _stamp(path))
+    except pickle.UnpicklingError as error:
+        raise ValueError(
+            "it is damaged, or holds objects other than arrays of numbers, which are not loaded"
+        ) from error
+    named = content if isinstance(content, Mapping) else {_UNNAMED: content}
+
+    def get(name: str) -> Any:
+        value = named[name]
+        if not hasattr(value, "detach"):
+            return value
+        if "bfloat" in str(value.dtype):  # NumPy has no such type
+            return _Deferred(
+                tuple(value.shape), np.dtype("f4"), lambda r: value[r].detach().float()
+            )
+        return value.detach().numpy()
+
+    yield Arrays(named, get)
+
+
+@lru_cache(1)
+def _read_whole(path: Path, name: str | None, stamp: object) -> Any:
+    """Read a file that cannot be read in parts. The last one is kept for its next chunk."""
+    if name is None:
+        return load_torch(path)
+    with np.load(path, allow_pickle=False) as arrays:
+        return arrays[name]
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    return (status := path.stat()).st_mtime_ns, status.st_size
+
+
+@dataclass
+class _Deferred:
+    """An array whose values are read only when it is sliced."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[Any], Any]
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return np.asarray(self.read(rows))
+
+
+def _npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    with reporting_damage():
+        first = npy.read_magic(file) == (1, 0)
+        return npy.read_array_header_1_0(file) if first else npy.read_array_header_2_0(file)
+
+
+def _mapped(path: Path, header: tuple[Any, ...], offset: int, end: int) -> _Deferred:
+    """Stand for the array that lies uncompressed between two positions of a file."""
+    shape, by_column, dtype = header
+    if (
+        not dtype.hasobject
+        and (size := dtype.itemsize * np.prod(shape, dtype=float)) > end - offset
+    ):
+        raise ValueError(f"it is truncated: {end - offset:,} of its {size:,.0f} bytes are there")
+    order: Any = "F" if by_column else "C"
+    return _Deferred(shape, dtype, lambda r: np.memmap(path, dtype, "r", offset, shape, order)[r])
+
+
+@contextmanager
+def _open_npy(path: Path, max_bytes: float) -> Iterator[Arrays]:
+    with path.open("rb") as file:
+        array = _mapped(path, _npy_header(file), file.tell(), path.stat().st_size)
+    yield Arrays([_UNNAMED], lambda name: array)
+
+
+@contextmanager
+def _open_npz(path: Path, max_bytes: float) -> Iterator[Arrays]:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        archive: Any = arrays.zip
+
+        def get(name: str) -> _Deferred:
+            with archive.open(f"{name}.npy") as member:
+                start = file.tell()
+                shape, _, dtype = header = _npy_header(member)
+                offset = start + member.tell()
+            if (info := archive.getinfo(f"{name}.npy")).compress_type == zipfile.ZIP_STORED:
+                return _mapped(path, header, offset, start + info.file_size)
+            return _Deferred(shape, dtype, lambda r: _read_whole(path, name, _stamp(path))[r])
+
+        yield Arrays(arrays.files, get)
+
+
+FORMATS: dict[str, Callable[[Path, float], AbstractContextManager[Arrays]]] = {
+    ".h5": _open_hdf5,
+    ".hdf5": _open_hdf5,
+    ".pt": _open_torch,
+    ".npy": _open_npy,
+    ".npz": _open_npz,
+}

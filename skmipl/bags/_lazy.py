@@ -1,0 +1,135 @@
+"""A store of instances that stay in their files, one file per bag."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from skmipl.bags._array_files import open_arrays
+from skmipl.bags._convert import transformed
+from skmipl.bags._layout import chunk_size, first_rows
+from skmipl.bags._regions import Regions
+from skmipl.bags._tiles import read_tiles
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True, eq=False)
+class FileStore:
+    """Looks like one array of all instances, and reads the rows that are asked for."""
+
+    paths: list[str]
+    sizes: np.ndarray
+    key: str
+    max_bytes: float
+    stored: tuple[tuple[int, ...], str]  # the shape and type of an instance in the files
+    given: tuple[tuple[int, ...], str]  # and after the steps
+    steps: tuple[Callable[[np.ndarray], Any], ...] = ()  # applied to whatever is read
+    has_tiles: bool = True  # as far as the files say where they lie
+    finite: bool = False  # whether to refuse NaN and infinity
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The first row of each file."""
+        return first_rows(self.sizes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of all instances together."""
+        return int(self.sizes.sum()), *self.given[0]
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the values."""
+        return np.dtype(self.given[1])
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        rows = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        if not len(rows):
+            return np.empty((0, *self.given[0]), self.dtype)
+        files = self.files_of(rows)
+        edges = [0, *np.flatnonzero(np.diff(files)) + 1, len(rows)]
+        parts = [
+            self._read(files[a], rows[a:b] - self.starts[files[a]]) for a, b in pairwise(edges)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def files_of(self, rows: np.ndarray) -> np.ndarray:
+        """Return the number of the file that holds each row."""
+        return self.starts.searchsorted(rows, side="right") - 1
+
+    def regions(self, rows: np.ndarray) -> list[Regions] | None:
+        """Return the tiles of the files that hold these rows, if all of them say."""
+        found = []
+        for file in self.files_of(rows):
+            with self._naming(file) as path:
+                tiles = (
+                    read_tiles(path, self.sizes[file], self.max_bytes) if self.has_tiles else None
+                )
+            if tiles is None:
+                return None
+            found.append(tiles)
+        return found
+
+    def state(self, rows: np.ndarray) -> dict[str, Any]:
+        """Return the arguments of a store of the files that hold these rows."""
+        files = self.files_of(rows)
+        # A new store has cached nothing.
+        return vars(replace(self, paths=[self.paths[i] for i in files], sizes=self.sizes[files]))
+
+    def _read(self, file: int, rows: np.ndarray) -> np.ndarray:
+        shape, dtype = self.stored
+        with self._naming(file) as path:
+            with open_arrays(path, self.max_bytes) as arrays:
+                array, expected = arrays.find(self.key), (int(self.sizes[file]), *shape)
+                if tuple(array.shape) != expected or not np.can_cast(array.dtype, dtype):
+                    raise ValueError(
+                        f"it has changed since it was listed, from {dtype} of shape "
+                        f"{expected} to {array.dtype} of shape {tuple(array.shape)}"
+                    )
+                values = _take(array, rows, dtype)
+            for step in self.steps:
+                values = transformed(step, values)
+            if self.finite and not np.isfinite(values).all():
+                raise ValueError("it contains NaN or infinity")
+        return values
+
+    @contextmanager
+    def _naming(self, file: int) -> Iterator[Path]:
+        try:
+            yield Path(self.paths[file])
+        except ValueError as error:
+            problem = str(error).rstrip(".")
+            raise ValueError(f"Cannot use the bag in {self.paths[file]}: {problem}.") from error
+
+
+def _take(array: Any, rows: np.ndarray, dtype: str) -> np.ndarray:
+    """Copy rows out of an open file."""
+    low, high = rows.min(), rows.max() + 1
+    if len(rows) == high - low and (np.diff(rows) == 1).all():
+        return np.require(array[low:high], dtype, ["C", "W", "O", "E"])
+    if not hasattr(array, "attrs"):
+        return np.require(array[rows], dtype, ["C", "W", "O", "E"])
+    # HDF5 picks single rows slowly, and only in order, so pick from whole blocks.
+    values = np.empty((len(rows), *array.shape[1:]), dtype)
+    blocks = rows // chunk_size(array.shape[1:])
+    for block in np.unique(blocks):
+        within = rows[blocks == block]
+        values[blocks == block] = array[within.min() : within.max() + 1][within - within.min()]
+    return values
+
+
+def read_ahead(items: Iterable[_Item]) -> Iterator[_Item]:
+    """Make each item in a thread, while the caller works on the one before."""
+    iterator = iter(items)
+    with ThreadPoolExecutor(1, "skmipl-reader") as reader:
+        coming: Any = reader.submit(next, iterator, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, iterator, None)
+            yield item

@@ -1,0 +1,262 @@
+"""Find the table in a file as people save it, and have pandas parse it."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skmipl._files import as_utf8, check_archive, check_size, read_bytes, reporting_damage
+from skmipl._validation import import_extra, name_items
+
+Column = str | int
+Rows = list[list[str]]
+
+_SEPARATORS = ("\t", ",", ";", "|", " ")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_FIRST_ROWS = 40  # in which to look for the header
+
+
+def plain_name(name: Any) -> str:
+    """Return a column's name without its case and spacing."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def as_text(cell: Any) -> str:
+    """Return a cell as a spreadsheet shows it."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if import_extra("pandas", "io").isna(cell) is True:
+        return ""
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).strip()
+
+
+@contextmanager
+def naming(source: Any, otherwise: str = "the table") -> Iterator[None]:
+    """Say which table an error in the block is about."""
+    try:
+        yield
+    except ValueError as error:
+        name = source if isinstance(source, str | PathLike) else otherwise
+        raise ValueError(f"Cannot read {name}: {str(error).strip().rstrip('.')}.") from error
+
+
+class Sheet:
+    """A table from a DataFrame, or from a text, Excel or Parquet file.
+
+    ``expected`` are names by which to know the header. Without any, and with ``header="auto"``,
+    the first row is one if it has text above numbers.
+    """
+
+    names: list[str]  # empty strings without a header
+    _parse: Callable[[Sequence[int]], Any]
+
+    def __init__(
+        self, source: Any, expected: Sequence[str], header: bool | str, max_bytes: float
+    ) -> None:
+        self._pandas = import_extra("pandas", "io")
+        self._expected, self._header = set(map(plain_name, expected)), header
+        if isinstance(source, self._pandas.DataFrame):
+            self._take_frame(source, first_row=0)
+            return
+        if not isinstance(source, str | PathLike):
+            raise TypeError(f"Expected a DataFrame or a path; got {type(source).__name__}.")
+        path = Path(source).expanduser()
+        if not path.stat().st_size:
+            raise ValueError("it is empty")
+        readers = dict.fromkeys([".xlsx", ".xlsm", ".xls"], self._open_excel)
+        readers |= dict.fromkeys([".parquet", ".pq"], self._open_parquet)
+        readers.get(path.suffix.lower(), self._open_text)(path, max_bytes)
+
+    def find(self, column: Column, usual: Sequence[str] = ()) -> int | None:
+        """Return the position of a column. "auto" is the first ``usual`` one, or None."""
+        plain = list(map(plain_name, self.names))
+        if isinstance(column, str) and column == "auto" and usual:
+            return next((self.find(name) for name in usual if name in plain), None)
+        if isinstance(column, int | np.integer) and -len(plain) <= column < len(plain):
+            return int(column) % len(plain)
+        same = [i for i, name in enumerate(self.names) if name == column]
+        alike = same or [i for i, name in enumerate(plain) if name == plain_name(column)]
+        if not isinstance(column, str) or not alike:
+            raise ValueError(f"it has no column {column!r}. {self.describe()}")
+        if len(alike) > 1:
+            raise ValueError(f"it has {len(alike)} columns named {column!r}. Give a position")
+        return alike[0]
+
+    def describe(self) -> str:
+        """List the columns, for an error."""
+        if not any(self.names):
+            return f"It has {len(self.names)} columns and no header, so give positions from 0"
+        return f"It has the {name_items('column', self.names, 12)}"
+
+    def title(self, column: int) -> str:
+        """Name a column, for an error."""
+        return f"column {self.names[column] or column!r}"
+
+    def read(self, text: Sequence[int]) -> Any:
+        """Return the rows that hold anything, indexed as the file numbers them.
+
+        Columns are numbered from 0. Those in ``text`` are categorical, and keep their spelling.
+        """
+        frame = self._parse(text)
+        for column in text:
+            try:
+                codes, cells = self._pandas.factorize(frame[column])
+            except TypeError:  # cells that are lists
+                codes, cells = self._pandas.factorize(frame[column].map(_joined))
+            merged, texts = self._pandas.factorize(np.array([*map(as_text, cells), ""], object))
+            frame[column] = self._pandas.Categorical.from_codes(merged[codes], texts)
+        doubtful = frame[frame[text[0]] == ""]
+        empty = [row for row, *cells in doubtful.itertuples() if not any(map(as_text, cells))]
+        frame = frame.drop(index=empty) if empty else frame
+        if not len(frame):
+            raise ValueError("it has no rows")
+        return frame
+
+    def _take_frame(self, frame: Any, first_row: int) -> None:
+        if any(name is not None and name not in frame.columns for name in frame.index.names):
+            frame = frame.reset_index()  # an index with a name is a column
+        numbered = list(frame.columns) == list(range(frame.shape[1]))
+        self.names = ["" if numbered else as_text(name) for name in frame.columns]
+        rows = range(first_row, first_row + len(frame))
+        self._parse = lambda text: frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
+
+    def _open_parquet(self, path: Path, max_bytes: float) -> None:
+        parquet = import_extra("pyarrow.parquet", "io")
+        with reporting_damage():
+            sizes = parquet.read_metadata(path)
+        check_size(4 * sizes.num_rows * sizes.num_columns, max_bytes)
+        with reporting_damage():
+            self._take_frame(self._pandas.read_parquet(path), first_row=0)
+
+    def _open_excel(self, path: Path, max_bytes: float) -> None:
+        zipped = path.suffix.lower() != ".xls"
+        import_extra("openpyxl" if zipped else "xlrd", "io")
+        with reporting_damage(), self._pandas.ExcelFile(path) as book:
+            if zipfile.is_zipfile(path):
+                with zipfile.ZipFile(path) as archive:
+                    check_archive(archive, max_bytes)
+                for page in book.book.worksheets:
+                    check_size(8 * (page.max_row or 0) * (page.max_column or 0), max_bytes)
+            options = {"header": None, "dtype": object, "na_filter": False}
+            pages = self._pandas.read_excel(book, sheet_name=None, **options)
+        starts = {
+            name: [list(map(as_text, row)) for row in page[:_FIRST_ROWS].to_numpy()]
+            for name, page in pages.items()
+        }
+        fits = {name: self._fit(rows)[:2] for name, rows in starts.items()}
+        best = [name for name, fit in fits.items() if fit == max(fits.values())]
+        if len(best) > 1:
+            raise ValueError(
+                f"the table could be on the {name_items('sheet', best)}. Pass one of them, as "
+                "pandas.read_excel(path, sheet_name=...)"
+            )
+        cells, start = pages[best[0]], self._find_header(starts[best[0]])
+        cells = cells.set_axis(cells.index + 1)[start:]
+        self._parse = lambda text: cells.where(cells != "")
+
+    def _open_text(self, path: Path, max_bytes: float) -> None:
+        content = as_utf8(read_bytes(path, max_bytes))
+        if b"\0" in content[:4096]:
+            raise ValueError("it is not text, and its name does not end in .xlsx, .xls or .parquet")
+        content = re.sub(rb"\r(?!\n)", b"\n", content) if b"\n" not in content[: 2**20] else content
+        lines = [line.decode(errors="replace") for line in islice(io.BytesIO(content), _FIRST_ROWS)]
+        splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
+        separator = max(splits, key=lambda separator: self._fit(splits[separator]))
+        start = self._find_header(splits[separator])
+        offset = len("".join(lines[:start]).encode())
+
+        def parse(text: Sequence[int]) -> Any:
+            width, body = len(self.names), io.BytesIO(content)
+            body.seek(offset)
+            try:
+                frame = self._pandas.read_csv(
+                    body,
+                    sep=separator,
+                    header=None,
+                    names=range(width),
+                    dtype=dict.fromkeys(text, object),
+                    keep_default_na=False,
+                    na_values=[""],
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    low_memory=False,
+                )
+            except self._pandas.errors.ParserError as error:
+                problem = re.sub(r"(?<=line )\d+", lambda m: str(int(m[0]) + start), str(error))
+                raise ValueError(
+                    f"{problem.rpartition('error: ')[2].strip()}. Put quotes around any cell "
+                    f"that holds {separator!r}, and close them"
+                ) from error
+            return frame.set_axis(range(start + 1, start + 1 + len(frame)))
+
+        self._parse = parse
+
+    def _fit(self, rows: Rows) -> tuple[int, bool, int]:
+        """Score a way to split rows: by the names found, and then by the numbers."""
+        names = max((len(self._expected & set(map(plain_name, row))) for row in rows), default=0)
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for row in rows for cell in row)
+        return names, any(sum(map(bool, row)) > 1 for row in rows), numbers
+
+    def _find_header(self, rows: Rows) -> int:
+        """Set the names of the columns, and return the number of rows above the data."""
+        filled = [sum(map(bool, row)) for row in rows]
+        if not any(filled):
+            raise ValueError("it has no rows")
+        found = [len(self._expected & set(map(plain_name, row))) for row in rows]
+        if any(found) and self._header is not False:
+            top, is_header = max(range(len(rows)), key=lambda i: (found[i], filled[i] > 1)), True
+        else:  # a title fills few cells
+            top = next(i for i, count in enumerate(filled) if count > max(filled) / 2)
+            is_header = _names_columns(rows[top:]) if self._header == "auto" else bool(self._header)
+        width = len(rows[top])
+        for number, row in enumerate(rows[top:], top + 1):
+            if is_header and any(row[width:]):
+                raise ValueError(
+                    f"row {number} has {len(row)} cells, but the header has {width}. Put quotes "
+                    "around any cell that holds the separator"
+                )
+        names = rows[top] if is_header else []
+        self.names = names + [""] * (max(map(len, rows[top:])) - len(names))
+        return top + is_header
+
+
+def _joined(cell: Any) -> str:
+    """Return a cell as text, with a null character between the labels of a collection."""
+    return (
+        "\0".join(map(as_text, cell))
+        if isinstance(cell, list | tuple | Set | np.ndarray)
+        else as_text(cell)
+    )
+
+
+def _split(lines: list[str], separator: str) -> Rows:
+    try:
+        rows = [
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            for line in lines
+        ]
+    except csv.Error:  # a whole line in one cell
+        return []
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _names_columns(rows: Rows) -> bool:
+    """Tell whether the first row has text wherever the next has numbers."""
+    first, *below = (row for row in rows if any(row))
+    pairs = zip(first, below[0] if below else first, strict=False)
+    above = [name for name, cell in pairs if name and _NUMBER.fullmatch(cell)]
+    numbers = [name for name in above if _NUMBER.fullmatch(name)]
+    counts = [[str(start + i) for i in range(len(numbers))] for start in (0, 1)]
+    if numbers in counts and (len(numbers) > 3 or len(above) > len(numbers) > 1):
+        raise ValueError("its first row could be a header or data. Pass header=True or False")
+    return bool(above) and not numbers

@@ -1,0 +1,218 @@
+"""Bags from a table with one row per instance."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from skmipl import _validation as rule
+from skmipl._files import MAX_BYTES
+from skmipl.bags import Bags
+from skmipl.datasets._sheet import Column, Sheet, as_text, naming, plain_name
+from skmipl.datasets._sheet_labels import COLUMNS, MISSING, RULES, Columns, report
+
+_RULES = RULES | {
+    "features": COLUMNS | rule.instance_of(slice, "a slice") | rule.NONE,
+    "header": rule.one_of("auto") | rule.BOOLEAN,
+    "decimal": rule.one_of("auto", ".", ","),
+}
+
+
+def load_bag_table(
+    source: Any,
+    bag_id: Column = "auto",
+    label: Any = "auto",
+    *,
+    labels: Any = None,
+    features: Any = None,
+    group: Column | None = "auto",
+    classes: Any = None,
+    separator: str | None = ";",
+    header: bool | str = "auto",
+    decimal: str = "auto",
+    on_error: str = "raise",
+    max_bytes: float = MAX_BYTES,
+) -> Bunch:
+    """Load bags from a table with one row per instance.
+
+    A bag's rows need not be adjacent. Separators, encodings, titles above the header and empty
+    rows are recognised. Columns go by name, whatever its case, or by position from 0.
+
+    Parameters
+    ----------
+    source : DataFrame or path
+        The table: CSV or TSV, perhaps compressed, or Excel or Parquet.
+    bag_id : str or int, default="auto"
+        The column that names each row's bag. "auto" looks for ``slide_id``, ``slide``,
+        ``bag_id``, ``bag`` or ``id``.
+    label : str, int, list or None, default="auto"
+        The column of labels or candidate sets, or a list of 0/1 columns, one per class. "auto"
+        looks for ``label``, ``labels``, ``candidates`` or ``class``. None reads no labels.
+    labels : DataFrame or path, default=None
+        A second table with one row per bag, to which ``label`` and ``group`` then refer. Its
+        ids are in the column named like ``bag_id``, or else in a usual one or the first. If it
+        has only 0/1 columns besides, "auto" takes those as the classes.
+    features : list or slice, default=None
+        The columns of features. By default all others, except a first one without a name,
+        which is a saved index.
+    group : str, int or None, default="auto"
+        The column of groups that a split must not divide. "auto" looks for ``case_id``,
+        ``patient``, ``patient_id`` or ``case``.
+    classes : array-like of shape (n_classes,), default=None
+        Fixes the label space and its order. Cells match whatever their case. By default labels
+        are sorted, and are whole numbers if all of them spell one.
+    separator : str or None, default=";"
+        What stands between the candidates in a cell.
+    header : bool or "auto", default="auto"
+        Whether a file has a row of names.
+    decimal : {"auto", ".", ","}, default="auto"
+        The decimal mark, for a file in which ``1,234`` leaves doubt.
+    on_error : {"raise", "drop"}, default="raise"
+        What to do with a bag that only one of the two tables has.
+    max_bytes : int, default=4294967296
+        A file that would unpack to more is refused.
+
+    Returns
+    -------
+    Bunch
+        ``data`` (:class:`~skmipl.bags.Bags`, in the order of their first rows),
+        ``candidates`` (a 0/1 matrix of shape ``(n_bags, n_classes)``), ``classes``, ``target``
+        (the labels if all are exact), ``ids`` and ``groups`` (as text), ``feature_names``, and
+        ``dropped`` (the reason for each id left out). What the table lacks is None. A blank
+        feature is NaN, with a warning.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skmipl.datasets import load_bag_table
+    >>> table = pd.DataFrame(
+    ...     {"bag": ["07", "08", "07"], "label": ["a; b", "b", "a; b"], "x": [0.1, 0.2, 0.3]}
+    ... )
+    >>> bags = load_bag_table(table)
+    >>> bags.ids.tolist(), bags.data.sizes.tolist(), bags.candidates.tolist()
+    (['07', '08'], [2, 1], [[1, 1], [0, 1]])
+    """
+    rule.check_arguments("load_bag_table", _RULES, locals())
+    columns = Columns(bag_id, label, group, classes, separator)
+    # A column of labels beside a second table must not pass for a feature.
+    own = columns if labels is None else replace(columns, label=None, group="auto")
+    with naming(source):
+        sheet = Sheet(source, own.expected, header, max_bytes)
+        id_column, label_columns, group_column = own.locate(sheet)
+        text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
+        frame = sheet.read(text)
+        bags, owner = own.read(sheet, frame)
+        chosen = _feature_columns(sheet, frame, features, text, columns.expected)
+        instances = _read_numbers(sheet, frame, chosen, decimal)
+    if (np.diff(owner) < 0).any():
+        instances = instances[owner.argsort(kind="stable")]
+    data = Bags.from_instances(instances, np.bincount(owner))
+    names = [sheet.names[column] for column in chosen]
+    data._names = np.array(names, dtype=object) if all(names) else None
+    if labels is None:
+        return bags.bunch(slice(None), data=data, feature_names=data._names, dropped={})
+
+    id_names = [sheet.names[id_column]] if sheet.names[id_column] else []
+    labelled = columns.read_label_table(labels, max_bytes, id_names)
+    ids, rows = bags.ids.tolist(), {bag: row for row, bag in enumerate(labelled.ids.tolist())}
+    faults = {bag: "the labels have no row for it" for bag in ids if bag not in rows}
+    faults |= dict.fromkeys(sorted(rows.keys() - set(ids)), "it has a label but no instances")
+    where = source if isinstance(source, str | PathLike) else "the table"
+    report(faults, len({*ids, *rows}), where, on_error)
+    kept = np.array([bag in rows for bag in ids])
+    result = labelled.bunch(
+        [rows[bag] for bag in ids if bag in rows],
+        data=data[kept],
+        feature_names=data._names,
+        dropped=faults,
+    )
+    if result.groups is None and bags.groups is not None and group is not None:
+        result.groups = bags.groups[kept]
+    return result
+
+
+def _feature_columns(
+    sheet: Sheet, frame: Any, features: Any, taken: list[int], reserved: list[str]
+) -> list[int]:
+    everything = list(range(len(sheet.names)))
+    chosen: list[Any]
+    if features is not None:
+        chosen = (
+            everything[features] if isinstance(features, slice) else list(map(sheet.find, features))
+        )
+        if clash := [column for column in chosen if column in taken]:
+            raise ValueError(f"{sheet.title(clash[0])} describes the bag, and cannot be a feature")
+    else:
+        saved_index = any(sheet.names) and sheet.names[0] in ("", "Unnamed: 0")
+        chosen = [
+            column
+            for column in everything[saved_index:]
+            if column not in taken and (sheet.names[column] or frame[column].notna().any())
+        ]
+        if doubtful := [
+            c for c in chosen if plain_name(sheet.names[c]) in map(plain_name, reserved)
+        ]:
+            raise ValueError(
+                f"{sheet.title(doubtful[0])} looks like an id or a label, but would be read as a "
+                "feature. Choose the features with features="
+            )
+    if not chosen:
+        raise ValueError(f"it has no column of features. {sheet.describe()}")
+    return chosen
+
+
+def _read_numbers(sheet: Sheet, frame: Any, columns: list[int], decimal: str) -> np.ndarray:
+    """Return the features, of shape (n_rows, n_features)."""
+    table = frame[columns]
+    as_read = {c: table[c] for c, dtype in table.dtypes.items() if dtype.kind not in "biuf"}
+    if as_read:
+        cells = {column: values.map(as_text).astype(str) for column, values in as_read.items()}
+        if decimal == "auto":
+            decimal = _find_decimal(sheet, cells, table.drop(columns=list(cells)))
+        for column, texts in cells.items():
+            table[column] = _convert(texts, decimal, sheet.title(column))
+    single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in table.dtypes)
+    values = np.ascontiguousarray(table.to_numpy(np.float32 if single else np.float64))
+    if (blank := np.isnan(values)).any():
+        rule.warn(
+            f"Features are blank in {rule.name_items('row', frame.index[blank.any(axis=1)])}, and "
+            "were read as NaN. If the file is whole, InstanceTransformer(SimpleImputer()) "
+            "fills them."
+        )
+    return values
+
+
+def _find_decimal(sheet: Sheet, cells: dict[int, Any], numeric: Any) -> str:
+    commas = {
+        c: texts[texts.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")] for c, texts in cells.items()
+    }
+    if not (commas := {column: texts for column, texts in commas.items() if len(texts)}):
+        return "."
+    points = (numeric.astype(float) % 1 > 0).any(axis=None)
+    thousands = all(t.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() for t in commas.values())
+    if points or thousands:
+        column, texts = next(iter(commas.items()))
+        raise ValueError(
+            f"{sheet.title(column)} has {texts.iloc[0]!r} in row {texts.index[0]}, and the table "
+            "leaves open whether that is a decimal comma. Pass decimal=',' or decimal='.'"
+        )
+    return ","
+
+
+def _convert(texts: Any, decimal: str, title: str) -> Any:
+    """Return text as numbers. The other mark may only divide thousands."""
+    other, folded = "." if decimal == "," else ",", texts.str.casefold()
+    grouped = folded.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{decimal}\d*)?")
+    plain = folded.mask(grouped, folded.str.replace(other, ""))
+    plain = plain.mask(plain.str.contains(other, regex=False), "text").str.replace(",", ".")
+    numbers = rule.import_extra("pandas", "io").to_numeric(
+        plain.replace({"true": "1", "false": "0"}), errors="coerce"
+    )
+    if len(faulty := texts[numbers.isna() & ~folded.isin(MISSING)]):
+        raise ValueError(
+            f"{title} has text, such as {faulty.iloc[0]!r}, in "
+            f"{rule.name_items('row', faulty.index)}. Mend it, or choose the features="
+        )
+    return numbers.astype(np.float64)

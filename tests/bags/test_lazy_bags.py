@@ -1,0 +1,176 @@
+import os
+import pickle
+import threading
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from helpers import ALL_CLASSIFIERS, examples_for, quick, small_bags, write_bag, write_folder
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA, IncrementalPCA
+from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Bunch
+
+from skmipl import Bags, ELIMIPLClassifier, InstanceTransformer, MIPLClassifier
+from skmipl._training import batches
+from skmipl.bags._lazy import FileStore, read_ahead
+from skmipl.bags._rows import instances_of
+from skmipl.datasets import load_bag_folder
+from skmipl.model_selection import CandidateKFold, compare
+from skmipl.preprocessing import _instance_transformer
+
+X, S, TARGET = small_bags(sizes=[1, 9, 2, 40, 3, 7] * 2)
+
+
+@pytest.fixture
+def lazy(tmp_path):
+    return load_bag_folder(write_folder(tmp_path, X, S)).data
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The number of rows in each read of a file."""
+    counts, read = [], FileStore._read
+    monkeypatch.setattr(
+        FileStore,
+        "_read",
+        lambda self, file, rows: counts.append(len(rows)) or read(self, file, rows),
+    )
+    return counts
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".pt", ".npy", ".npz"])
+def test_any_selection_reads_what_memory_holds(tmp_path, suffix):
+    lazy, held = load_bag_folder(write_folder(tmp_path, X, S, suffix)).data, Bags(X)
+
+    @given(st.lists(st.integers(0, 11), min_size=1), st.integers(1, 50), st.randoms())
+    def check(chosen, limit, source):
+        chunks = list(lazy[chosen].chunks(limit))
+        assert max(map(len, chunks)) <= limit
+        assert_array_equal(np.concatenate(chunks), held[chosen].pack())
+        rows = source.choices(range(held.n_instances), k=limit)
+        assert_array_equal(instances_of(lazy)[rows].pack(), held.pack()[rows])
+
+    check()
+    assert all(type(bag) is np.ndarray and bag.flags.writeable for bag in lazy)
+
+
+def test_subsets_splits_and_pickles_read_nothing(lazy, reads):
+    train, _ = train_test_split(lazy, random_state=0)
+    list(CandidateKFold(3).split(lazy, S))
+    stored = pickle.dumps(train[[2, 0, 2]])
+    opened = pickle.loads(stored)
+    assert "lazy" in repr(opened)
+    assert not reads
+    assert stored.count(b".h5") == 2
+    assert b"skmipl.bags._" not in stored
+    assert_array_equal(opened.pack(), train[[2, 0, 2]].pack())
+
+
+@pytest.mark.parametrize("cls", [c for c in ALL_CLASSIFIERS if c.__module__ != "skmipl.spmll"])
+def test_streaming_from_files_gives_the_model_from_memory(cls, lazy, monkeypatch):
+    y = examples_for(cls, X, S, TARGET)[1]
+    expected = quick(cls).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(batches, "RESIDENT_BYTES", 0)
+    assert_array_equal(quick(cls).fit(lazy, y).predict_proba(lazy), expected)
+
+
+def test_a_pipeline_scores_the_same_in_other_processes(lazy):
+    model = make_pipeline(InstanceTransformer(StandardScaler()), quick(ELIMIPLClassifier))
+    options = {"cv": CandidateKFold(3), "scoring": lambda m, X, y: m.predict_proba(X).std()}
+    expected = cross_val_score(model, X, S, **options)
+    assert_allclose(cross_val_score(model, lazy, S, n_jobs=2, **options), expected)
+
+
+def test_training_reads_only_its_sample_and_prediction_only_chunks(lazy, reads, monkeypatch):
+    monkeypatch.setattr(batches, "RESIDENT_BYTES", 0)
+    options = {"max_bag_instances": 4, "max_batch_instances": 8, "standardize": False}
+    model = quick(ELIMIPLClassifier, **options).fit(lazy, S)
+    assert max(reads[12:]) == 4  # after the check for NaN
+    reads.clear()
+    chunked = model.predict_proba(lazy)
+    assert (max(reads), sum(reads)) == (8, lazy.n_instances)
+    assert_allclose(chunked, model.set_params(max_batch_instances=999).predict_proba(X))
+
+
+def test_a_transformer_learns_by_partial_fit_or_from_a_seeded_sample(lazy, reads, monkeypatch):
+    monkeypatch.setattr(_instance_transformer, "chunk_size", lambda shape: 10)
+    scaler = InstanceTransformer(StandardScaler()).fit(lazy)
+    assert max(reads) <= 10
+    assert_allclose(scaler.transformer_.scale_, Bags(X).pack().std(axis=0))
+    assert InstanceTransformer(IncrementalPCA(2)).fit(lazy).transformer_.n_samples_seen_ == 124
+    first, again, other = (
+        InstanceTransformer(PCA(2), random_state=seed).fit(lazy).transformer_ for seed in (0, 0, 1)
+    )
+    assert first.n_samples_ == 80
+    assert_array_equal(first.mean_, again.mean_)
+    assert not np.array_equal(first.mean_, other.mean_)
+    assert InstanceTransformer(PCA(2), max_instances=9).fit(X).transformer_.n_samples_ == 9
+
+
+def test_transformed_bags_stay_lazy_and_ignore_a_later_fit(lazy):
+    transformer = InstanceTransformer(PCA(2)).fit(lazy)
+    reduced, expected = transformer.transform(lazy), transformer.transform(X)
+    transformer.fit([10 * bag for bag in X[:3]])
+    assert (reduced.is_lazy, reduced.instance_shape) == (True, (2,))
+    assert_allclose(pickle.loads(pickle.dumps(reduced[3:])).pack(), expected[3:].pack())
+
+
+def test_a_file_that_goes_bad_later_is_named(lazy, tmp_path):
+    model = quick(MIPLClassifier).fit(lazy, S)
+    write_bag(tmp_path / "007.h5", X[7] * np.nan)
+    with pytest.raises(ValueError, match=r"007\.h5: it contains NaN"):
+        model.predict(lazy)
+    with pytest.raises(ValueError, match=r"NaN or infinity in bag 7 .*007\.h5"):
+        model.fit(lazy, S)
+    write_bag(tmp_path / "007.h5", X[7][:2])
+    with pytest.raises(ValueError, match=r"007\.h5: it has changed"):
+        lazy[7]
+    (tmp_path / "007.h5").unlink()
+    with pytest.raises(ValueError, match=r"007\.h5: it cannot be opened"):
+        list(lazy.chunks(5))
+
+
+def test_the_next_item_is_read_while_one_is_in_use_and_no_thread_remains():
+    second_made, before = threading.Event(), threading.active_count()
+
+    def items():
+        yield 1
+        second_made.set()
+        yield from (2, 3)
+
+    stream = read_ahead(items())
+    assert next(stream) == 1
+    assert second_made.wait(30)
+    stream.close()
+    assert threading.active_count() <= before
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning:distributed")
+def test_a_search_and_a_comparison_run_on_a_dask_cluster(lazy):
+    model = make_pipeline(InstanceTransformer(StandardScaler()), quick(ELIMIPLClassifier))
+
+    def run(n_jobs):
+        def scoring(model, X, y):
+            return {"spread": model.predict_proba(X).std(), "process": os.getpid()}
+
+        grid, cv = {"elimiplclassifier__mu": [0, 1]}, CandidateKFold(2)
+        search = GridSearchCV(model, grid, scoring=scoring, cv=cv, n_jobs=n_jobs, refit=False)
+        results = search.fit(lazy, S).cv_results_
+        data = {"slides": Bunch(data=lazy, candidates=S)}
+        cells = compare({"a": model}, data, 2, scoring=scoring, n_jobs=n_jobs, verbose=0).records
+        scores = [*results["mean_test_spread"], *(cell["scores"]["spread"] for cell in cells)]
+        return scores, {*results["split0_test_process"], *(c["scores"]["process"] for c in cells)}
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        workers = set(client.run(os.getpid).values())
+        with joblib.parallel_config(backend="dask"):
+            scores, processes = run(-1)
+    assert processes <= workers
+    assert_allclose(scores, run(1)[0], rtol=1e-5)

@@ -1,0 +1,189 @@
+import bz2
+import gzip
+import lzma
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from skmipl.datasets import load_arff, load_bag_table, load_mat
+
+CLEAN = "bag,label,x,y\n007,é; b,0.5,1\nNA,b,-2.25,2\n007,b;é,1500.125,3\n"
+FRAME = pd.DataFrame(
+    {"bag": ["007", "NA", "007"], "label": ["é; b", "b", "b;é"], "x": [0.5, -2.25, 1500.125]}
+).assign(y=[1, 2, 3])
+EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(content, *columns, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_bag_table(path, *columns, **options)
+
+    return write_and_load
+
+
+def assert_clean(bags):
+    assert [bag.tolist() for bag in bags.data] == [[[0.5, 1], [1500.125, 3]], [[-2.25, 2]]]
+    assert (bags.ids.tolist(), bags.classes.tolist()) == (["007", "NA"], ["b", "é"])
+    assert (bags.candidates.tolist(), bags.target) == ([[1, 1], [1, 0]], None)
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": EUROPEAN,
+    "thousands": EUROPEAN.replace("1500", "1.500"),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "all quoted": FRAME.to_csv(index=False, quoting=1),
+    "spaces": CLEAN.replace(",", " , ").replace("\n", " \n "),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "title": "Features, second run\nbag\n\n" + CLEAN,
+    "padded title": "Features;;;\n;;;\n" + EUROPEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "upper case": CLEAN.replace("bag,label", "BAG,Label"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below": CLEAN.replace("\n", ",\n").replace("y,", "y"),
+    "saved index": FRAME.to_csv(),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
+    **{module.__name__: module.compress(CLEAN.encode()) for module in (gzip, bz2, lzma)},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it(load, form):
+    assert_clean(bags := load(FORMS[form]))
+    assert bags.feature_names.tolist() == bags.data.feature_names.tolist() == ["x", "y"]
+    if form != "saved index":
+        assert_clean(load(FORMS[form], 0, 1))
+
+
+def test_frames_workbooks_parquet_and_archives(tmp_path):
+    assert_clean(load_bag_table(FRAME))
+    assert_clean(load_bag_table(FRAME.set_index("bag")))
+    assert_clean(load_bag_table(FRAME.assign(label=[["é", "b"], ["b"], {"b", "é"}])))
+    FRAME.to_parquet(tmp_path / "a.parquet")
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="About", index=False)
+        FRAME.to_excel(book, startrow=2, startcol=1, index=False)
+    with zipfile.ZipFile(tmp_path / "a.csv.zip", "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+    for path in list(tmp_path.iterdir()):
+        assert_clean(load_bag_table(path))
+        with pytest.raises(ValueError, match=r"limit of 10\..*max_bytes"):
+            load_bag_table(path, max_bytes=10)
+        path.write_bytes(path.read_bytes()[:-30])
+        with pytest.raises(ValueError, match=rf"{path.name}: it is truncated"):
+            load_bag_table(path)
+    assert FRAME.dtypes["y"] == np.int64
+
+
+@given(st.lists(st.integers(0, 5), min_size=1))
+def test_rows_join_their_bag_in_order(owners):
+    table = pd.DataFrame({"bag": owners, "label": np.mod(owners, 2), "row": range(len(owners))})
+    bags = load_bag_table(table)
+    assert bags.ids.tolist() == [str(owner) for owner in dict.fromkeys(owners)]
+    for name, bag, label in zip(bags.ids, bags.data, bags.target, strict=True):
+        assert_array_equal(bag[:, 0], np.flatnonzero(np.equal(owners, int(name))))
+        assert label == int(name) % 2
+
+
+def test_columns_by_position_without_a_header(load):
+    text = "1,m1,note,0.5,7\n0,m2,note,1.5,8\n"
+    for form in text, text.replace(",", "  "), "A title\n" + text:
+        bags = load(form, bag_id=1, label=0, features=slice(3, None))
+        assert (bags.data.pack().tolist(), bags.target.tolist()) == ([[0.5, 7], [1.5, 8]], [1, 0])
+    assert load("a,b,0,1\nm,x,5,6\n", 0, 1, header=True).data.pack().tolist() == [[5, 6]]
+
+
+def test_zero_and_false_are_classes(load):
+    text = "bag,label,x\na,0,1\nb,1.0,1\nc,0;1,1\n"
+    assert load(text).candidates.tolist() == [[1, 0], [0, 1], [1, 1]]
+    assert load(text, classes=[2, 1, 0]).candidates.tolist() == [[0, 0, 1], [0, 1, 0], [0, 1, 1]]
+    assert load("bag,label,x\na,0,1\nb,FALSE,1\n").classes.tolist() == ["0", "FALSE"]
+    bags = load("bag,label,x\na,na,1\nb,Cl,1\nc,CL,1\n", classes=["Na", "Cl"])
+    assert bags.target.tolist() == ["Na", "Cl", "Cl"]
+    with pytest.warns(UserWarning, match="separator="):
+        load("bag,label,x\na,u|v,1\nb,u,1\nc,v,1\n")
+
+
+def test_labels_from_a_second_table(tmp_path):
+    features = FRAME.drop(columns="label")
+    (tmp_path / "cells.csv").write_text("Patient,Bag,Label\n1,NA,b\n2,007,b; é\n", "utf-8")
+    assert_clean(bags := load_bag_table(features, labels=tmp_path / "cells.csv"))
+    assert bags.groups.tolist() == ["2", "1"]
+    ticks = pd.DataFrame({"name": ["NA", "007"], "b": [1, 1], "é": [False, True]})
+    assert_clean(load_bag_table(features, 0, labels=ticks))
+    assert_clean(
+        load_bag_table(features.merge(ticks.rename(columns={"name": "bag"})), label=["b", "é"])
+    )
+    ticks.loc[0, "name"] = "other"
+    with pytest.raises(ValueError, match=r"(?s)'NA': the labels have no row.*'other'"):
+        load_bag_table(features, labels=ticks)
+    with pytest.warns(UserWarning, match="dropped"):
+        bags = load_bag_table(features, labels=ticks, on_error="drop")
+    assert (bags.ids.tolist(), bags.data.sizes.tolist()) == (["007"], [2])
+    with pytest.raises(ValueError, match="repeats the id '007' in rows 1, 2"):
+        load_bag_table(features, labels=ticks.iloc[[0, 1, 1]])
+    with pytest.raises(ValueError, match="'label' looks like an id or a label"):
+        load_bag_table(FRAME.assign(label=1), labels=ticks)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "it is empty"),
+        ("bag,label,x\n", "no rows"),
+        ("name,label,x\na,u,1\n", "pass bag_id=. It has the columns 'name', 'label', 'x'"),
+        ("1,2,0.5\n1,2,0.7\n", "no header, so give positions"),
+        ("bag,label,x\na,u,1\n\nb,v,2\na,v,3\n", "'a' has one label in row 2 and another in row 5"),
+        ("bag,label,case,x\na,u,p,1\na,u,q,2\n", "one group in row 2 and another in row 3"),
+        ("Title\nbag,label,x\na,u,1\nb,v,high\n", "column 'x' has text, such as 'high', in row 4"),
+        ("bag,label,x\na,u,1\nb, ,2\nc,N/A,2\n", "blank or missing label in rows 3, 4"),
+        ("bag,label,x\na,u,1\n,u,2\n", "no id in row 3"),
+        ("bag,label,x\na,Tumor,1\nb,tumor,2\n", "'tumor' in row 3 differs from 'Tumor'"),
+        ("bag;label;x\na;u;1,234\n", "'1,234' in row 2.*decimal="),
+        ("bag;label;x;y\na;u;1,5;0.5\n", "'1,5' in row 2.*decimal="),
+        ("bag;label;x\na;u; v;1\n", "row 2 has 4 cells"),
+        ("bag,label,x\n" + "a,u,1\n" * 50 + "a,u,1,2\n", "line 52, saw 4"),
+        ("bag,label,label,x\na,u,v,1\n", "2 columns named 'label'"),
+        ("bag,label\na,u\n", "no column of features"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "truncated"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_fault_is_named_by_its_row(load, text, message):
+    with pytest.raises(ValueError, match=rf"table\.csv: .*{message}"):
+        load(text)
+
+
+def test_doubt_is_settled_by_an_option_and_blank_features_draw_a_warning(load):
+    text = "bag;label;x\na;u;1,234\n"
+    assert [load(text, decimal=mark).data[0].item() for mark in ",."] == [1.234, 1234]
+    with pytest.raises(ValueError, match="header=True"):
+        load("a,b,0,1,2,3\nm,x,5,6,7,8\n", 0, 1)
+    with pytest.warns(UserWarning, match="blank in rows 2, 3"):
+        assert np.isnan(load("bag,label,x,y\na,u,NA,1\na,u,2").data[0]).sum() == 2
+
+
+def test_musk1_is_the_same_in_every_format(real_data):
+    table = load_bag_table(real_data / "mil" / "musk1.csv", bag_id=1, label=0)
+    assert (len(table.data), table.data.pack().shape, table.target.sum()) == (92, (476, 166), 47)
+    others = [
+        load_arff(real_data / "mil" / "musk1.arff"),
+        load_mat(real_data / "mil" / "musk1_prtools.mat"),
+        load_bag_table(real_data / "mil" / "musk1.data", 0, -1, features=slice(2, -1)),
+    ]
+    for other in others:
+        assert_array_equal(other.data.sizes, table.data.sizes)
+        assert_array_equal(other.data.pack(), table.data.pack())
+        assert_array_equal(other.target, table.target)
