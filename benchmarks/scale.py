@@ -119,7 +119,7 @@ def opening():
 def large_table():
     rows, rng = [], np.random.default_rng(0)
     SCRATCH.mkdir(parents=True, exist_ok=True)
-    for width, order in (4, np.sort), (20, np.sort), (20, np.asarray):
+    for width, order in (4, np.sort), (20, np.sort), (100, np.sort), (100, np.asarray):
         owner = order(rng.integers(20_000, size=10**6))
         table = pd.DataFrame(rng.standard_normal((10**6, width)).round(5)).add_prefix("x")
         table.insert(0, "bag", np.char.add("bag", owner.astype(str)))

@@ -1,25 +1,24 @@
 """Find the table in a file as people save it, and have pandas parse it."""
 
-import csv
-import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from itertools import islice
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skmipl._files import as_utf8, check_archive, check_size, read_bytes, reporting_damage
+from skmipl._files import check_archive, check_size, reporting_damage
 from skmipl._validation import import_extra, name_items
+from skmipl.datasets._sheet_text import SEPARATORS, TextFile
 
 Column = str | int
 Rows = list[list[str]]
 
-_SEPARATORS = ("\t", ",", ";", "|", " ")
+MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _FIRST_ROWS = 40  # in which to look for the header
 
@@ -58,7 +57,7 @@ class Sheet:
     """
 
     names: list[str]  # empty strings without a header
-    _parse: Callable[[Sequence[int]], Any]
+    _parse: Callable[[Sequence[int], str], Any]
 
     def __init__(
         self, source: Any, expected: Sequence[str], header: bool | str, max_bytes: float
@@ -102,20 +101,24 @@ class Sheet:
         """Name a column, for an error."""
         return f"column {self.names[column] or column!r}"
 
-    def read(self, text: Sequence[int]) -> Any:
+    def read(self, text: Sequence[int], decimal: str = ".") -> Any:
         """Return the rows that hold anything, indexed as the file numbers them.
 
         Columns are numbered from 0. Those in ``text`` are categorical, and keep their spelling.
         """
-        frame = self._parse(text)
+        frame = self._parse(text, decimal)
         for column in text:
             try:
                 codes, cells = self._pandas.factorize(frame[column])
             except TypeError:  # cells that are lists
                 codes, cells = self._pandas.factorize(frame[column].map(_joined))
-            merged, texts = self._pandas.factorize(np.array([*map(as_text, cells), ""], object))
-            frame[column] = self._pandas.Categorical.from_codes(merged[codes], texts)
-        doubtful = frame[frame[text[0]] == ""]
+            merged, texts = self._pandas.factorize(
+                np.array([*map(as_text, cells.tolist()), ""], object)
+            )
+            frame[column] = self._pandas.Categorical.from_codes(
+                merged[codes], texts, validate=False
+            )
+        doubtful = frame.iloc[np.flatnonzero(frame[text[0]] == "")]
         empty = [row for row, *cells in doubtful.itertuples() if not any(map(as_text, cells))]
         frame = frame.drop(index=empty) if empty else frame
         if not len(frame):
@@ -128,7 +131,7 @@ class Sheet:
         numbered = list(frame.columns) == list(range(frame.shape[1]))
         self.names = ["" if numbered else as_text(name) for name in frame.columns]
         rows = range(first_row, first_row + len(frame))
-        self._parse = lambda text: frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
+        self._parse = lambda *_: frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
 
     def _open_parquet(self, path: Path, max_bytes: float) -> None:
         parquet = import_extra("pyarrow.parquet", "io")
@@ -162,44 +165,14 @@ class Sheet:
             )
         cells, start = pages[best[0]], self._find_header(starts[best[0]])
         cells = cells.set_axis(cells.index + 1)[start:]
-        self._parse = lambda text: cells.where(cells != "")
+        self._parse = lambda *_: cells.where(cells != "")
 
     def _open_text(self, path: Path, max_bytes: float) -> None:
-        content = as_utf8(read_bytes(path, max_bytes))
-        if b"\0" in content[:4096]:
-            raise ValueError("it is not text, and its name does not end in .xlsx, .xls or .parquet")
-        content = re.sub(rb"\r(?!\n)", b"\n", content) if b"\n" not in content[: 2**20] else content
-        lines = [line.decode(errors="replace") for line in islice(io.BytesIO(content), _FIRST_ROWS)]
-        splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
+        file = TextFile(path, _FIRST_ROWS, max_bytes)
+        splits = {separator: file.split(separator) for separator in SEPARATORS}
         separator = max(splits, key=lambda separator: self._fit(splits[separator]))
         start = self._find_header(splits[separator])
-        offset = len("".join(lines[:start]).encode())
-
-        def parse(text: Sequence[int]) -> Any:
-            width, body = len(self.names), io.BytesIO(content)
-            body.seek(offset)
-            try:
-                frame = self._pandas.read_csv(
-                    body,
-                    sep=separator,
-                    header=None,
-                    names=range(width),
-                    dtype=dict.fromkeys(text, object),
-                    keep_default_na=False,
-                    na_values=[""],
-                    skip_blank_lines=False,
-                    skipinitialspace=True,
-                    low_memory=False,
-                )
-            except self._pandas.errors.ParserError as error:
-                problem = re.sub(r"(?<=line )\d+", lambda m: str(int(m[0]) + start), str(error))
-                raise ValueError(
-                    f"{problem.rpartition('error: ')[2].strip()}. Put quotes around any cell "
-                    f"that holds {separator!r}, and close them"
-                ) from error
-            return frame.set_axis(range(start + 1, start + 1 + len(frame)))
-
-        self._parse = parse
+        self._parse = partial(file.parse, separator, start, len(self.names))
 
     def _fit(self, rows: Rows) -> tuple[int, bool, int]:
         """Score a way to split rows: by the names found, and then by the numbers."""
@@ -237,17 +210,6 @@ def _joined(cell: Any) -> str:
         if isinstance(cell, list | tuple | Set | np.ndarray)
         else as_text(cell)
     )
-
-
-def _split(lines: list[str], separator: str) -> Rows:
-    try:
-        rows = [
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            for line in lines
-        ]
-    except csv.Error:  # a whole line in one cell
-        return []
-    return [[cell.strip() for cell in row] for row in rows]
 
 
 def _names_columns(rows: Rows) -> bool:

@@ -11,14 +11,13 @@ from sklearn.utils import Bunch
 from skmipl import _validation as rule
 from skmipl._labels import check_classes, parse_labels, warn_of_joined_labels
 from skmipl._validation import name_items
-from skmipl.datasets._sheet import Column, Sheet, as_text, naming, plain_name
+from skmipl.datasets._sheet import MISSING, Column, Sheet, as_text, naming, plain_name
 
 USUAL = {
     "bag_id": ("slide_id", "slide", "bag_id", "bag", "id"),
     "label": ("label", "labels", "candidates", "class"),
     "group": ("case_id", "patient", "patient_id", "case"),
 }
-MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?"}
 
 _COLUMN = rule.Rule(
     "a column's name or position",
@@ -95,9 +94,9 @@ class Columns:
         """Return the bags of a table, and the number of the bag that each row belongs to."""
         bag_id, labels, group = self.locate(sheet)
         _refuse(frame, frame[bag_id] == "", f"{sheet.title(bag_id)} has no id")
-        owner, ids = frame[bag_id].factorize()
-        bags = Labelled(np.array(list(ids)))
-        first = np.flatnonzero(np.diff(np.maximum.accumulate(owner), prepend=-1))
+        owner, ids = _distinct(frame[bag_id])
+        bags = Labelled(np.array(ids))
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(owner), prepend=-1) > 0)
 
         def per_bag(values: np.ndarray, what: str) -> np.ndarray:
             differs = (values != values[first[owner]]).reshape(len(owner), -1).any(axis=1)
@@ -124,12 +123,12 @@ class Columns:
             )
             bags.candidates = sets.astype(int)
         if group is not None:
-            codes, groups = frame[group].factorize()
+            codes, groups = _distinct(frame[group])
             blank = np.array([name.casefold() in MISSING for name in groups])
             _refuse(
                 frame, blank[codes], f"{sheet.title(group)} has no group (group=None ignores it)"
             )
-            bags.groups = np.array(list(groups))[per_bag(codes, "group")]
+            bags.groups = np.array(groups)[per_bag(codes, "group")]
         return bags, owner
 
     def read_label_table(
@@ -168,7 +167,7 @@ class Columns:
         self, frame: Any, column: int, title: str
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the candidates of each distinct cell, the classes, and the cell of each row."""
-        codes, cells = frame[column].factorize()
+        codes, cells = _distinct(frame[column])
         split = [cell.replace(self.separator or "\0", "\0").split("\0") for cell in cells]
         sets = [{part.strip() for part in parts} - {""} for parts in split]
         known = {
@@ -208,6 +207,12 @@ class Columns:
         return parse_labels([{meaning[text] for text in s} for s in sets], classes)
 
 
+def _distinct(cells: Any) -> tuple[np.ndarray, list[str]]:
+    """Return the number of each cell among the distinct ones, and those in order."""
+    codes, distinct = cells.factorize()
+    return codes, distinct.categories.to_numpy(object)[distinct.codes].tolist()
+
+
 def _number(text: str) -> str:
     return match[1] if (match := _WHOLE.fullmatch(text)) else text
 
@@ -228,7 +233,7 @@ def _required(sheet: Sheet, column: Column, role: str) -> int:
 
 
 def _read_ticks(frame: Any, column: int, title: str) -> np.ndarray:
-    codes, cells = frame[column].factorize()
+    codes, cells = _distinct(frame[column])
     ticks = np.array([_TICKS.get(cell.casefold(), -1) for cell in cells])[codes]
     _refuse(frame, ticks < 0, f"{title} is neither 0 nor 1")
     return ticks == 1

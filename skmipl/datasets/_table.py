@@ -10,8 +10,9 @@ from sklearn.utils import Bunch
 from skmipl import _validation as rule
 from skmipl._files import MAX_BYTES
 from skmipl.bags import Bags
-from skmipl.datasets._sheet import Column, Sheet, as_text, naming, plain_name
-from skmipl.datasets._sheet_labels import COLUMNS, MISSING, RULES, Columns, report
+from skmipl.datasets._sheet import Column, Sheet, naming, plain_name
+from skmipl.datasets._sheet_labels import COLUMNS, RULES, Columns, report
+from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
 
 _RULES = RULES | {
     "features": COLUMNS | rule.instance_of(slice, "a slice") | rule.NONE,
@@ -102,12 +103,12 @@ def load_bag_table(
         sheet = Sheet(source, own.expected, header, max_bytes)
         id_column, label_columns, group_column = own.locate(sheet)
         text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
-        frame = sheet.read(text)
+        frame = sheet.read(text, "." if decimal == "auto" else decimal)
         bags, owner = own.read(sheet, frame)
         chosen = _feature_columns(sheet, frame, features, text, columns.expected)
-        instances = _read_numbers(sheet, frame, chosen, decimal)
-    if (np.diff(owner) < 0).any():
-        instances = instances[owner.argsort(kind="stable")]
+        if decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
+            frame = sheet.read(text, decimal)
+        instances = read_numbers(sheet, frame[chosen], decimal, _places(owner))
     data = Bags.from_instances(instances, np.bincount(owner))
     names = [sheet.names[column] for column in chosen]
     data._names = np.array(names, dtype=object) if all(names) else None
@@ -131,6 +132,16 @@ def load_bag_table(
     if result.groups is None and bags.groups is not None and group is not None:
         result.groups = bags.groups[kept]
     return result
+
+
+def _places(owner: np.ndarray) -> np.ndarray | None:
+    """Return where each row goes for its bag to be adjacent, or None if all are."""
+    if (owner[1:] >= owner[:-1]).all():
+        return None
+    places = np.empty_like(owner)
+    narrow = owner.astype(np.min_scalar_type(owner.max()))  # sorts several times faster
+    places[narrow.argsort(kind="stable")] = np.arange(len(owner))
+    return places
 
 
 def _feature_columns(
@@ -161,58 +172,3 @@ def _feature_columns(
     if not chosen:
         raise ValueError(f"it has no column of features. {sheet.describe()}")
     return chosen
-
-
-def _read_numbers(sheet: Sheet, frame: Any, columns: list[int], decimal: str) -> np.ndarray:
-    """Return the features, of shape (n_rows, n_features)."""
-    table = frame[columns]
-    as_read = {c: table[c] for c, dtype in table.dtypes.items() if dtype.kind not in "biuf"}
-    if as_read:
-        cells = {column: values.map(as_text).astype(str) for column, values in as_read.items()}
-        if decimal == "auto":
-            decimal = _find_decimal(sheet, cells, table.drop(columns=list(cells)))
-        for column, texts in cells.items():
-            table[column] = _convert(texts, decimal, sheet.title(column))
-    single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in table.dtypes)
-    values = np.ascontiguousarray(table.to_numpy(np.float32 if single else np.float64))
-    if (blank := np.isnan(values)).any():
-        rule.warn(
-            f"Features are blank in {rule.name_items('row', frame.index[blank.any(axis=1)])}, and "
-            "were read as NaN. If the file is whole, InstanceTransformer(SimpleImputer()) "
-            "fills them."
-        )
-    return values
-
-
-def _find_decimal(sheet: Sheet, cells: dict[int, Any], numeric: Any) -> str:
-    commas = {
-        c: texts[texts.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")] for c, texts in cells.items()
-    }
-    if not (commas := {column: texts for column, texts in commas.items() if len(texts)}):
-        return "."
-    points = (numeric.astype(float) % 1 > 0).any(axis=None)
-    thousands = all(t.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() for t in commas.values())
-    if points or thousands:
-        column, texts = next(iter(commas.items()))
-        raise ValueError(
-            f"{sheet.title(column)} has {texts.iloc[0]!r} in row {texts.index[0]}, and the table "
-            "leaves open whether that is a decimal comma. Pass decimal=',' or decimal='.'"
-        )
-    return ","
-
-
-def _convert(texts: Any, decimal: str, title: str) -> Any:
-    """Return text as numbers. The other mark may only divide thousands."""
-    other, folded = "." if decimal == "," else ",", texts.str.casefold()
-    grouped = folded.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{decimal}\d*)?")
-    plain = folded.mask(grouped, folded.str.replace(other, ""))
-    plain = plain.mask(plain.str.contains(other, regex=False), "text").str.replace(",", ".")
-    numbers = rule.import_extra("pandas", "io").to_numeric(
-        plain.replace({"true": "1", "false": "0"}), errors="coerce"
-    )
-    if len(faulty := texts[numbers.isna() & ~folded.isin(MISSING)]):
-        raise ValueError(
-            f"{title} has text, such as {faulty.iloc[0]!r}, in "
-            f"{rule.name_items('row', faulty.index)}. Mend it, or choose the features="
-        )
-    return numbers.astype(np.float64)

@@ -97,6 +97,11 @@ def test_rows_join_their_bag_in_order(owners):
         assert label == int(name) % 2
 
 
+def test_ids_stay_text_where_pandas_reads_them_in_pieces(load):
+    bags = load("bag,label,x\nfirst,u,1\n" + "007,u,2\n" * 600_000)
+    assert (bags.ids.tolist(), bags.data.sizes.tolist()) == (["first", "007"], [1, 600_000])
+
+
 def test_columns_by_position_without_a_header(load):
     text = "1,m1,note,0.5,7\n0,m2,note,1.5,8\n"
     for form in text, text.replace(",", "  "), "A title\n" + text:
@@ -169,6 +174,11 @@ def test_a_fault_is_named_by_its_row(load, text, message):
 def test_doubt_is_settled_by_an_option_and_blank_features_draw_a_warning(load):
     text = "bag;label;x\na;u;1,234\n"
     assert [load(text, decimal=mark).data[0].item() for mark in ",."] == [1.234, 1234]
+    assert load("bag;label;x;y\na;u;0,5;2.000\n").data[0].tolist() == [[0.5, 2000]]
+    mixed = pd.DataFrame({"bag": 0, "label": 0, "x": [1.234, "0,5"]})
+    assert load_bag_table(mixed).data[0].tolist() == [[1.234], [0.5]]
+    late = "bag,label,x\n" + "a,u,1\n" * 50 + "b,é,2\n"
+    assert load(late.encode("cp1252")).classes.tolist() == ["u", "é"]
     with pytest.raises(ValueError, match="header=True"):
         load("a,b,0,1,2,3\nm,x,5,6,7,8\n", 0, 1)
     with pytest.warns(UserWarning, match="blank in rows 2, 3"):

@@ -1,0 +1,89 @@
+"""Delimited text: the ways to split its first lines, and the call to pandas for the rest."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from skmipl._files import as_utf8, check_size, read_bytes
+from skmipl._validation import import_extra
+
+SEPARATORS = ("\t", ",", ";", "|", " ")
+
+
+class TextFile:
+    """A file of text, in any encoding and perhaps compressed."""
+
+    def __init__(self, path: Path, n_lines: int, max_bytes: float) -> None:
+        self.path, self.max_bytes = path, max_bytes
+        check_size(path.stat().st_size, max_bytes)
+        with path.open("rb") as file:
+            lines = [file.readline(2**24) for _ in range(n_lines)]
+        # pandas is fastest on a file that it opens itself, so only unusual ones are converted.
+        start = b"".join(lines)
+        usual = start.isascii() and not re.search(rb"\0|\r(?!\n)", start)
+        self.content = None if usual else self._converted()
+        if self.content is not None:
+            lines = list(islice(io.BytesIO(self.content), n_lines))
+        self.lines = [line.decode() for line in lines if line]
+
+    def _converted(self) -> bytes:
+        content = as_utf8(read_bytes(self.path, self.max_bytes))
+        if b"\0" in content[:4096]:
+            raise ValueError("it is not text, and its name does not end in .xlsx, .xls or .parquet")
+        return re.sub(rb"\r(?!\n)", b"\n", content)
+
+    def split(self, separator: str) -> list[list[str]]:
+        """Return the cells of the first lines."""
+        readers = (
+            csv.reader([line], delimiter=separator, skipinitialspace=True) for line in self.lines
+        )
+        try:
+            return [[cell.strip() for cell in next(reader, [])] for reader in readers]
+        except csv.Error:  # a whole line in one cell
+            return []
+
+    def parse(
+        self, separator: str, start: int, width: int, text: Sequence[int], decimal: str
+    ) -> Any:
+        """Return the lines below the first ``start`` as a DataFrame, indexed by line number."""
+        options = {"sep": separator, "skiprows": start, "names": range(width), "decimal": decimal}
+        options["skipinitialspace"] = separator == " " or f'{separator} "' in "".join(self.lines)
+        if decimal == separator:  # quoted decimal commas, which pandas cannot parse
+            text, options["decimal"] = range(width), "."
+        # Asking for text slows pandas down, so first see whether it takes words for text anyway.
+        rows = [row for row in self.split(separator)[start:] if len(row) == width]
+        words = [c for c in text if any(re.search("[^-+.,\\deE]", row[c]) for row in rows)]
+        frame = self._read_csv(set(text) - set(words), options)
+        if any(
+            import_extra("pandas", "io").api.types.infer_dtype(frame[c]) != "string" for c in words
+        ):
+            frame = self._read_csv(set(text), options)
+        return frame.set_axis(range(start + 1, start + 1 + len(frame)))
+
+    def _read_csv(self, text: set[int], options: dict[str, Any]) -> Any:
+        pandas = import_extra("pandas", "io")
+        try:
+            with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
+                return pandas.read_csv(
+                    self.path if self.content is None else io.BytesIO(self.content),
+                    compression=None,
+                    header=None,
+                    dtype=dict.fromkeys(text, str) or None,
+                    keep_default_na=False,
+                    na_values=[""],
+                    skip_blank_lines=False,
+                    **options,
+                )
+        except UnicodeDecodeError:
+            self.content = self._converted()
+            return self._read_csv(text, options)
+        except pandas.errors.ParserError as error:
+            raise ValueError(
+                f"{str(error).rpartition('error: ')[2].strip()}. Put quotes around any cell that "
+                f"holds {options['sep']!r}, and close them"
+            ) from error
