@@ -10,7 +10,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, ShuffleSplit
 from sklearn.utils import Bunch
 
 from skmipl import Bags
-from skmipl.datasets import load_arff, load_mat, make_single_positive
+from skmipl.datasets import load_arff, load_bag_table, load_mat, make_single_positive
 from skmipl.datasets._idx import read_training_images
 
 MIL_FILES = {
@@ -36,9 +36,6 @@ MULTILABEL_FILES = {
 
 def read_instance_rows(file):
     """Return the label, the bag and the features of each instance."""
-    if ".csv" in file.name:
-        table = np.loadtxt(file, delimiter=",")
-        return table[:, 0], table[:, 1], table[:, 2:]
     if ".txt" in file.name:
         table = np.loadtxt(file, comments="%")
         return table[:, 1], table[:, 0], table[:, 4:]
@@ -54,6 +51,9 @@ def mil_task(sources, name, seed):
     if ".arff" in file.name or ".mat" in file.name:
         bunch = (load_mat if ".mat" in file.name else load_arff)(file)
         bags, labels = bunch.data, bunch.target
+    elif ".csv" in file.name:
+        bunch = load_bag_table(file, bag_id=1, label=0)
+        bags, labels = bunch.data.map(np.float32), (bunch.target > 0).astype(int)
     else:
         each, owner, features = read_instance_rows(file)
         bags = Bags([np.float32(features[owner == bag]) for bag in np.unique(owner)])

@@ -106,7 +106,7 @@ SUITES = {
             change: f"MIPLClassifier({change})"
             for change in (
                 "init='uniform'",
-                "instance_share=1",
+                "instance_fraction=1",
                 "instance_dropout=0",
                 "augmentation=None",
                 "calibration_fraction=0",

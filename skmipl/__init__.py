@@ -11,7 +11,6 @@ _SUBPACKAGES = (
     "bags",
     "preprocessing",
     "bag_generators",
-    "base",
     "datasets",
     "metrics",
     "model_selection",
@@ -21,6 +20,8 @@ _SUBPACKAGES = (
     "spmll",
     "nn",
     "inspection",
+    "base",
+    "testing",
 )
 
 __all__ = [

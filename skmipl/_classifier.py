@@ -209,5 +209,5 @@ class Classifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
         if not occurs.all():
             warn(
                 f"No training example has the {name_items('class', self.classes_[~occurs])} "
-                "among its candidates. The model keeps a column for each, but cannot learn it."
+                "among its labels. The model keeps a column for each, but cannot learn it."
             )

@@ -20,6 +20,26 @@ def parameters(cls: _Class) -> _Class:
     The constructor only stores its keyword arguments, as scikit-learn requires. In the
     docstring, the lines ``{inherited parameters}`` and ``{inherited attributes}`` stand for
     the entries of the base classes, shown with the defaults of this class.
+
+    Parameters
+    ----------
+    cls : type
+        The class to decorate. Annotating an inherited parameter changes its default.
+
+    Returns
+    -------
+    type
+        The same class.
+
+    Examples
+    --------
+    >>> from skmipl import ELIMIPLClassifier
+    >>> from skmipl.base import parameters
+    >>> @parameters
+    ... class Variant(ELIMIPLClassifier):
+    ...     margin: float = 0.1
+    >>> Variant(margin=0.2, max_epochs=5)
+    Variant(margin=0.2, max_epochs=5)
     """
     documented = cls.__doc__ is not None
     dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True, match_args=False)

@@ -13,6 +13,7 @@ import skmipl
 from skmipl._classifier import Classifier, TrainingSet
 from skmipl._labels import parse_labels
 from skmipl.base import BaseCandidateClassifier
+from skmipl.testing._checks import small_bags as small_bags
 
 PUBLIC_MODULES = [
     importlib.import_module(f"skmipl.{module.name}")
@@ -54,19 +55,6 @@ def quick(cls, **params):
     """Return an estimator that fits in a moment, for tests that need no accuracy."""
     small = {"max_epochs": 3, "embedding_dim": 8}
     return seeded(cls, **{name: v for name, v in small.items() if hasattr(cls, name)} | params)
-
-
-def small_bags(sizes=(1, 9, 2, 5, 3, 7, 4, 6, 8, 2, 3, 5), n_features=4, seed=0):
-    """Return a list of separable bags of three classes, their candidates and true labels."""
-    rng = np.random.default_rng(seed)
-    target = np.arange(len(sizes)) % 3
-    X = [
-        rng.normal(size=(size, n_features)) + 4 * np.eye(n_features)[label]
-        for size, label in zip(sizes, target, strict=True)
-    ]
-    S = np.eye(3, dtype=int)[target]
-    S[np.arange(len(sizes)), (target + 1 + np.arange(len(sizes)) // 3 % 2) % 3] = 1
-    return X, S, target
 
 
 def examples_for(cls, bags, candidates, target):

@@ -60,8 +60,9 @@ def _unparsed(table: Any) -> list[int]:
 
 def _texts(cells: Any) -> Any:
     """Return the cells that are not already numbers, as text."""
-    cells = cells.astype(object)
-    return cells[[not isinstance(cell, Real) for cell in cells]].map(as_text).astype(str)
+    texts = cells.astype(object)[[not isinstance(cell, Real) for cell in cells]].map(as_text)
+    texts = texts.astype(str).str.replace("\N{MINUS SIGN}", "-")
+    return texts.str.replace("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", "", regex=True)
 
 
 def _convert(cells: Any, decimal: str, title: str) -> Any:

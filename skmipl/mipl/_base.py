@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from skmipl import _validation as rule
+from skmipl._candidate_classifier import BaseCandidateClassifier
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.bag_estimator import BagNetworkClassifier
 from skmipl._training.objective import Objective
-from skmipl.base import BaseCandidateClassifier
 from skmipl.mipl._leave_one_out import leave_one_out_weights
 from skmipl.nn._attention import (
     AttentionNetwork,

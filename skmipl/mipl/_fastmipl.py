@@ -1,6 +1,5 @@
 """FastMIPL (Yang, Tang and Zhang, AAAI 2025)."""
 
-from math import sqrt
 from typing import Any, ClassVar
 
 import torch
@@ -12,7 +11,7 @@ from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
 from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._published import Cell, Published, neural_settings
-from skmipl.nn._bayesian import BayesianNetwork
+from skmipl.nn._bayesian import BayesianNetwork, initial_effects, variance_of
 from skmipl.nn._losses import uniform
 
 # lr and n_draws, for r = 1, 2 and 3.
@@ -40,7 +39,7 @@ class _EvidenceBound(Objective):
             sizes = batch.segments.sum(batch.instances.new_ones(len(batch.instances), 1))
             return batch.segments.sum(network.encoder(batch.instances)) / sizes
 
-        network.weights.start_from(_regress(self.over_all(mean_pooled), self.label_weights))
+        network.weights.start_from(initial_effects(self.over_all(mean_pooled), self.label_weights))
 
     def momentum(self) -> float:
         return self.over_training(1, 0)
@@ -82,24 +81,7 @@ class _EvidenceBound(Objective):
         pooled = self.over_all(
             lambda b: network.pool(network.encoder(b.instances), b.segments, mean)
         )
-        network.moments.copy_(torch.cat([pooled.mean(dim=0), _variance(pooled)]))
-
-
-def _variance(values: Tensor) -> Tensor:
-    return values.var(dim=0, correction=len(values) > 1)
-
-
-def _regress(embeddings: Tensor, targets: Tensor) -> Tensor:
-    """Return the directions of a softmax regression, each as large as the spread of its logit."""
-    inputs = (embeddings - embeddings.mean(dim=0)) * (_variance(embeddings) + 1e-12).rsqrt()
-    inputs /= sqrt(inputs.shape[1])
-    effects = inputs.new_zeros(inputs.shape[1], targets.shape[1])
-    step = min(0.1, 100 / len(inputs))  # the loss is a sum, so many bags need a shorter step
-    for _ in range(1000):
-        effects.addmm_(inputs.T, targets - (inputs @ effects).softmax(dim=1), alpha=step)
-    effects = effects.T + 1e-6 * torch.randn_like(effects.T)  # equal bags give no direction
-    spread = _variance(inputs @ effects.T).sqrt().clamp(min=1e-2)
-    return spread[:, None] * effects / effects.square().mean(dim=1, keepdim=True).sqrt()
+        network.moments.copy_(torch.cat([pooled.mean(dim=0), variance_of(pooled)]))
 
 
 @parameters

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 from scipy import linalg
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.preprocessing import QuantileTransformer
 from sklearn.utils.extmath import randomized_svd
@@ -16,6 +16,7 @@ from skmipl._validation import number_groups
 from skmipl.bags import Bags
 from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
+from skmipl.mipl._calibration import best_sharpness
 
 _N_PROTOTYPES, _N_COMPONENTS, _N_SAMPLED = 256, 64, 8000
 _N_ROUNDS, _N_FOLDS = 10, 10
@@ -51,23 +52,6 @@ def _disambiguate(histograms: np.ndarray, candidates: np.ndarray, weight: np.nda
         scores /= scores.std(axis=0) + 1e-6
         shares = _on_candidates(2 * scores, candidates)
     return scores
-
-
-def best_sharpness(
-    logits: np.ndarray,
-    candidates: np.ndarray,
-    weight: np.ndarray,
-    factors: np.ndarray,
-    log_prior: np.ndarray | float = 0.0,
-) -> float:
-    """Return the factor on the logits under which the candidate sets are likeliest."""
-    inside = np.where(candidates, logits, -1e30)
-    likelihoods = [
-        weight
-        @ (logsumexp(np.where(candidates, f * inside, -np.inf), 1) - logsumexp(f * logits, 1))
-        for f in factors
-    ]
-    return float(factors[np.argmax(np.array(likelihoods) + log_prior)])
 
 
 def leave_one_out_ridge(features: np.ndarray, weight: np.ndarray) -> Representation:

@@ -3,88 +3,20 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from skmipl import _validation as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.class_weight import estimate_class_shares
 from skmipl._training.estimator import Adjustment
-from skmipl._training.objective import Objective
 from skmipl._training.scaling import Scaling, measure_knots
-from skmipl._training.selection import Selector
 from skmipl.bags import Bags
 from skmipl.mipl._base import DecayByBags
-from skmipl.mipl._leave_one_out import best_sharpness
-from skmipl.model_selection import CandidateShuffleSplit
+from skmipl.mipl._calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
+from skmipl.mipl._mipl_loss import EvidenceLoss
 from skmipl.nn._encoders import DENSE_ENCODERS
-from skmipl.nn._evidence import EvidenceNetwork, at_least_one
-from skmipl.nn._losses import restrict
+from skmipl.nn._evidence import EvidenceNetwork
 
-_CALIBRATE_AT = 0.7  # of the epochs; the bags held out for it then join the others
-_FEWEST_HELD_OUT = 10
 _WIDE = 64  # features; beyond this, two layers memorise the bags
-_LOG_SHARPNESS = np.linspace(-1.5, 1.5, 61)
-_LOG_PRIOR = -((_LOG_SHARPNESS / 0.3) ** 2) / 2  # a few candidate sets say little
-
-
-def _sharpness(logits: np.ndarray, candidates: np.ndarray, weight: np.ndarray) -> float:
-    return best_sharpness(logits, candidates, weight, np.exp(_LOG_SHARPNESS), _LOG_PRIOR)
-
-
-class _EvidenceLoss(Objective):
-    log_prior: Tensor  # (n_samples, n_classes)
-    waiting: Tensor  # (n_samples,), the bags that are held out for now
-
-    def build(self, network: EvidenceNetwork) -> None:
-        seed = int(torch.randint(2**31, ()))
-        self.selector = Selector(self.data, self.settings.instance_share, seed)
-        self.register_buffer("log_prior", torch.zeros_like(self.label_weights))
-        self.register_buffer("waiting", torch.zeros_like(self.data.candidates[:, 0]))
-
-    def start(self, held_out: np.ndarray) -> None:
-        """Take the first label weights as the prior, and set some bags aside."""
-        self.log_prior = self.label_weights.clamp(min=1e-6).log()
-        self.waiting[held_out] = True
-
-    def forward(self, network: EvidenceNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
-        some = self.selector.select(batch, self.data.instance_ids(batch))
-        evidence = network.evidence(network.encoder(self.augmented(some.instances)), some.bag_sizes)
-        self.selector.record(some, evidence.amax(dim=1))
-        # Dividing by the whole chance would be unbiased, but lets a surprise swamp its bag.
-        logits = at_least_one(some.segments.sum(evidence * some.chances.rsqrt()))
-        fading = 1 - (self.epoch + batch.position) / self.settings.max_epochs
-        prior = torch.where(batch.candidates, fading * self.log_prior[batch.index], -torch.inf)
-        joint = logits.log_softmax(dim=1) + prior.log_softmax(dim=1)
-        self.move_weights(batch, joint.softmax(dim=1))
-        return self.average(-joint.logsumexp(dim=1) * ~self.waiting[batch.index], batch), logits
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Do nothing: the label weights only report the posterior."""
-
-    def after_epoch(self, network: EvidenceNetwork) -> None:
-        self.selector.update_chances()
-        if self.epoch + 1 >= _CALIBRATE_AT * self.settings.max_epochs and self.waiting.any():
-            self._calibrate(network)
-
-    def after_training(self, network: EvidenceNetwork) -> None:
-        if self.waiting.any():  # a callback stopped the training
-            self._calibrate(network)
-        logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
-        self.label_weights.copy_(restrict(logits, self.data.candidates))
-
-    def _calibrate(self, network: EvidenceNetwork) -> None:
-        def outputs(batch: Batch) -> Tensor:
-            logits = network(batch.instances, batch.segments).logits
-            return torch.column_stack([self.weigh(logits.new_ones(len(batch)), batch), logits])
-
-        rows = self.waiting.cpu().numpy().nonzero()[0]
-        held_out = self.over_all(outputs, rows).double().cpu().numpy()
-        candidates = self.data.candidates[self.waiting].cpu().numpy()
-        network.sharpness.fill_(_sharpness(held_out[:, 1:], candidates, held_out[:, 0]))
-        self.waiting.fill_(False)
 
 
 @parameters
@@ -109,7 +41,7 @@ class MIPLClassifier(DecayByBags):
 
     Parameters
     ----------
-    instance_share : float, default=0.45
+    instance_fraction : float, default=0.45
         About this share of a bag enters a training step, mostly the instances that last showed
         evidence. 1 takes all, which is slower. Small bags, and all bags in prediction, are
         seen whole.
@@ -156,7 +88,7 @@ class MIPLClassifier(DecayByBags):
     >>> labels = model.predict_instances(bags.data[200:], background=-1)
     """
 
-    instance_share: float = 0.45
+    instance_fraction: float = 0.45
     calibration_fraction: float = 0.1
     init: str = "leave_one_out"
     instance_dropout: float = 0.35
@@ -164,11 +96,11 @@ class MIPLClassifier(DecayByBags):
     dropout: float | str = "auto"  # type: ignore[assignment]
     batch_size: int = 24
 
-    _objective: ClassVar = _EvidenceLoss
+    _objective: ClassVar = EvidenceLoss
     _least: ClassVar = (30, 600)
     _auto: ClassVar = {"augmentation": ("noise", "shift"), "dropout": (0.1, 0.3)}
     _rules: ClassVar = {
-        "instance_share": rule.Rule(
+        "instance_fraction": rule.Rule(
             "a number in (0, 1]", lambda v: rule.POSITIVE.allows(v) and v <= 1
         ),
         "calibration_fraction": rule.Rule(
@@ -215,10 +147,12 @@ class MIPLClassifier(DecayByBags):
     def _fit(self, data: TrainingSet, adjust: Adjustment = dict) -> np.ndarray:
         label_weights = super()._fit(data, adjust)
         validation = data[np.flatnonzero(~label_weights.any(axis=1))]
-        if self.calibration_fraction and len(validation.bags) >= _FEWEST_HELD_OUT:
+        if self.calibration_fraction and len(validation.bags) >= FEWEST_HELD_OUT:
             logits = self._log_proba(validation.bags)
             weight = validation.sample_weight / data.sample_weight.mean()
-            self.net_.module_.sharpness.fill_(_sharpness(logits, validation.candidates, weight))
+            self.net_.module_.sharpness.fill_(
+                calibrated_sharpness(logits, validation.candidates, weight)
+            )
         return label_weights
 
     def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
@@ -238,23 +172,8 @@ class MIPLClassifier(DecayByBags):
 
     def _start_objective(self, objective: Any, train: TrainingSet, seed: int) -> None:
         super()._start_objective(objective, train, seed)
-        objective.start(self._calibration_rows(train, seed))
-
-    def _calibration_rows(self, train: TrainingSet, seed: int) -> np.ndarray:
-        """Return the bags to hold out, unless they are too few or cannot be spared."""
-        wanted, none = self.calibration_fraction * len(train.bags), np.arange(0)
-        undivided = train.groups is not None and not np.ptp(train.groups)
-        if self.early_stopping or undivided or wanted < _FEWEST_HELD_OUT:
-            return none
-        split = CandidateShuffleSplit(1, test_size=self.calibration_fraction, random_state=seed)
-        kept, rows = next(split.split(train.bags, train.candidates, train.groups))
-        if train.groups is None:
-            return rows
-        whole, left = (
-            estimate_class_shares(p.candidates, p.sample_weight) for p in (train, train[kept])
-        )
-        drained = (left < whole / 2) & (whole * len(train.bags) >= 5)
-        return rows if _FEWEST_HELD_OUT <= len(rows) <= 2 * wanted and not drained.any() else none
+        fraction = 0 if self.early_stopping else self.calibration_fraction
+        objective.start(calibration_rows(train, fraction, seed))
 
     def _encoder_options(self, settings: Any) -> dict[str, Any]:
         return {"smooth": True}

@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from torch import Tensor
 
 from skmipl import _validation as rule
+from skmipl._candidate_classifier import BaseCandidateClassifier
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
@@ -20,7 +21,6 @@ from skmipl._training.runtime import trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl.bags import Bags
 from skmipl.bags._layout import first_rows
-from skmipl.base import BaseCandidateClassifier
 from skmipl.mipl._miplgp_fit import Fit
 from skmipl.mipl._published import Cell, Published
 from skmipl.nn._devices import resolve_device

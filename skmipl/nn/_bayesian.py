@@ -111,3 +111,21 @@ class BayesianNetwork(Network):
 
 def _size(weights: Tensor) -> Tensor:
     return (weights[..., 1, :].square().mean(dim=-1) + 1e-12).sqrt()
+
+
+def variance_of(values: Tensor) -> Tensor:
+    """Return the variance of each column, and 0 for a single row."""
+    return values.var(dim=0, correction=len(values) > 1)
+
+
+def initial_effects(embeddings: Tensor, targets: Tensor) -> Tensor:
+    """Return the directions of a softmax regression, each as large as the spread of its logit."""
+    inputs = (embeddings - embeddings.mean(dim=0)) * (variance_of(embeddings) + 1e-12).rsqrt()
+    inputs /= sqrt(inputs.shape[1])
+    effects = inputs.new_zeros(inputs.shape[1], targets.shape[1])
+    step = min(0.1, 100 / len(inputs))  # the loss is a sum, so many bags need a shorter step
+    for _ in range(1000):
+        effects.addmm_(inputs.T, targets - (inputs @ effects).softmax(dim=1), alpha=step)
+    effects = effects.T + 1e-6 * torch.randn_like(effects.T)  # equal bags give no direction
+    spread = variance_of(inputs @ effects.T).sqrt().clamp(min=1e-2)
+    return spread[:, None] * effects / effects.square().mean(dim=1, keepdim=True).sqrt()

@@ -5,7 +5,27 @@ from torch import Tensor
 
 
 def restrict(logits: Tensor, candidates: Tensor) -> Tensor:
-    """Return the softmax over each row's candidates, and 0 elsewhere."""
+    """Return the softmax over each row's candidates, and 0 elsewhere.
+
+    Parameters
+    ----------
+    logits : Tensor of shape (n_samples, n_classes)
+        The class scores.
+    candidates : Tensor of shape (n_samples, n_classes)
+        True for a candidate.
+
+    Returns
+    -------
+    Tensor of shape (n_samples, n_classes)
+        Rows that sum to 1.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skmipl.nn import restrict
+    >>> restrict(torch.zeros(1, 3), torch.tensor([[True, True, False]]))
+    tensor([[0.5000, 0.5000, 0.0000]])
+    """
     return torch.where(candidates, logits, -torch.inf).softmax(dim=1)
 
 
@@ -26,12 +46,52 @@ def kl_divergence(log_proba: Tensor, weights: Tensor) -> Tensor:
 
 
 def cross_entropy(log_proba: Tensor, weights: Tensor) -> Tensor:
-    """Return ``-sum_c w_c log p_c``."""
+    """Return ``-sum_c w_c log p_c``.
+
+    Parameters
+    ----------
+    log_proba : Tensor of shape (n_samples, n_classes)
+        The log-probabilities.
+    weights : Tensor of shape (n_samples, n_classes)
+        The label weights.
+
+    Returns
+    -------
+    Tensor of shape (n_samples,)
+        The loss of each example.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skmipl.nn import cross_entropy
+    >>> cross_entropy(torch.tensor([[-1.0, -3.0]]), torch.tensor([[0.5, 0.5]]))
+    tensor([2.])
+    """
     return -(weights * log_proba).sum(dim=1)
 
 
 def candidate_log_loss(logits: Tensor, candidates: Tensor) -> Tensor:
-    """Return ``-log`` of the probability of the candidate set."""
+    """Return ``-log`` of the probability of the candidate set.
+
+    Parameters
+    ----------
+    logits : Tensor of shape (n_samples, n_classes)
+        The class scores.
+    candidates : Tensor of shape (n_samples, n_classes)
+        True for a candidate.
+
+    Returns
+    -------
+    Tensor of shape (n_samples,)
+        The loss of each example.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skmipl.nn import candidate_log_loss
+    >>> candidate_log_loss(torch.zeros(1, 3), torch.tensor([[True, True, False]]))
+    tensor([0.4055])
+    """
     return logits.logsumexp(dim=1) - torch.where(candidates, logits, -torch.inf).logsumexp(dim=1)
 
 
@@ -41,7 +101,29 @@ def candidate_mass(proba: Tensor, candidates: Tensor) -> Tensor:
 
 
 def non_candidate_loss(proba: Tensor, candidates: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Return the sum, perhaps weighted, of ``-log(1 - p_c)`` over the non-candidates."""
+    """Return the sum of ``-log(1 - p_c)`` over the non-candidates.
+
+    Parameters
+    ----------
+    proba : Tensor of shape (n_samples, n_classes)
+        The probabilities.
+    candidates : Tensor of shape (n_samples, n_classes)
+        True for a candidate.
+    weights : Tensor of shape (n_samples, n_classes), default=None
+        A factor on each term.
+
+    Returns
+    -------
+    Tensor of shape (n_samples,)
+        The loss of each example.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skmipl.nn import non_candidate_loss
+    >>> non_candidate_loss(torch.tensor([[0.2, 0.3, 0.5]]), torch.tensor([[True, True, False]]))
+    tensor([0.6931])
+    """
     excluded = proba.masked_fill(candidates, 0).clamp(max=1 - torch.finfo(proba.dtype).eps)
     logs = torch.log1p(-excluded)
     return -(logs if weights is None else weights * logs).sum(dim=1)

@@ -76,7 +76,7 @@ class _EntropyMaximization(LabelObjective):
         unknown = ~self.data.candidates
         available = unknown & (self.negatives < 0)
         ranks = proba.masked_fill(~available, 2).argsort(dim=0, stable=True).argsort(dim=0)
-        quota = (self.settings.negative_share * unknown.sum(dim=0) / n_rounds).floor()
+        quota = (self.settings.negative_fraction * unknown.sum(dim=0) / n_rounds).floor()
         self.negatives = torch.where(available & (ranks < quota), proba, self.negatives)
 
 
@@ -111,7 +111,7 @@ class SinglePositiveClassifier(MultiLabelClassifier):
         For "em" and "em-apl", the weight of the entropy.
     negative_weight : float, default=0.2
         For "em-apl", the weight of the soft negatives.
-    negative_share : float, default=0.9
+    negative_fraction : float, default=0.9
         For "em-apl", the share of each label's unobserved entries that end up as negatives.
         Lower it if a label is true of more than a tenth of the examples.
     warmup_fraction : float, default=0.5
@@ -145,7 +145,7 @@ class SinglePositiveClassifier(MultiLabelClassifier):
     smoothing: float = 0.1
     entropy_weight: float = 0.1
     negative_weight: float = 0.2
-    negative_share: float = 0.9
+    negative_fraction: float = 0.9
     warmup_fraction: float = 0.5
 
     _rules: ClassVar = {
@@ -153,7 +153,7 @@ class SinglePositiveClassifier(MultiLabelClassifier):
         "smoothing": rule.BELOW_ONE,
         "entropy_weight": rule.NON_NEGATIVE,
         "negative_weight": rule.NON_NEGATIVE,
-        "negative_share": rule.PROBABILITY,
+        "negative_fraction": rule.PROBABILITY,
         "warmup_fraction": rule.BELOW_ONE,
     }
 

@@ -26,10 +26,11 @@ LAYERS = [
         "_labels",
         "bags",
     },
-    {"base", "_classifier"},
+    {"_classifier", "_candidate_classifier"},
     {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"},
     {"_training"},
     {"mipl", "pll", "mil", "spmll", "inspection"},
+    {"base", "testing"},
 ]
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)
 

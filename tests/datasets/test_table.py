@@ -41,6 +41,7 @@ FORMS = {
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": EUROPEAN,
     "thousands": EUROPEAN.replace("1500", "1.500"),
+    "typographic": EUROPEAN.replace("1500", "1\xa0500").replace("-", "\N{MINUS SIGN}"),
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
     "all quoted": FRAME.to_csv(index=False, quoting=1),
     "spaces": CLEAN.replace(",", " , ").replace("\n", " \n "),

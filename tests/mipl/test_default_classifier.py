@@ -13,7 +13,8 @@ from skmipl import Bags, MIPLClassifier
 from skmipl._classifier import TrainingSet
 from skmipl._training.selection import Selector
 from skmipl.datasets import make_candidates, make_mipl_bags
-from skmipl.mipl._leave_one_out import best_sharpness, leave_one_out_ridge, leave_one_out_weights
+from skmipl.mipl._calibration import best_sharpness
+from skmipl.mipl._leave_one_out import leave_one_out_ridge, leave_one_out_weights
 
 X, S, TARGET = small_bags()
 TOY = make_mipl_bags(n_bags=150, n_classes=3, random_state=0)
@@ -39,7 +40,7 @@ def test_a_logit_adds_up_every_labelling_with_a_positive_instance():
 
 
 def test_the_loss_is_that_of_the_candidates_under_a_fading_prior():
-    model = quick(MIPLClassifier, instance_share=1, dropout=0.0, augmentation=None, max_epochs=4)
+    model = quick(MIPLClassifier, instance_fraction=1, dropout=0.0, augmentation=None, max_epochs=4)
     net, data = untrained_net(model, X, S)
     objective, batch = net.criterion_, data.gather(np.arange(12))
     prior = objective.label_weights.clamp(min=1e-6).numpy() ** 0.75 * S

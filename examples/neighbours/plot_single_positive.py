@@ -4,11 +4,7 @@ Why 0.5 is no threshold for single positives
 
 Every example has about two true labels, and training sees one. All three methods rank true labels
 above false ones, but each on a scale of its own. ``expected_labels`` finds where to cut.
-
-Give a file name as an argument to save the picture instead of showing it.
 """
-
-import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -38,7 +34,4 @@ for ax, (name, model) in zip(axes, models.items(), strict=True):
     ax.set(title=f"{name}: F1 {score:.2f}", xlabel="Predicted probability", yticks=[])
 axes[0].legend()
 
-if len(sys.argv) > 1:
-    figure.savefig(sys.argv[1], dpi=100)
-else:
-    plt.show()
+plt.show()

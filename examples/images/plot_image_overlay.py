@@ -5,11 +5,8 @@ From a folder of images to an explained prediction
 Each synthetic tile shows pale tissue and, somewhere, a small lesion of one of three kinds. Three
 simulated annotators often disagree about the kind, and none says where the lesion is. A pipeline
 learns both from the files and their sheet.
-
-Give a file name as an argument to save the picture instead of showing it.
 """
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -61,7 +58,4 @@ for index, (above, below) in enumerate(axes.T):
     EvidenceDisplay.from_estimator(model, paths, index, ax=below)
 folder.cleanup()
 
-if len(sys.argv) > 1:
-    figure.savefig(sys.argv[1], dpi=100)
-else:
-    plt.show()
+plt.show()

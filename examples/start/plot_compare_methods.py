@@ -4,11 +4,7 @@ Comparing MIPL methods in one call
 
 ``compare`` fits every method on the same splits, and counts significant wins as the papers do.
 Averaging a bag first, as PRODEN must, drowns its few positive instances.
-
-Give a file name as an argument to save the picture instead of showing it.
 """
-
-import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -43,7 +39,4 @@ for ax, dataset in zip(axes, datasets, strict=True):
     ax.set(title=f"False candidates: {dataset}", xlabel="Test accuracy", xlim=(0, 1))
 axes[0].invert_yaxis()
 
-if len(sys.argv) > 1:
-    figure.savefig(sys.argv[1], dpi=100)
-else:
-    plt.show()
+plt.show()

@@ -4,11 +4,7 @@ Partial-label methods as candidate sets grow
 
 Every training digit comes with its true label and up to seven false ones. Methods that learn
 which candidate is true barely notice the first few; those that count all candidates alike do.
-
-Give a file name as an argument to save the picture instead of showing it.
 """
-
-import sys
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
@@ -39,7 +35,4 @@ ax.set(
 ax.set_title("Learning 8 x 8 digits from candidate sets")
 ax.legend()
 
-if len(sys.argv) > 1:
-    figure.savefig(sys.argv[1], dpi=100)
-else:
-    plt.show()
+plt.show()

@@ -5,11 +5,7 @@ Labelling digits from the highest one in each bag
 Each bag holds eight digits from 0 to 3, and its label is the highest. RGMIL learns to label single
 digits from that. Its pooling needs only a bag's clearest digit, so it errs low on unclear ones,
 where mean pooling errs high.
-
-Give a file name as an argument to save the picture instead of showing it.
 """
-
-import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -36,7 +32,4 @@ for ax, (name, model) in zip(axes, models.items(), strict=True):
     ConfusionMatrixDisplay.from_predictions(truth, found, ax=ax, cmap="Blues", colorbar=False)
     ax.set_title(f"{name}: ICC {intraclass_correlation(truth, found):.2f}")
 
-if len(sys.argv) > 1:
-    figure.savefig(sys.argv[1], dpi=100)
-else:
-    plt.show()
+plt.show()
