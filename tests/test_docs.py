@@ -1,15 +1,17 @@
-"""The code in the README, the manual and the gallery runs."""
+"""The code in the README and the manual runs. `make docs` runs the whole gallery."""
 
+import ast
 import re
 import runpy
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 import sklearn
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").rglob("plot_*.py"))
 
 
@@ -26,10 +28,10 @@ def test_code_in_a_page_runs(page, tmp_path, monkeypatch):
         exec(compile("\n".join(code_of(page)), page.name, "exec"), {})
 
 
-def test_the_table_of_methods_is_current(monkeypatch):
+def test_generated_tables_are_current(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    table = runpy.run_path(str(ROOT / "benchmarks" / "methods.py"))["methods_table"]()
-    assert table in (ROOT / "docs" / "mipl.md").read_text(encoding="utf-8")
+    for page, name, table in runpy.run_path(str(ROOT / "benchmarks" / "summaries.py"))["tables"]():
+        assert table in page.read_text(encoding="utf-8"), name
 
 
 def test_links_between_pages_lead_somewhere():
@@ -39,7 +41,14 @@ def test_links_between_pages_lead_somewhere():
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
-def test_example_saves_a_picture(script, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [str(script), str(tmp_path / "picture.png")])
-    runpy.run_path(str(script))
+def test_an_example_imports_public_names_only(script):
+    for node in ast.walk(ast.parse(script.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("skmipl"):
+            assert {alias.name for alias in node.names} <= set(import_module(node.module).__all__)
+
+
+def test_the_demo_saves_a_picture(tmp_path, monkeypatch):
+    script = str(ROOT / "examples" / "start" / "plot_digit_bags.py")
+    monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "picture.png")])
+    runpy.run_path(script)
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")

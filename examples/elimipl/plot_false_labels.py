@@ -3,7 +3,7 @@ Accuracy against the number of false labels
 ===========================================
 
 With ``r`` false candidates among five classes, a bag says less and less. At ``r=3`` it rules out
-a single class.
+a single class. Starting from leave-one-out label weights helps most there.
 """
 
 import matplotlib.pyplot as plt

@@ -3,7 +3,7 @@ What the scaling factor does
 ============================
 
 ELIMIPL divides its attention scores by the root of the embedding width before the softmax.
-That keeps a wide network from staking a bag on a single instance.
+That keeps the attention of a wide network spread over more instances.
 """
 
 import matplotlib.pyplot as plt
@@ -26,7 +26,7 @@ for name, pooling in {"Scaled": "scaled", "Plain softmax": "softmax"}.items():
         np.arange(model.n_iter_) + 1, model.loss_curve_, label=f"{name}: accuracy {accuracy:.2f}"
     )
     largest = [weights.max() for weights in model.attention(X_test)]
-    right.hist(largest, bins=20, range=(0, 1), alpha=0.6)
+    right.hist(largest, bins=20, range=(0, 0.6), alpha=0.6)
 left.set(xlabel="Epoch", ylabel="Training loss")
 right.set(xlabel="Largest attention in a bag", ylabel="Test bags")
 left.legend()

@@ -3,7 +3,7 @@ Sensitivity to mu, gamma and embedding_dim
 ==========================================
 
 One parameter moves at a time, with one seed. The sparsity term pushes probability out of the
-candidates, and the inhibition term pushes it back. So ``mu`` must not be much larger than ``gamma``.
+candidates, and the inhibition term pushes it back. So ``mu`` must not far exceed ``gamma``.
 """
 
 import matplotlib.pyplot as plt

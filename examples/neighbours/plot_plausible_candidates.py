@@ -2,8 +2,8 @@
 When false candidates look like the truth
 =========================================
 
-Real false candidates are the labels that an example resembles. Such sets are harder than random ones
-of about the same size. VALEN and StreamPurify were made for them, but neither helps everywhere:
+Real false candidates are the labels that an example resembles. Such sets are harder than random
+ones of about their size. VALEN and StreamPurify were made for them, but neither helps everywhere:
 compare them with plain PRODEN on your own data.
 """
 

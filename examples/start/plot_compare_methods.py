@@ -27,7 +27,7 @@ estimators = {
     "PRODEN on means": PRODENClassifier(max_epochs=25),
 }
 datasets = {f"r = {r}": make_mipl_bags(r=r, positive_fraction=0.1, random_state=0) for r in (1, 3)}
-result = compare(estimators, datasets, CandidateShuffleSplit(3))
+result = compare(estimators, datasets, CandidateShuffleSplit(3), verbose=0)
 
 print(result.to_markdown())
 print("Wins, ties and losses of ELIMIPL:", result.win_tie_loss("ELIMIPL"))

@@ -12,7 +12,7 @@ from torch import Tensor
 from skmipl._training.scaling import Scaling
 from skmipl._validation import name_items
 from skmipl.bags import Bags
-from skmipl.bags._layout import batch_slices, owners
+from skmipl.bags._layout import batch_slices, chunk_size, owners
 from skmipl.nn import Segments
 from skmipl.nn._devices import send
 from skmipl.nn._encoders import is_dense
@@ -39,6 +39,7 @@ def evaluate(
     network = copy.deepcopy(network).eval().to(device, precise)
     network.encoder.to(encoding)
     results, sizes = [], bags.sizes
+    max_instances = min(max_instances, chunk_size(bags.instance_shape))
     chunks = (send(scaling(chunk, encoding), device) for chunk in bags.chunks(max_instances))
     for run in batch_slices(sizes, max_instances):
         of_run = islice(chunks, ceil(sizes[run].sum() / max_instances))

@@ -1,7 +1,8 @@
 """From raw instances to the standardised tensors that a network takes."""
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from math import prod
 
 import numpy as np
 import torch
@@ -10,7 +11,6 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from skmipl.bags import Bags
-from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
 
 
@@ -31,26 +31,34 @@ class Scaling:
 
     def write(self, instances: np.ndarray, out: np.ndarray) -> None:
         """Put the scaled instances into ``out``, in blocks that stay in the processor's cache."""
-        # Knots cost a call for each column, which needs longer blocks to pay off.
-        step = max(1, chunk_size(self.shape) // (64 if self.knots is None else 1))
+        instances = instances.reshape(out.shape)
         # What overflows here is reported by the checks on losses and predictions.
         with np.errstate(over="ignore"):
-            for start in range(0, len(instances), step):
-                block = instances[start : start + step].reshape(-1, *self.shape)
-                out[start : start + step] = block if self.mean is None else self._scaled(block)
+            if self.mean is None or self.scale is None:
+                out[:] = instances
+                return
+            by_rows = self.knots is None
+            n_rows = max(1, 2**16 // prod(self.shape)) if by_rows else 4096
+            n_columns = self.shape[0] if by_rows else 16
+            for top, left in product(
+                range(0, len(out), n_rows), range(0, self.shape[0], n_columns)
+            ):
+                rows, columns = slice(top, top + n_rows), slice(left, left + n_columns)
+                # In double precision, so that a large offset cannot swallow a small spread.
+                values = np.subtract(instances[rows, columns], self.mean[columns], dtype=np.float64)
+                values /= self.scale[columns]
+                if self.knots is not None:
+                    values = _halfway_to_normal(values, self.knots[columns])
+                out[rows, columns] = values
 
-    def _scaled(self, instances: np.ndarray) -> np.ndarray:
-        # In double precision, so that a large offset cannot swallow a small spread.
-        assert self.mean is not None
-        order: Any = "K" if self.knots is None else "F"
-        values = np.subtract(instances, self.mean, dtype=np.float64, order=order)
-        values /= self.scale
-        if self.knots is not None:
-            # Half of each value stays, so that rare and extreme ones remain distinct.
-            for column, knots in zip(values.T, self.knots, strict=True):
-                column += np.interp(column, *knots)
-            values /= 2
-        return values
+
+def _halfway_to_normal(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Average each value with its normal score, so that rare and extreme ones remain distinct."""
+    columns = values.T.copy()
+    for column, own in zip(columns, knots, strict=True):
+        order = column.argsort()  # sorting and interpolating is twice as fast as interpolating
+        column[order] += np.interp(column[order], *own)
+    return columns.T / 2
 
 
 def measure(bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,97 @@
+"""Write the stored models and checkpoints of the present format, for later releases to open.
+
+It adds the estimators that the archive lacks. What is there never changes.
+"""
+
+import io
+import pickle
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+from unittest.mock import patch
+
+import joblib
+import numpy as np
+import skops.io
+from sklearn.base import clone
+from sklearn.preprocessing import StandardScaler
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from helpers import ALL_CLASSIFIERS, examples_for, quick, small_bags
+
+import skmipl
+from skmipl._estimator import FORMAT_VERSION
+from skmipl._training.checkpoint import CheckpointFile
+
+SMALL = {"embedding_dim": 4, "auxiliary_dim": 4, "label_dim": 2, "n_draws": 4, "queue_size": 4}
+
+
+def joblib_bytes(value):
+    joblib.dump(value, file := io.BytesIO())
+    return file.getvalue()
+
+
+def cases():
+    """Yield a name, a fitted estimator, its input, and the labels if it had any."""
+    bags, candidates, target = small_bags()
+    images = np.random.default_rng(0).integers(256, size=(1, 24, 24, 3), dtype=np.uint8)
+    for cls in ALL_CLASSIFIERS:
+        small = {name: value for name, value in SMALL.items() if hasattr(cls, name)}
+        small |= {"max_iter": 3, "update_every": 1, "n_inducing": 9} if cls is skmipl.MIPLGP else {}
+        X, y = examples_for(cls, bags, candidates, target)
+        yield (
+            cls.__name__,
+            quick(cls, classes=["ant", "bee", "cow"], **small),
+            X,
+            y if y.ndim == 2 else np.eye(3)[y],
+        )
+    pictures = [np.resize(bag, (len(bag), 1, 16, 16)) for bag in bags[:6]]
+    yield "cnn", quick(skmipl.ELIMIPLClassifier, embedding_dim=2), pictures, candidates[:6]
+    for name in skmipl.bag_generators.__all__:
+        yield name, getattr(skmipl, name)(), images, None
+    yield "BagReducer", skmipl.BagReducer("maxmin"), bags, None
+    yield "InstanceTransformer", skmipl.InstanceTransformer(StandardScaler()), bags, None
+
+
+def output(model, X):
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X)
+    return result.pack() if isinstance(result := model.transform(X), skmipl.Bags) else result
+
+
+def late_checkpoint(model, X, y):
+    """Return the name and content of a checkpoint from just before the end of a fit."""
+    save, saved = CheckpointFile.save, []
+
+    def keep(self, state):
+        save(self, state)
+        saved.append((self.path.name, self.path.read_bytes()))
+
+    with tempfile.TemporaryDirectory() as folder, patch.object(CheckpointFile, "save", keep):
+        clone(model).set_params(checkpoint=folder).fit(X, y)
+    return saved[-2]
+
+
+def main():
+    path = Path(__file__).with_name(f"format{FORMAT_VERSION}.zip")
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_LZMA) as archive:
+        for name, model, X, y in cases():
+            if f"{name}/case.pickle" in archive.namelist():
+                continue
+            model.fit(X, y)
+            archive.writestr(f"{name}/model.pickle", pickle.dumps(model))
+            archive.writestr(f"{name}/model.joblib", joblib_bytes(model))
+            archive.writestr(f"{name}/model.skops", skops.io.dumps(model))
+            X = skmipl.Bags(X) if isinstance(X, list) else X
+            archive.writestr(f"{name}/case.pickle", pickle.dumps((X, y, output(model, X))))
+            if hasattr(model, "checkpoint") and name != "cnn":
+                file, content = late_checkpoint(model, X, y)
+                archive.writestr(f"{name}/checkpoint/{file}", content)
+        if "binarizer.pickle" not in archive.namelist():
+            binarizer = skmipl.CandidateBinarizer(separator=";").fit(["b; a", "c"])
+            archive.writestr("binarizer.pickle", pickle.dumps(binarizer))
+
+
+if __name__ == "__main__":
+    main()

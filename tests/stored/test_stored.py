@@ -1,0 +1,92 @@
+"""What earlier releases stored opens whole. make.py wrote the archives."""
+
+import io
+import pickle
+import zipfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from helpers import quick, small_bags
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+import skmipl
+from skmipl._estimator import FORMAT_VERSION
+from skmipl._training.checkpoint import CheckpointFile
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+ARCHIVES = [
+    zipfile.Path(Path(__file__).with_name(f"format{v + 1}.zip")) for v in range(FORMAT_VERSION)
+]
+CASES = [case for archive in ARCHIVES for case in archive.iterdir() if case.is_dir()]
+
+
+def open_skops(content):
+    trusted = skops.io.get_untrusted_types(data=content)
+    assert all(name.startswith("skmipl.") and "._" not in name for name in trusted), trusted
+    return skops.io.loads(content, trusted)
+
+
+OPENERS = {
+    "pickle": pickle.loads,
+    "joblib": lambda content: joblib.load(io.BytesIO(content)),
+    "skops": open_skops,
+}
+
+
+def opened(case, kind="pickle"):
+    model = OPENERS[kind]((case / f"model.{kind}").read_bytes())
+    return model, *pickle.loads((case / "case.pickle").read_bytes())
+
+
+def output(model, X):
+    result = model.predict_proba(X) if hasattr(model, "predict_proba") else model.transform(X)
+    return result.pack() if isinstance(result, skmipl.Bags) else result
+
+
+def test_the_present_format_has_every_estimator():
+    names = {case.name for case in ARCHIVES[-1].iterdir()}
+    assert set(skmipl.__all__) - names == {"Bags", "CandidateBinarizer"}
+    binarizer = pickle.loads((ARCHIVES[0] / "binarizer.pickle").read_bytes())
+    assert open_skops(skops.io.dumps(binarizer)).transform(["c;a"]).tolist() == [[1, 0, 1]]
+
+
+@pytest.mark.parametrize("kind", OPENERS)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_stored_model_gives_what_it_gave(case, kind):
+    model, X, _, expected = opened(case, kind)
+    assert_allclose(output(model, X), expected, atol=1e-5)
+    again = open_skops(skops.io.dumps(make_pipeline(model)))
+    assert_array_equal(output(again[0], X), output(model, X))
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in CASES if (c / "checkpoint").exists()], ids=lambda case: case.name
+)
+def test_a_stored_checkpoint_needs_only_its_last_epoch(case, tmp_path, monkeypatch):
+    model, X, y, expected = opened(case)
+    (stored,) = (case / "checkpoint").iterdir()
+    (tmp_path / stored.name).write_bytes(stored.read_bytes())
+    saves = []
+    monkeypatch.setattr(CheckpointFile, "save", lambda self, state: saves.append(self.path.name))
+    resumed = clone(model).set_params(checkpoint=tmp_path).fit(X, y)
+    assert saves.count(stored.name) == 1
+    # Another processor rounds, and draws normal numbers, a little differently.
+    assert_allclose(resumed.predict_proba(X), expected, atol=0.02)
+
+
+def test_a_pipeline_from_images_and_unusual_settings_round_trip(tmp_path):
+    images = np.random.default_rng(0).random((6, 16, 16, 3))
+    model = quick(skmipl.ELIMIPLClassifier, checkpoint=tmp_path, class_weight={0: 2, 1: 1})
+    pipeline = make_pipeline(skmipl.Row(), model).fit(images, [0, 1] * 3)
+    bags, _, target = small_bags()
+    published = skmipl.DSMILClassifier.from_paper(max_epochs=1).fit(bags, target)
+    for fitted, X in (pipeline, images), (published, bags):
+        content = skops.io.dumps(fitted)
+        copy = skops.io.loads(content, skops.io.get_untrusted_types(data=content))
+        assert_array_equal(copy.predict_proba(X), fitted.predict_proba(X))
