@@ -1,7 +1,6 @@
 """Build the manual with `make docs`. Nothing here uses the network."""
 
 import importlib
-import inspect
 from pathlib import Path
 
 from docutils import nodes
@@ -51,20 +50,11 @@ API = """
 """
 
 
-def own_members(module, name):
-    """List what this package adds to a class, without scikit-learn's many methods."""
-    cls = getattr(importlib.import_module(module), name)
-    owners = [base for base in cls.__mro__ if base.__module__.startswith("skmipl")]
-    members = {member: value for base in owners for member, value in vars(base).items()}
-    return sorted(
-        member
-        for member, value in members.items()
-        if not member.startswith(("_", "set_"))
-        and (inspect.isroutine(value) or isinstance(value, property))
-    )
-
-
-autosummary_context = {"own_members": own_members}
+def is_inherited(app, kind, name, member, skip, options):
+    """Leave out scikit-learn's many methods, and the defaults of parameters."""
+    function = getattr(member, "fget", None) or getattr(member, "func", member)
+    ours = str(getattr(function, "__module__", "")).startswith("skmipl")
+    return skip or not ours
 
 
 def write_api():
@@ -90,6 +80,7 @@ def write_math(writer, node):
 
 
 def setup(app):
-    """Hook the two writers into Sphinx."""
+    """Connect the functions above."""
+    app.connect("autodoc-skip-member", is_inherited)
     write_api()
     app.add_html_math_renderer("mathml", (write_math, None), (write_math, None))

@@ -47,7 +47,7 @@ class Classifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
         The number of values in one instance.
     instance_shape_ : tuple of int
         The shape of one instance.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the features, if they came as the columns of DataFrames.
     """
 

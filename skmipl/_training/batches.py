@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from skmipl._training.runtime import release_free_memory
 from skmipl._training.scaling import Scaling
 from skmipl.bags import Bags
 from skmipl.bags._layout import batch_slices, first_rows, member_rows
@@ -20,6 +21,7 @@ from skmipl.nn._devices import free_bytes, send
 # Data is standardised once and kept on the device if it fits: in this much of the host's memory,
 # or in half of what a GPU has free. More is read batch by batch.
 RESIDENT_BYTES = 2**29
+_BYTES_BETWEEN_RELEASES = 2**29
 
 
 @dataclass
@@ -57,7 +59,7 @@ class BagDataset(Dataset):
         if np.ptp(sample_weight):
             relative = sample_weight / sample_weight.mean()
             self.sample_weight = torch.tensor(relative, dtype=torch.float32, device=device)
-        self._starts = first_rows(self.sizes)
+        self._starts, self._streamed = first_rows(self.sizes), 0
         room = free_bytes(device) // 2 if device.type == "cuda" else RESIDENT_BYTES
         fits = 4 * bags.n_instances * prod(scaling.shape) <= room
         self.resident = self._load(bags) if fits else None
@@ -94,7 +96,12 @@ class BagDataset(Dataset):
     def _instances(self, bags: np.ndarray, members: np.ndarray | None) -> Tensor:
         if self.resident is None:
             some = self.bags[bags]
-            return self._load(some if members is None else instances_of(some)[members])
+            instances = self._load(some if members is None else instances_of(some)[members])
+            self._streamed += instances.nbytes
+            if self._streamed > _BYTES_BETWEEN_RELEASES:
+                self._streamed = 0
+                release_free_memory()
+            return instances
         if len(bags) == 1 and members is None:
             return self.resident.narrow(0, self._starts[bags[0]], self.sizes[bags[0]]).clone()
         return self.resident.index_select(0, send(self._rows(bags, members), self.device))

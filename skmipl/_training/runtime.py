@@ -1,6 +1,8 @@
-"""The process around a fit: its random generators and Ctrl-C."""
+"""The process around a fit: its random generators, its memory and Ctrl-C."""
 
+import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,3 +64,9 @@ def interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
         if interrupted:
             raise KeyboardInterrupt
+
+
+def release_free_memory() -> None:
+    """Have glibc return freed memory. Batches of ever new sizes leave it a gigabyte of holes."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)

@@ -44,7 +44,7 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         The number of values in one instance.
     instance_shape_ : tuple of int
         The shape of one instance.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the features, if the bags were DataFrames.
 
     Examples
