@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test docs lint test-oldest
 
 demo: .venv/.plot
-	$(BIN)/python examples/start/plot_digit_bags.py attention.png
+	$(BIN)/python examples/start/plot_bags_of_digits.py attention.png
 
 test: .venv/.test
 	$(BIN)/python -m pytest --numprocesses 2 --cov

@@ -25,6 +25,7 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 add_module_names = False
+toc_object_entries_show_parents = "hide"
 
 html_theme = "pydata_sphinx_theme"
 html_math_renderer = "mathml"  # browsers draw it, so the pages need no script from elsewhere

@@ -48,7 +48,7 @@ def test_an_example_imports_public_names_only(script):
 
 
 def test_the_demo_saves_a_picture(tmp_path, monkeypatch):
-    script = str(ROOT / "examples" / "start" / "plot_digit_bags.py")
+    script = str(ROOT / "examples" / "start" / "plot_bags_of_digits.py")
     monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "picture.png")])
     runpy.run_path(script)
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
