@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._declaration import parameters
 from skmipl._estimator import BagEstimator
 from skmipl._labels import parse_labels, warn_of_joined_labels
-from skmipl._validation import check_lengths, check_sample_weight, name_items, number_groups, warn
+from skmipl._messages import name_items, warn
+from skmipl._validation import check_lengths, check_sample_weight, number_groups
 from skmipl.bags._bags import Bags, check_finite
 
 
@@ -102,7 +103,13 @@ class Classifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
 
             label_weights = np.zeros(candidates.shape)
             data = TrainingSet(bags, candidates, weight, groups)
-            label_weights[weight > 0] = self._fit(data[weight > 0])
+            learnt, shape = self._fit(data[weight > 0]), candidates[weight > 0].shape
+            if np.shape(learnt) != shape or not np.isfinite(learnt).all():
+                raise ValueError(
+                    f"{type(self).__name__}._fit must return the label weights: finite numbers of "
+                    f"shape {shape}."
+                )
+            label_weights[weight > 0] = learnt
             self._finish(data, label_weights)
         return self
 

@@ -41,6 +41,9 @@ def parameters(cls: _Class) -> _Class:
     >>> Variant(margin=0.2, max_epochs=5)
     Variant(margin=0.2, max_epochs=5)
     """
+    for name in getattr(cls, "__dataclass_fields__", ()):
+        if name in vars(cls) and name[0] != "_" and name not in inspect.get_annotations(cls):
+            raise TypeError(f"{cls.__name__}.{name} needs an annotation to become the default.")
     documented = cls.__doc__ is not None
     dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True, match_args=False)
     if documented:

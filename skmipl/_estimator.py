@@ -9,7 +9,8 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from skmipl._validation import check_parameters, name_items
+from skmipl._messages import name_items
+from skmipl._rules import check_parameters
 from skmipl.bags import Bags
 
 FORMAT_VERSION = 1

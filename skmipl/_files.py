@@ -19,7 +19,7 @@ MAX_BYTES = 2**32
 
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 _TORCH_GLOBALS = threading.Lock()  # torch keeps one list of allowed types for the process

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._validation import import_extra
+from skmipl._messages import import_extra
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmipl._validation import name_items, warn
+from skmipl._messages import name_items, warn
 
 _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"
 

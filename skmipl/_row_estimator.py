@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from skmipl._estimator import BagEstimator
-from skmipl._validation import name_items
+from skmipl._messages import name_items
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._convert import as_numbers, check_instance_axes
 from skmipl.bags._rows import wrap_rows

@@ -98,3 +98,15 @@ def untrained_net(model, X, y, sample_weight=None, device="cpu"):
 
 def object_array(items):
     return np.fromiter(items, dtype=object, count=len(items))
+
+
+def outputs(model, X):
+    """Return all that a user can get from a fitted estimator, as plain arrays."""
+    fitted = {k: v for k, v in vars(model).items() if k[-1] == "_" != k[0] and k != "transformer_"}
+    if "net_" in fitted:
+        fitted["net_"] = fitted["net_"].history[:, "train_loss"]
+    for method in "predict", "predict_proba", "embed", "attention", "instance_scores", "transform":
+        if hasattr(model, method):
+            result = getattr(model, method)(X)
+            fitted[method] = result if isinstance(result, np.ndarray) else np.concatenate([*result])
+    return {name: np.asarray(value) for name, value in fitted.items()}

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from skmipl import ELIMIPLClassifier
 from skmipl.base import BaseAttentionClassifier, BaseCandidateClassifier, parameters
-from skmipl.nn import cross_entropy, non_candidate_loss
+from skmipl.nn._losses import cross_entropy, non_candidate_loss
 from skmipl.testing import check_classifier
 
 X, S, TARGET = small_bags()
@@ -72,6 +72,22 @@ class Centroids(BaseCandidateClassifier):
 
     def _log_proba(self, bags):
         return log_softmax(self._summarise(bags) @ self.centres_.T, axis=1)
+
+
+def test_common_slips_in_an_outside_class_are_named():
+    for result in None, np.full((12, 3), np.nan):
+        with pytest.raises(ValueError, match="_fit must return the label weights"):
+            type("Forgetful", (Centroids,), {"_fit": lambda self, data, r=result: r})().fit(X, S)
+    with pytest.raises(TypeError, match="max_epochs needs an annotation"):
+        parameters(type("Short", (Inhibiting,), {"max_epochs": 3}))
+
+    class OwnConstructor(Inhibiting):
+        def __init__(self, max_epochs=2):
+            self.max_epochs = max_epochs
+
+    assert OwnConstructor().fit(X, S).n_iter_ == 2
+    with pytest.raises(TypeError, match=r"no parameter 'classes'.*@parameters"):
+        check_classifier(OwnConstructor())
 
 
 def normalise_by_companions(self, bags):

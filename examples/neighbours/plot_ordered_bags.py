@@ -4,7 +4,7 @@ Labelling digits from the highest one in each bag
 
 Each bag holds eight digits from 0 to 3, and its label is the highest. RGMIL learns to label single
 digits from that. Its pooling needs only a bag's clearest digit, so it errs low on unclear ones,
-where mean pooling errs high.
+where mean pooling errs high. On bags this small, mean pooling does better overall.
 """
 
 import matplotlib.pyplot as plt

@@ -3,8 +3,8 @@ When false candidates look like the truth
 =========================================
 
 Real false candidates are the labels that an example resembles. Such sets are harder than random
-ones of about their size. VALEN and StreamPurify were made for them, but neither helps everywhere:
-compare them with plain PRODEN on your own data.
+ones of about their size. VALEN and StreamPurify were made for them, and both help on these digits.
+On Fashion-MNIST only StreamPurify did, so compare them with plain PRODEN on your own data.
 """
 
 import matplotlib.pyplot as plt

@@ -9,11 +9,12 @@ checks, and can be tuned like any estimator.
 
 import matplotlib.pyplot as plt
 from sklearn.model_selection import ValidationCurveDisplay
+from torch.nn.functional import cross_entropy
 
 from skmipl.base import BaseAttentionClassifier, parameters
 from skmipl.datasets import make_mipl_bags
 from skmipl.model_selection import CandidateKFold
-from skmipl.nn import cross_entropy, non_candidate_loss, restrict
+from skmipl.nn import candidate_log_loss, restrict
 from skmipl.testing import check_classifier
 
 
@@ -24,8 +25,8 @@ class SharpenedClassifier(BaseAttentionClassifier):
     temperature: float = 0.5
 
     def _losses(self, logits, candidates, label_weights):
-        mapping = cross_entropy(logits.log_softmax(dim=1), label_weights)
-        return mapping + non_candidate_loss(logits.softmax(dim=1), candidates)
+        mapping = cross_entropy(logits, label_weights, reduction="none")
+        return mapping + 0.1 * candidate_log_loss(logits, candidates)
 
     def _targets(self, logits, candidates):
         return restrict(logits / self.temperature, candidates)

@@ -21,7 +21,7 @@ from skmipl.nn._devices import free_bytes, send
 # Data is standardised once and kept on the device if it fits: in this much of the host's memory,
 # or in half of what a GPU has free. More is read batch by batch.
 RESIDENT_BYTES = 2**29
-_BYTES_BETWEEN_RELEASES = 2**29
+_BYTES_BETWEEN_RELEASES = 2**27
 
 
 @dataclass

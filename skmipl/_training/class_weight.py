@@ -7,7 +7,8 @@ import numpy as np
 
 from skmipl._classifier import TrainingSet
 from skmipl._labels import uniform_weights
-from skmipl._validation import NON_NEGATIVE, name_items
+from skmipl._messages import name_items
+from skmipl._rules import NON_NEGATIVE
 
 
 def class_weights(

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from os import PathLike
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -11,9 +12,10 @@ import torch
 from skorch.history import History
 from torch import nn
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._classifier import Classifier, TrainingSet
 from skmipl._declaration import parameters
+from skmipl._messages import name_items, warn
 from skmipl._training.assembly import assemble_net
 from skmipl._training.batches import BagDataset
 from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
@@ -26,6 +28,7 @@ from skmipl._training.runtime import seeded, trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl._training.settings import decide
 from skmipl._training.state import plain_history
+from skmipl._validation import make_rng
 from skmipl.bags import Bags
 from skmipl.model_selection import CandidateShuffleSplit
 from skmipl.nn._augmentation import AUGMENTATIONS, Augmentation
@@ -216,7 +219,7 @@ class NeuralClassifier(Classifier):
     def _fit(self, data: TrainingSet, adjust: Adjustment = dict) -> np.ndarray:
         """Train. A method that runs in stages calls this for each, adjusting the settings."""
         device = resolve_device(self.device)
-        seed = int(rule.make_rng(first_seed(self)).randint(2**31))
+        seed = int(make_rng(first_seed(self)).randint(2**31))
         train, valid = self._hold_out(data, seed)
         with seeded(seed, device), trainable():
             net, dataset = self._prepare(data[train], data[valid], device, seed, adjust)
@@ -236,8 +239,8 @@ class NeuralClassifier(Classifier):
         splitter = CandidateShuffleSplit(1, test_size=self.validation_fraction, random_state=seed)
         train, valid = next(splitter.split(data.bags, data.candidates, data.groups))
         if (lost := data.candidates[valid].any(axis=0) & ~data.candidates[train].any(axis=0)).any():
-            rule.warn(
-                f"Every example of the {rule.name_items('class', self.classes_[lost])} was held "
+            warn(
+                f"Every example of the {name_items('class', self.classes_[lost])} was held "
                 "out, so it cannot be learned. Lower validation_fraction, or do not stop early."
             )
         return train, valid
@@ -291,7 +294,11 @@ class NeuralClassifier(Classifier):
 
         They are kept, so that a later ``set_params`` cannot change what a stored model means.
         """
-        settings = decide(self.get_params(deep=False), train.bags, self._least, self._auto)
+        # A subclass with a constructor of its own may offer only some of the parameters.
+        declared = {field.name: getattr(self, field.name) for field in fields(self)}
+        settings = decide(
+            declared | self.get_params(deep=False), train.bags, self._least, self._auto
+        )
         return settings | {"n_classes": len(self.classes_)}
 
     def _make_encoder(self, settings: Any) -> tuple[nn.Module, int]:

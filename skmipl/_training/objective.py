@@ -25,6 +25,7 @@ class Objective(nn.Module):
 
     label_weights: Tensor  # (n_samples, n_classes), uniform on the candidates at first
     class_weight: Tensor | None  # (n_classes,)
+    follows_predictions = True  # False if the loss moves the label weights itself, or has none
 
     def __init__(self, settings: Any, network: Network, data: BagDataset) -> None:
         super().__init__()
@@ -59,7 +60,8 @@ class Objective(nn.Module):
 
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         """Update the label weights, given the logits from before the step. No gradient flows."""
-        self.move_weights(batch, restrict(logits, batch.candidates))
+        if self.follows_predictions:
+            self.move_weights(batch, restrict(logits, batch.candidates))
 
     def after_epoch(self, network: Any) -> None:
         """Do any work that needs the whole training set, with the network in evaluation mode."""

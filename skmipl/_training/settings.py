@@ -22,6 +22,8 @@ def decide(
     for vectors and for images.
     """
     settings, shape = dict(parameters), bags.instance_shape
+    if settings["weight_decay"] == "auto" and settings["optimizer"] != "adamw":
+        settings["weight_decay"] = 1e-4  # added to the gradient, where it must be small
     encoder = settings["encoder"]
     if encoder == "auto":
         encoder = "cnn" if len(shape) == 3 else "mlp"

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._estimator import Estimator
 from skmipl._images import list_images, name_image, read_image

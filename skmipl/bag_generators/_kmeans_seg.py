@@ -9,7 +9,7 @@ from scipy.ndimage import find_objects
 from sklearn.cluster import KMeans
 
 from skmipl._declaration import parameters
-from skmipl._validation import POSITIVE_INT, PROBABILITY, Rule
+from skmipl._rules import POSITIVE_INT, PROBABILITY, Rule
 from skmipl.bag_generators._base import BagGenerator, Described
 from skmipl.bags import Regions
 

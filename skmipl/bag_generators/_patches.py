@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl.bag_generators._base import BagGenerator, Described
 from skmipl.bag_generators._geometry import grid_boxes, resize

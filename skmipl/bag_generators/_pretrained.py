@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skmipl._validation import import_extra, name_items
+from skmipl._messages import import_extra, name_items
 from skmipl.bag_generators._base import Described
 from skmipl.bag_generators._geometry import resize
 from skmipl.bags import Regions

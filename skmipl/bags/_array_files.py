@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from skmipl._files import check_archive, load_torch, reporting_damage
-from skmipl._validation import import_extra
+from skmipl._messages import import_extra
 
 
 @dataclass

@@ -6,7 +6,9 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from skmipl._validation import POSITIVE_INT, check_lengths, name_items
+from skmipl._messages import name_items
+from skmipl._rules import POSITIVE_INT
+from skmipl._validation import check_lengths
 from skmipl.bags._convert import as_numbers, check_instance_axes, check_not_empty, pack, transformed
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows, owners
 from skmipl.bags._lazy import FileStore, read_ahead

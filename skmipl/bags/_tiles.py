@@ -19,7 +19,8 @@ def read_tiles(path: Path, n_tiles: int, max_bytes: float) -> Regions | None:
     with open_arrays(index if centred else path, max_bytes) as arrays:
         if not centred and "coords" not in arrays.names:
             return None
-        coords = arrays.find("coords")
+        coords = arrays.get("coords" if "coords" in arrays.names else "arr_0")
+        coords = coords if hasattr(coords, "dtype") else np.asarray(coords)
         if tuple(coords.shape) != (n_tiles, 2) or coords.dtype.kind not in "iuf":
             raise ValueError(
                 f"its coordinates are {coords.dtype} of shape {coords.shape}, for {n_tiles} tiles"

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl._files import MAX_BYTES
-from skmipl._validation import POSITIVE_INT, name_items, warn
+from skmipl._messages import name_items, warn
+from skmipl._rules import POSITIVE_INT
 from skmipl.bags import Bags
 from skmipl.datasets._arff_syntax import Attribute, Table, read_arff
 

@@ -13,8 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._labels import parse_labels
+from skmipl._messages import name_items
+from skmipl._validation import check_lengths, make_rng
 from skmipl.bags._convert import as_numbers
 
 Rng = np.random.RandomState
@@ -82,18 +84,18 @@ def make_candidates(
     rule.one_of(*_SCHEMES).check("scheme", scheme, "make_candidates")
     truth, _ = parse_labels(y, classes)
     if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
-        raise ValueError(f"y has several labels for {rule.name_items('example', ambiguous)}.")
+        raise ValueError(f"y has several labels for {name_items('example', ambiguous)}.")
     if truth.shape[1] < 2:
         raise ValueError("False candidates need at least two classes, but y has one.")
     draw = _SCHEMES[scheme]
     taken = list(inspect.signature(draw).parameters)[2:]
     if unknown := sorted(set(options) - set(taken)):
         raise ValueError(
-            f"The scheme {scheme!r} has no {rule.name_items('option', unknown)}; it takes {taken}."
+            f"The scheme {scheme!r} has no {name_items('option', unknown)}; it takes {taken}."
         )
     rules = {name: _RULES[name] for name in options if name in _RULES and scheme != "ring"}
     rule.check_arguments("make_candidates", rules, options)
-    return (truth | draw(truth, rule.make_rng(random_state), **options)).astype(int)
+    return (truth | draw(truth, make_rng(random_state), **options)).astype(int)
 
 
 def _pick(allowed: np.ndarray, rng: Rng, count: int = 1) -> np.ndarray:
@@ -184,7 +186,7 @@ def _instance(
 
 
 def _clean_proba(X: Any, truth: np.ndarray, rng: Rng) -> np.ndarray:
-    rule.check_lengths(X=X, y=truth)
+    check_lengths(X=X, y=truth)
     table = (
         X if sparse.issparse(X) else as_numbers(X, "X").astype(np.float64).reshape(len(truth), -1)
     )

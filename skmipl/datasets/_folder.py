@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._files import MAX_BYTES, check_size
+from skmipl._messages import name_items
 from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS, open_arrays
 from skmipl.bags._convert import check_instance_axes
@@ -35,6 +36,7 @@ def load_bag_folder(
     group: Column | None = "auto",
     classes: Any = None,
     separator: str | None = ";",
+    header: bool | str = "auto",
     key: str = "features",
     suffix: str | None = None,
     on_error: str = "raise",
@@ -69,6 +71,8 @@ def load_bag_folder(
         are sorted, and are whole numbers if all of them spell one.
     separator : str or None, default=";"
         What stands between the candidates in a cell.
+    header : bool or "auto", default="auto"
+        Whether the table has a row of names, if its columns are given by position.
     key : str, default="features"
         The array to read from a file that names its arrays.
     suffix : {".h5", ".hdf5", ".pt", ".npy", ".npz"}, default=None
@@ -107,7 +111,7 @@ def load_bag_folder(
         bags = Labelled(np.array(sorted({path.stem for paths in files.values() for path in paths})))
     else:
         columns = Columns(bag_id, label, group, classes, separator)
-        bags = columns.read_label_table(_find_table(root, labels), max_bytes)
+        bags = columns.read_label_table(_find_table(root, labels), header, max_bytes)
 
     found, faults = {}, {}
     for bag in bags.ids.tolist():
@@ -140,13 +144,17 @@ def _list_files(root: Path, suffixes: list[str]) -> dict[str, list[Path]]:
         paths = (p for p in folder.iterdir() if p.suffix.lower() in suffixes)
         return [p for p in paths if p.name[0] != "." and not p.name.endswith(INDEX_SUFFIX)]
 
-    paths, layouts = files_in(root), list(_LAYOUTS)
-    while not paths and layouts:
-        folders = sorted(p for p in root.glob(layouts.pop(0)) if p.is_dir() and files_in(p))
+    paths = files_in(root)  # perhaps only a few strays
+    for layout in _LAYOUTS:
+        folders = sorted(
+            p for p in root.glob(layout) if p.is_dir() and len(files_in(p)) > len(paths)
+        )
         if len(folders) > 1:
-            names = rule.name_items("folder", (str(p.relative_to(root)) for p in folders))
+            names = name_items("folder", (str(p.relative_to(root)) for p in folders))
             raise ValueError(f"{root} has features in the {names}. Pass one of them.")
-        paths = files_in(folders[0]) if folders else []
+        if folders:
+            paths = files_in(folders[0])
+            break
     if not paths:
         raise FileNotFoundError(f"{root} holds no files that end in {' or '.join(suffixes)}.")
     files: dict[str, list[Path]] = {}
@@ -194,6 +202,8 @@ def _inspect(path: Path, key: str, max_bytes: float) -> tuple[tuple[int, ...], n
         raise ValueError(f"it has no instances, with shape {shape}")
     if len(shape) == 1:
         raise ValueError(f"it holds one vector of shape {shape}, as for a whole slide, not a bag")
+    if len(shape) not in (2, 4):
+        raise ValueError(f"it has shape {shape}; expected (n_instances, n_features)")
     check_instance_axes(shape, "it")
     check_size(prod(shape) * dtype.itemsize, max_bytes)
     return shape, dtype

@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from skmipl._files import MAX_BYTES
 from skmipl._labels import parse_labels
-from skmipl._validation import name_items, warn
+from skmipl._messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._mat_mil import read_labelled_bags

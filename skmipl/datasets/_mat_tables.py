@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils import Bunch
 
 from skmipl._labels import parse_labels
-from skmipl._validation import name_items
+from skmipl._messages import name_items
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._matlab import find, one_based, require
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from skmipl._files import check_archive, check_size, reporting_damage
-from skmipl._validation import import_extra, name_items
+from skmipl._messages import import_extra, name_items
 from skmipl.datasets._sheet_text import SEPARATORS, TextFile
 
 Column = str | int
@@ -20,6 +20,7 @@ Rows = list[list[str]]
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+DOUBTFUL_HEADER = "its first row could be a header or data. Pass header=True or False"
 _FIRST_ROWS = 40  # in which to look for the header
 
 
@@ -29,9 +30,13 @@ def plain_name(name: Any) -> str:
 
 
 def as_text(cell: Any) -> str:
-    """Return a cell as a spreadsheet shows it."""
+    """Return a cell as a spreadsheet shows it, with nulls between the labels of a collection."""
     if isinstance(cell, str):
         return cell.strip()
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace").strip()
+    if isinstance(cell, list | tuple | Set | np.ndarray):
+        return "\0".join(map(as_text, cell))
     if import_extra("pandas", "io").isna(cell) is True:
         return ""
     if isinstance(cell, float | np.floating) and cell.is_integer():
@@ -52,24 +57,33 @@ def naming(source: Any, otherwise: str = "the table") -> Iterator[None]:
 class Sheet:
     """A table from a DataFrame, or from a text, Excel or Parquet file.
 
-    ``expected`` are names by which to know the header. Without any, and with ``header="auto"``,
-    the first row is one if it has text above numbers.
+    ``expected`` are the names that the header must hold some of. Without any, the first full row
+    is the header if it holds one of the ``hints``, or has words above numbers.
     """
 
+    may_lack_header = False  # whether its first row was taken for data on a guess
     names: list[str]  # empty strings without a header
     _parse: Callable[[Sequence[int], str], Any]
 
     def __init__(
-        self, source: Any, expected: Sequence[str], header: bool | str, max_bytes: float
+        self,
+        source: Any,
+        expected: Sequence[str],
+        hints: Sequence[str],
+        header: bool | str,
+        max_bytes: float,
     ) -> None:
         self._pandas = import_extra("pandas", "io")
         self._expected, self._header = set(map(plain_name, expected)), header
+        self._hints = set(map(plain_name, hints))
         if isinstance(source, self._pandas.DataFrame):
             self._take_frame(source, first_row=0)
             return
         if not isinstance(source, str | PathLike):
             raise TypeError(f"Expected a DataFrame or a path; got {type(source).__name__}.")
         path = Path(source).expanduser()
+        if path.is_dir():
+            raise ValueError("it is a folder; expected one file, or a DataFrame")
         if not path.stat().st_size:
             raise ValueError("it is empty")
         readers = dict.fromkeys([".xlsx", ".xlsm", ".xls"], self._open_excel)
@@ -111,7 +125,7 @@ class Sheet:
             try:
                 codes, cells = self._pandas.factorize(frame[column])
             except TypeError:  # cells that are lists
-                codes, cells = self._pandas.factorize(frame[column].map(_joined))
+                codes, cells = self._pandas.factorize(frame[column].map(as_text))
             merged, texts = self._pandas.factorize(
                 np.array([*map(as_text, cells.tolist()), ""], object)
             )
@@ -126,8 +140,8 @@ class Sheet:
         return frame
 
     def _take_frame(self, frame: Any, first_row: int) -> None:
-        if any(name is not None and name not in frame.columns for name in frame.index.names):
-            frame = frame.reset_index()  # an index with a name is a column
+        if named := [n for n in frame.index.names if n is not None and n not in frame.columns]:
+            frame = frame.reset_index(named)  # an index with a name is a column
         numbered = list(frame.columns) == list(range(frame.shape[1]))
         self.names = ["" if numbered else as_text(name) for name in frame.columns]
         rows = range(first_row, first_row + len(frame))
@@ -170,55 +184,63 @@ class Sheet:
     def _open_text(self, path: Path, max_bytes: float) -> None:
         file = TextFile(path, _FIRST_ROWS, max_bytes)
         splits = {separator: file.split(separator) for separator in SEPARATORS}
-        separator = max(splits, key=lambda separator: self._fit(splits[separator]))
+        fits = {separator: self._fit(rows) for separator, rows in splits.items()}
+        if fits[","][0] >= max(fits[" "][0], 1):  # one column, whose ids may hold spaces
+            del fits[" "]
+        separator = max(fits, key=fits.__getitem__)
         start = self._find_header(splits[separator])
         self._parse = partial(file.parse, separator, start, len(self.names))
 
     def _fit(self, rows: Rows) -> tuple[int, bool, int]:
         """Score a way to split rows: by the names found, and then by the numbers."""
-        names = max((len(self._expected & set(map(plain_name, row))) for row in rows), default=0)
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for row in rows for cell in row)
-        return names, any(sum(map(bool, row)) > 1 for row in rows), numbers
+        known, cells = self._expected or self._hints, [cell for row in rows for cell in row]
+        numbers = sum(1 if _NUMBER.fullmatch(cell) else -("," in cell) for cell in cells)
+        return (*max((_likeness(row, known) for row in rows), default=(0, False)), numbers)
 
     def _find_header(self, rows: Rows) -> int:
         """Set the names of the columns, and return the number of rows above the data."""
         filled = [sum(map(bool, row)) for row in rows]
         if not any(filled):
             raise ValueError("it has no rows")
-        found = [len(self._expected & set(map(plain_name, row))) for row in rows]
-        if any(found) and self._header is not False:
-            top, is_header = max(range(len(rows)), key=lambda i: (found[i], filled[i] > 1)), True
-        else:  # a title fills few cells
+        top = max(range(len(rows)), key=lambda i: _likeness(rows[i], self._expected))
+        is_header = self._header is not False
+        if not (is_header and _likeness(rows[top], self._expected)[0]):
+            # A title fills few cells.
             top = next(i for i, count in enumerate(filled) if count > max(filled) / 2)
-            is_header = _names_columns(rows[top:]) if self._header == "auto" else bool(self._header)
-        width = len(rows[top])
+            if self._header == "auto":
+                is_header = self._names_columns(rows[top:])
+                self.may_lack_header = not is_header
         for number, row in enumerate(rows[top:], top + 1):
-            if is_header and any(row[width:]):
+            if is_header and any(row[len(rows[top]) :]):
                 raise ValueError(
-                    f"row {number} has {len(row)} cells, but the header has {width}. Put quotes "
-                    "around any cell that holds the separator"
+                    f"row {number} has {len(row)} cells, but the header has {len(rows[top])}. Name "
+                    "every column, and put quotes around any cell that holds the separator"
                 )
         names = rows[top] if is_header else []
         self.names = names + [""] * (max(map(len, rows[top:])) - len(names))
         return top + is_header
 
+    def _names_columns(self, rows: Rows) -> bool:
+        """Tell whether the first row is a header, where no expected name says so."""
+        first, *below = (row for row in rows if any(row))
+        if _likeness(first, self._hints)[0]:
+            return True
+        if self._expected:  # the caller will fail, and should list the names if there are any
+            return not any(map(_NUMBER.fullmatch, first))
+        columns = zip(first, *(row for row in below if len(row) >= len(first)), strict=False)
+        above = [top for top, *rest in columns if rest and all(map(_NUMBER.fullmatch, rest))]
+        numbers = [cell for cell in above if _NUMBER.fullmatch(cell)]
+        words = [
+            c
+            for c in {*above} - {*numbers}
+            if re.search(r"[^\W\d]", c) and c.casefold() not in MISSING
+        ]
+        counts = len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
+        if counts or (words and numbers):
+            raise ValueError(DOUBTFUL_HEADER)
+        return bool(words)
 
-def _joined(cell: Any) -> str:
-    """Return a cell as text, with a null character between the labels of a collection."""
-    return (
-        "\0".join(map(as_text, cell))
-        if isinstance(cell, list | tuple | Set | np.ndarray)
-        else as_text(cell)
-    )
 
-
-def _names_columns(rows: Rows) -> bool:
-    """Tell whether the first row has text wherever the next has numbers."""
-    first, *below = (row for row in rows if any(row))
-    pairs = zip(first, below[0] if below else first, strict=False)
-    above = [name for name, cell in pairs if name and _NUMBER.fullmatch(cell)]
-    numbers = [name for name in above if _NUMBER.fullmatch(name)]
-    counts = [[str(start + i) for i in range(len(numbers))] for start in (0, 1)]
-    if numbers in counts and (len(numbers) > 3 or len(above) > len(numbers) > 1):
-        raise ValueError("its first row could be a header or data. Pass header=True or False")
-    return bool(above) and not numbers
+def _likeness(row: list[str], names: set[str]) -> tuple[int, bool]:
+    """Score a row as the header: by the names that it holds, and by having several cells."""
+    return len(names & set(map(plain_name, row))), sum(map(bool, row)) > 1

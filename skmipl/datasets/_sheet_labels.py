@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._labels import check_classes, parse_labels, warn_of_joined_labels
-from skmipl._validation import name_items
-from skmipl.datasets._sheet import MISSING, Column, Sheet, as_text, naming, plain_name
+from skmipl._messages import name_items, warn
+from skmipl.datasets._sheet import (
+    DOUBTFUL_HEADER,
+    MISSING,
+    Column,
+    Sheet,
+    as_text,
+    naming,
+    plain_name,
+)
 
 USUAL = {
     "bag_id": ("slide_id", "slide", "bag_id", "bag", "id"),
@@ -31,6 +39,7 @@ RULES = {
     "bag_id": _COLUMN,
     "label": _COLUMN | COLUMNS | rule.NONE,
     "group": _COLUMN | rule.NONE,
+    "header": rule.one_of("auto") | rule.BOOLEAN,
     "separator": rule.TEXT | rule.NONE,
     "on_error": rule.one_of("raise", "drop"),
     "max_bytes": rule.Rule("a number > 0", lambda v: v == np.inf or rule.POSITIVE.allows(v)),
@@ -69,14 +78,21 @@ class Columns:
     classes: Any
     separator: str | None
 
+    def open(self, source: Any, header: bool | str, max_bytes: float, *hints: str) -> Sheet:
+        """Open a table whose header, if it has one, holds these columns."""
+        expected = [name for name in self.names if name != "auto"]
+        expected += [
+            n for role in ("bag_id", "label") if _is_auto(getattr(self, role)) for n in USUAL[role]
+        ]
+        # Not the usual names of groups: "case" and "patient" are labels too.
+        return Sheet(
+            source, expected, [*hints, *USUAL["bag_id"], *USUAL["label"]], header, max_bytes
+        )
+
     @property
-    def expected(self) -> list[str]:
-        """The names that a header would hold."""
-        names: list[Any] = []
-        for role, usual in USUAL.items():
-            given = getattr(self, role)
-            names += usual if _is_auto(given) else _listed(given)
-        return [name for name in names if isinstance(name, str)]
+    def names(self) -> list[str]:
+        """The columns that are given by name."""
+        return [c for c in (self.bag_id, *_listed(self.label), self.group) if isinstance(c, str)]
 
     def locate(self, sheet: Sheet) -> tuple[int, list[int], int | None]:
         """Return the positions of the id, the labels and the group."""
@@ -84,11 +100,8 @@ class Columns:
         labels = [_required(sheet, column, "label") for column in _listed(self.label)]
         if bag_id in labels:
             raise ValueError(f"bag_id and label both name {sheet.title(bag_id)}")
-        return (
-            bag_id,
-            labels,
-            None if self.group is None else sheet.find(self.group, USUAL["group"]),
-        )
+        group = None if self.group is None else sheet.find(self.group, USUAL["group"])
+        return bag_id, labels, None if group in labels and _is_auto(self.group) else group
 
     def read(self, sheet: Sheet, frame: Any) -> tuple[Labelled, np.ndarray]:
         """Return the bags of a table, and the number of the bag that each row belongs to."""
@@ -114,6 +127,13 @@ class Columns:
             _, same = np.unique(sets, axis=0, return_inverse=True)
             per_bag(same.ravel()[codes], "label")
             bags.candidates = sets[codes[first]].astype(int)
+            lone = len(first) > 3 and (owner == 0).sum() == 1
+            if (
+                sheet.may_lack_header
+                and lone
+                and not (bags.candidates[1:] @ bags.candidates[0]).any()
+            ):
+                raise ValueError(DOUBTFUL_HEADER)  # its label could be the name of the column
         elif labels:
             ticks = np.column_stack([_read_ticks(frame, c, sheet.title(c)) for c in labels])
             _refuse(frame, ~ticks.any(axis=1), "no class is marked")
@@ -132,18 +152,18 @@ class Columns:
         return bags, owner
 
     def read_label_table(
-        self, source: Any, max_bytes: float, id_names: list[str] | None = None
+        self, source: Any, header: bool | str, max_bytes: float, id_names: list[str] | None = None
     ) -> Labelled:
         """Read a table with one row per bag.
 
         Given ``id_names``, its ids are in such a column, or a usual one, or the first.
         """
         with naming(source, "the table of labels"):
-            expected = [*self.expected, *(id_names or ()), *USUAL["bag_id"], *USUAL["label"]]
-            sheet = Sheet(source, expected, "auto", max_bytes)
             if id_names is None:
+                sheet = self.open(source, header, max_bytes)
                 bag_id = _required(sheet, self.bag_id, "bag_id")
             else:
+                sheet = replace(self, bag_id=0).open(source, header, max_bytes, *id_names)
                 bag_id = sheet.find("auto", [*map(plain_name, id_names), *USUAL["bag_id"]]) or 0
             frame = sheet.read([bag_id, *range(len(sheet.names))])
             bags, owner = replace(self, bag_id=bag_id)._with_ticks(sheet, frame).read(sheet, frame)
@@ -268,4 +288,4 @@ def report(faults: dict[str, str], n_bags: int, where: Any, on_error: str) -> No
         raise ValueError(text.rstrip())
     if on_error == "raise":
         raise ValueError(f"{text}Mend them, or leave them out with on_error='drop'.")
-    rule.warn(f"{text}They were dropped, with their labels.")
+    warn(f"{text}They were dropped, with their labels.")

@@ -1,11 +1,12 @@
 """The columns of features as numbers, whichever decimal mark they were written with."""
 
+import re
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from skmipl._validation import import_extra, name_items, warn
+from skmipl._messages import import_extra, name_items, warn
 from skmipl.datasets._sheet import MISSING, Sheet, as_text
 
 
@@ -32,7 +33,7 @@ def find_decimal(sheet: Sheet, table: Any) -> str:
 def read_numbers(sheet: Sheet, table: Any, decimal: str, places: np.ndarray | None) -> np.ndarray:
     """Return the table as an array, with each row moved to its place if those are given."""
     unparsed = _unparsed(table)
-    single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in table.dtypes)
+    single = all(re.search("float(16|32)", str(dtype), re.IGNORECASE) for dtype in table.dtypes)
     dtype = np.float32 if single else np.float64
     columns = [
         (_convert(cells, decimal, sheet.title(c)) if c in unparsed else cells).to_numpy(dtype)

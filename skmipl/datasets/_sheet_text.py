@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from skmipl._files import as_utf8, check_size, read_bytes
-from skmipl._validation import import_extra
+from skmipl._messages import import_extra
 
 SEPARATORS = ("\t", ",", ";", "|", " ")
 
@@ -25,7 +25,8 @@ class TextFile:
             lines = [file.readline(2**24) for _ in range(n_lines)]
         # pandas is fastest on a file that it opens itself, so only unusual ones are converted.
         start = b"".join(lines)
-        usual = start.isascii() and not re.search(rb"\0|\r(?!\n)", start)
+        usual = start.isascii() and not re.search(rb"^BZh|\0|\r(?!\n)", start)
+        usual &= not any(line.count(b'"') % 2 for line in lines)  # a cell spans lines
         self.content = None if usual else self._converted()
         if self.content is not None:
             lines = list(islice(io.BytesIO(self.content), n_lines))
@@ -39,18 +40,16 @@ class TextFile:
 
     def split(self, separator: str) -> list[list[str]]:
         """Return the cells of the first lines."""
-        readers = (
-            csv.reader([line], delimiter=separator, skipinitialspace=True) for line in self.lines
-        )
+        reader = csv.reader(self.lines, delimiter=separator, skipinitialspace=True)
         try:
-            return [[cell.strip() for cell in next(reader, [])] for reader in readers]
-        except csv.Error:  # a whole line in one cell
+            return [[cell.strip() for cell in row] for row in reader]
+        except csv.Error:  # a whole file in one cell
             return []
 
     def parse(
         self, separator: str, start: int, width: int, text: Sequence[int], decimal: str
     ) -> Any:
-        """Return the lines below the first ``start`` as a DataFrame, indexed by line number."""
+        """Return the rows below the first ``start``, numbered as in a spreadsheet."""
         options = {"sep": separator, "skiprows": start, "names": range(width), "decimal": decimal}
         options["skipinitialspace"] = separator == " " or f'{separator} "' in "".join(self.lines)
         if decimal == separator:  # quoted decimal commas, which pandas cannot parse

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from skmipl._labels import parse_labels
-from skmipl._validation import Seed, make_rng, name_items
+from skmipl._messages import name_items
+from skmipl._rules import Seed
+from skmipl._validation import make_rng
 
 
 def make_single_positive(y: Any, *, classes: Any = None, random_state: Seed = None) -> np.ndarray:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._labels import check_classes
+from skmipl._messages import name_items
+from skmipl._validation import make_rng
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers, check_instance_axes
 from skmipl.datasets._candidates import make_candidates
@@ -109,7 +111,7 @@ def make_mipl_bags(
     rule.check_arguments("make_mipl_bags", _RULES, locals())
     if (X is None) != (y is None) or (X is not None and classes is None):
         raise ValueError("To build bags from your own instances, pass X, y and classes together.")
-    rng = rule.make_rng(random_state)
+    rng = make_rng(random_state)
     classes = np.arange(n_classes) if classes is None else check_classes(classes)
     source = (
         _Clusters(len(classes), n_features, rng)
@@ -175,7 +177,7 @@ class _Pools:
         if self.y.shape != (len(self.X),):
             raise ValueError(f"y has shape {self.y.shape}; expected ({len(self.X)},).")
         if len(absent := classes[~np.isin(classes, self.y)]):
-            raise ValueError(f"y has no instance of the {rule.name_items('class', absent)}.")
+            raise ValueError(f"y has no instance of the {name_items('class', absent)}.")
         self.classes, self.replace, self.rng = classes, replace, rng
         self.background = self._pool(~np.isin(self.y, classes))
 

@@ -1,22 +1,28 @@
 """Bags from a table with one row per instance."""
 
+import re
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._files import MAX_BYTES
 from skmipl.bags import Bags
 from skmipl.datasets._sheet import Column, Sheet, naming, plain_name
-from skmipl.datasets._sheet_labels import COLUMNS, RULES, Columns, report
+from skmipl.datasets._sheet_labels import COLUMNS, RULES, USUAL, Columns, report
 from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
 
 _RULES = RULES | {
-    "features": COLUMNS | rule.instance_of(slice, "a slice") | rule.NONE,
-    "header": rule.one_of("auto") | rule.BOOLEAN,
+    "features": COLUMNS
+    | rule.Rule(
+        "a slice of positions",
+        lambda v: isinstance(v, slice) and str not in map(type, (v.start, v.stop)),
+    )
+    | rule.NONE,
     "decimal": rule.one_of("auto", ".", ","),
 }
 
@@ -56,8 +62,8 @@ def load_bag_table(
         ids are in the column named like ``bag_id``, or else in a usual one or the first. If it
         has only 0/1 columns besides, "auto" takes those as the classes.
     features : list or slice, default=None
-        The columns of features. By default all others, except a first one without a name,
-        which is a saved index.
+        The columns of features. By default all others, except those with a usual name of
+        ids, labels or groups, and leading ones without a name, which are a saved index.
     group : str, int or None, default="auto"
         The column of groups that a split must not divide. "auto" looks for ``case_id``,
         ``patient``, ``patient_id`` or ``case``.
@@ -67,7 +73,7 @@ def load_bag_table(
     separator : str or None, default=";"
         What stands between the candidates in a cell.
     header : bool or "auto", default="auto"
-        Whether a file has a row of names.
+        Whether ``source`` has a row of names, if its columns are given by position.
     decimal : {"auto", ".", ","}, default="auto"
         The decimal mark, for a file in which ``1,234`` leaves doubt.
     on_error : {"raise", "drop"}, default="raise"
@@ -97,26 +103,35 @@ def load_bag_table(
     """
     rule.check_arguments("load_bag_table", _RULES, locals())
     columns = Columns(bag_id, label, group, classes, separator)
-    # A column of labels beside a second table must not pass for a feature.
-    own = columns if labels is None else replace(columns, label=None, group="auto")
+    own = columns if labels is None else replace(columns, label=None, group=None)
     with naming(source):
-        sheet = Sheet(source, own.expected, header, max_bytes)
-        id_column, label_columns, group_column = own.locate(sheet)
+        sheet = own.open(source, header, max_bytes)
+        id_column = own.locate(sheet)[0]
+    labelled = None
+    if labels is not None:
+        # Either table may hold the groups.
+        if isinstance(group, str) and plain_name(group) in ("auto", *map(plain_name, sheet.names)):
+            own, columns = replace(own, group=group), replace(columns, group="auto")
+        id_names = list(filter(None, [sheet.names[id_column]]))
+        labelled = columns.read_label_table(labels, "auto", max_bytes, id_names)
+    with naming(source):
+        _, label_columns, group_column = own.locate(sheet)
         text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
         frame = sheet.read(text, "." if decimal == "auto" else decimal)
         bags, owner = own.read(sheet, frame)
-        chosen = _feature_columns(sheet, frame, features, text, columns.expected)
+        reserved = [*columns.names, *chain(*USUAL.values())]
+        if labelled is not None and labelled.classes is not None:
+            reserved += map(str, labelled.classes)  # their 0/1 columns may be here too
+        chosen = _feature_columns(sheet, frame, features, text, reserved)
         if decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read(text, decimal)
         instances = read_numbers(sheet, frame[chosen], decimal, _places(owner))
     data = Bags.from_instances(instances, np.bincount(owner))
     names = [sheet.names[column] for column in chosen]
     data._names = np.array(names, dtype=object) if all(names) else None
-    if labels is None:
+    if labelled is None:
         return bags.bunch(slice(None), data=data, feature_names=data._names, dropped={})
 
-    id_names = [sheet.names[id_column]] if sheet.names[id_column] else []
-    labelled = columns.read_label_table(labels, max_bytes, id_names)
     ids, rows = bags.ids.tolist(), {bag: row for row, bag in enumerate(labelled.ids.tolist())}
     faults = {bag: "the labels have no row for it" for bag in ids if bag not in rows}
     faults |= dict.fromkeys(sorted(rows.keys() - set(ids)), "it has a label but no instances")
@@ -129,7 +144,7 @@ def load_bag_table(
         feature_names=data._names,
         dropped=faults,
     )
-    if result.groups is None and bags.groups is not None and group is not None:
+    if bags.groups is not None:
         result.groups = bags.groups[kept]
     return result
 
@@ -156,19 +171,14 @@ def _feature_columns(
         if clash := [column for column in chosen if column in taken]:
             raise ValueError(f"{sheet.title(clash[0])} describes the bag, and cannot be a feature")
     else:
-        saved_index = any(sheet.names) and sheet.names[0] in ("", "Unnamed: 0")
+        named = (c for c in everything if not re.fullmatch(r"(Unnamed: [\d.]+)?", sheet.names[c]))
+        reserved = list(map(plain_name, reserved))
         chosen = [
-            column
-            for column in everything[saved_index:]
-            if column not in taken and (sheet.names[column] or frame[column].notna().any())
+            c
+            for c in everything[next(named, 0) :]
+            if c not in taken and plain_name(sheet.names[c]) not in reserved
+            if sheet.names[c] or frame[c].notna().any()
         ]
-        if doubtful := [
-            c for c in chosen if plain_name(sheet.names[c]) in map(plain_name, reserved)
-        ]:
-            raise ValueError(
-                f"{sheet.title(doubtful[0])} looks like an id or a label, but would be read as a "
-                "feature. Choose the features with features="
-            )
     if not chosen:
         raise ValueError(f"it has no column of features. {sheet.describe()}")
     return chosen

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._labels import parse_labels
-from skmipl._validation import import_extra, name_items
+from skmipl._messages import import_extra, name_items
 
 
 class Display(ABC):

@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from skmipl._images import list_images, name_image, read_image
-from skmipl._validation import import_extra, length, name_items, one_of
+from skmipl._messages import import_extra, name_items
+from skmipl._rules import one_of
+from skmipl._validation import length
 from skmipl.bag_generators._base import BagGenerator
 from skmipl.bag_generators._geometry import grid_boxes
 from skmipl.bags import Bags, Regions

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._validation import POSITIVE_INT, check_sample_weight, name_items
+from skmipl._messages import name_items
+from skmipl._rules import POSITIVE_INT
+from skmipl._validation import check_sample_weight
 from skmipl.metrics._inputs import read_probabilities
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from skmipl._labels import check_classes, parse_labels
-from skmipl._validation import check_lengths, name_items
+from skmipl._messages import name_items
+from skmipl._validation import check_lengths
 
 
 def read_probabilities(y: Any, y_proba: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skmipl._labels import parse_labels
-from skmipl._validation import one_of
+from skmipl._rules import one_of
 from skmipl.metrics._calibration import expected_calibration_error
 from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
 from skmipl.metrics._ranking import ranking_precision

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 from torch import Tensor, nn
 
 from skmipl._declaration import parameters
+from skmipl._rules import POSITIVE_INT, one_of, published_name
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
-from skmipl._validation import POSITIVE_INT, one_of, published_name
 from skmipl.mil._base import AS_PUBLISHED, MultiInstanceClassifier
 from skmipl.nn._attention import AttentionNetwork, GatedScorer, ScaledPooling, tanh_scorer
 from skmipl.nn._losses import candidate_log_loss

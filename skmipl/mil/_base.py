@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from skmipl._declaration import parameters
+from skmipl._messages import name_items, warn
 from skmipl._training.bag_estimator import BagNetworkClassifier
 from skmipl._training.batches import Batch
-from skmipl._validation import name_items, warn
 
 CLASSIC_SETS = ("MUSK1", "MUSK2", "Fox", "Tiger", "Elephant", "Newsgroups", "Web", "UCSB")
 AS_PUBLISHED = {

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from skmipl._declaration import parameters
+from skmipl._rules import POSITIVE_INT, one_of, published_name
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
-from skmipl._validation import POSITIVE_INT, one_of, published_name
 from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
 from skmipl.nn._mil import DualStreamNetwork
 

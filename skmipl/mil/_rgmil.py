@@ -6,10 +6,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from skmipl._declaration import parameters
+from skmipl._rules import BOOLEAN, published_name
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
 from skmipl._training.runtime import seeded
-from skmipl._validation import BOOLEAN, published_name
 from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
 from skmipl.nn._devices import CPU
 from skmipl.nn._mil import RegressorGuidedNetwork

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl.mipl._base import AttentionClassifier, MomentumObjective
 from skmipl.nn._attention import AnnealedPooling, AttentionNetwork

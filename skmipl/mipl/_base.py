@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._candidate_classifier import BaseCandidateClassifier
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
@@ -23,7 +23,7 @@ from skmipl.nn._attention import (
 
 
 @parameters
-class NeuralBagClassifier(BagNetworkClassifier, BaseCandidateClassifier):
+class NeuralMIPLClassifier(BagNetworkClassifier, BaseCandidateClassifier):
     """A neural classifier of bags with candidate sets.
 
     Parameters
@@ -46,7 +46,7 @@ class NeuralBagClassifier(BagNetworkClassifier, BaseCandidateClassifier):
 
 
 @parameters
-class DecayByBags(NeuralBagClassifier):
+class DecayByBags(NeuralMIPLClassifier):
     """A classifier that would memorise a small set under a fixed weight decay.
 
     Parameters
@@ -64,15 +64,14 @@ class DecayByBags(NeuralBagClassifier):
 
     def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
         settings = super()._resolve_settings(train)
-        if self.weight_decay == "auto":
-            images = len(settings["shape"]) == 3
-            decoupled = 0.05 if images else min(max(50 / len(train.bags), 0.05), 0.35)
-            settings["weight_decay"] = decoupled if self.optimizer == "adamw" else 1e-4
+        if settings["weight_decay"] == "auto":
+            by_bags = min(max(50 / len(train.bags), 0.05), 0.35)
+            settings["weight_decay"] = 0.05 if len(settings["shape"]) == 3 else by_bags
         return settings
 
 
 @parameters
-class AttentionClassifier(NeuralBagClassifier):
+class AttentionClassifier(NeuralMIPLClassifier):
     """The skeleton of DEMIPL and its successors: one attention, and label weights with momentum.
 
     Parameters

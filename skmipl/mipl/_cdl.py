@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 from torch import Tensor
 
 from skmipl._declaration import parameters
+from skmipl._rules import NON_NEGATIVE, one_of
 from skmipl._training.batches import Batch
-from skmipl._validation import NON_NEGATIVE, one_of
 from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
 from skmipl.mipl._published import Cell, Published, attention_settings
 from skmipl.nn._losses import cross_entropy, restrict, top_probability
@@ -16,6 +16,8 @@ _CHOSEN_LR = 0.01  # from the paper's grid; it publishes no cell
 
 
 class _CalibratableLoss(AnnealingObjective):
+    follows_predictions = False
+
     def momentum(self) -> float:
         if self.epoch and self.settings.label_update == "momentum":
             return 1 - (self.epoch + 1) / self.settings.max_epochs
@@ -30,9 +32,6 @@ class _CalibratableLoss(AnnealingObjective):
             rival = top_probability(proba, ~batch.candidates)
         factor = (1 - best + rival).clamp(min=1e-6) ** self.settings.gamma
         return factor * cross_entropy(log_proba, self.weights(batch))
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Do nothing: the label weights moved before the loss was formed."""
 
 
 @parameters

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from skmipl._declaration import parameters
+from skmipl._rules import NON_NEGATIVE
 from skmipl._training.batches import Batch
-from skmipl._validation import NON_NEGATIVE
 from skmipl.mipl._base import AttentionClassifier, MomentumObjective
 from skmipl.mipl._published import Cell, Published, attention_settings
 from skmipl.nn._losses import candidate_mass, cross_entropy, non_candidate_loss

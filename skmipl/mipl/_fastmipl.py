@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
@@ -31,15 +31,14 @@ _WIDTHS = {
 
 
 class _EvidenceBound(Objective):
+    follows_predictions = False
+
     def build(self, network: BayesianNetwork) -> None:
-        self.rate_factors["weights.factor"] = self.settings.covariance_rate
+        self.rate_factors["weights.factor"] = self.settings.covariance_lr_factor
 
     def before_training(self, network: BayesianNetwork) -> None:
-        def mean_pooled(batch: Batch) -> Tensor:
-            sizes = batch.segments.sum(batch.instances.new_ones(len(batch.instances), 1))
-            return batch.segments.sum(network.encoder(batch.instances)) / sizes
-
-        network.weights.start_from(initial_effects(self.over_all(mean_pooled), self.label_weights))
+        means = self.over_all(lambda batch: batch.segments.mean(network.encoder(batch.instances)))
+        network.weights.start_from(initial_effects(means, self.label_weights))
 
     def momentum(self) -> float:
         return self.over_training(1, 0)
@@ -72,9 +71,6 @@ class _EvidenceBound(Objective):
         if len(pooled) < 4:
             return None
         return torch.stack([pooled.mean(dim=0), pooled.var(dim=0)])
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Do nothing: the label weights follow the mean over the draws."""
 
     def after_training(self, network: BayesianNetwork) -> None:
         mean = network.weights.mean[None]
@@ -110,7 +106,7 @@ class FastMIPLClassifier(Published, DecayByBags):
         so ``max_epochs`` regularises. "softmax" tends to give timid probabilities.
     n_draws : int, default=4
         The number of draws from the posterior in each step.
-    covariance_rate : float, default=0.05
+    covariance_lr_factor : float, default=0.05
         The learning rate of the posterior's covariance, relative to ``lr``. At 1, Adam fills
         its many entries with noise.
     hidden_dims : tuple of int, default=()
@@ -139,7 +135,7 @@ class FastMIPLClassifier(Published, DecayByBags):
 
     likelihood: str = "linear"
     n_draws: int = 4
-    covariance_rate: float = 0.05
+    covariance_lr_factor: float = 0.05
     hidden_dims: tuple[int, ...] = ()
     embedding_dim: int = 48
     batch_size: int = 32
@@ -149,7 +145,7 @@ class FastMIPLClassifier(Published, DecayByBags):
     _rules: ClassVar = {
         "likelihood": rule.one_of("softmax", "linear"),
         "n_draws": rule.POSITIVE_INT,
-        "covariance_rate": rule.POSITIVE,
+        "covariance_lr_factor": rule.POSITIVE,
         "hidden_dims": rule.Rule(
             "a tuple of integers >= 1",
             lambda v: isinstance(v, tuple | list) and all(map(rule.POSITIVE_INT.allows, v)),
@@ -171,7 +167,7 @@ class FastMIPLClassifier(Published, DecayByBags):
             "hidden_dims": tuple(hidden),
             "embedding_dim": width,
             "likelihood": "linear",
-            "covariance_rate": 1.0,
+            "covariance_lr_factor": 1.0,
             "n_draws": n_draws,
             "lr": lr,
             "lr_schedule": "constant",

@@ -1,7 +1,5 @@
 """The objective of MIPLClassifier: the likelihood of the candidates under a fading prior."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,6 +19,8 @@ class EvidenceLoss(Objective):
 
     log_prior: Tensor  # (n_samples, n_classes)
     waiting: Tensor  # (n_samples,), the bags that are held out for now
+
+    follows_predictions = False
 
     def build(self, network: EvidenceNetwork) -> None:
         seed = int(torch.randint(2**31, ()))
@@ -44,9 +44,6 @@ class EvidenceLoss(Objective):
         joint = logits.log_softmax(dim=1) + prior.log_softmax(dim=1)
         self.move_weights(batch, joint.softmax(dim=1))
         return self.average(-joint.logsumexp(dim=1) * ~self.waiting[batch.index], batch), logits
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Do nothing: the label weights only report the posterior."""
 
     def after_epoch(self, network: EvidenceNetwork) -> None:
         self.selector.update_chances()

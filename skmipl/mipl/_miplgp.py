@@ -10,7 +10,7 @@ import torch
 from scipy.special import log_softmax
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._candidate_classifier import BaseCandidateClassifier
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
@@ -19,6 +19,7 @@ from skmipl._training.estimator import DEVICE, OPTIMIZER
 from skmipl._training.optimizers import OptimizerFactory
 from skmipl._training.runtime import trainable
 from skmipl._training.scaling import Scaling, measure
+from skmipl._validation import make_rng
 from skmipl.bags import Bags
 from skmipl.bags._layout import first_rows
 from skmipl.mipl._miplgp_fit import Fit
@@ -179,7 +180,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
         return scores, bags.split(torch.cat(spreads).cpu().numpy())
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
-        rng, device = rule.make_rng(first_seed(self)), resolve_device(self.device)
+        rng, device = make_rng(first_seed(self)), resolve_device(self.device)
         # The kernel ignores a shift, and single precision needs centred values.
         mean, scale = measure(data.bags, self.instance_shape_)
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)

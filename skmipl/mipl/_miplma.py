@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from skmipl._declaration import parameters
+from skmipl._rules import NON_NEGATIVE, one_of
 from skmipl._training.batches import Batch
-from skmipl._validation import NON_NEGATIVE, one_of
 from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
 from skmipl.mipl._published import Cell, Published, attention_settings
 from skmipl.nn._losses import cross_entropy, top_probability

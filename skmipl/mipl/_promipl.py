@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
+from skmipl._rules import NON_NEGATIVE, POSITIVE, POSITIVE_INT
 from skmipl._training.batches import Batch
-from skmipl._validation import NON_NEGATIVE, POSITIVE, POSITIVE_INT
 from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
 from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._published import Cell, Published, attention_settings
@@ -35,12 +35,14 @@ def _perceptron(*widths: int) -> nn.Sequential:
 
 
 class _VariationalLoss(AnnealingObjective):
+    follows_predictions = False
+
     def build(self, network: AttentionNetwork) -> None:
         n_classes, inner = self.settings.n_classes, self.settings.auxiliary_dim
         n_inputs = network.head.in_features + n_classes
         self.inference = _perceptron(n_inputs, inner, 2 * inner, inner, n_classes)
         self.generator = _perceptron(n_inputs, inner, 2 * inner, n_classes)
-        self.rate_factors["generator.*"] = self.settings.generator_rate
+        self.rate_factors["generator.*"] = self.settings.generator_lr_factor
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         weights = self.weights(batch)
@@ -58,9 +60,6 @@ class _VariationalLoss(AnnealingObjective):
             - self.settings.entropy_weight * entropy
             + self.settings.reconstruction_weight * reconstruction
         )
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Do nothing: the label weights follow the generator, not the classifier."""
 
 
 @parameters
@@ -86,7 +85,7 @@ class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
     reconstruction_weight : float, default=0.01
         The weight of the generator's loss. Under Adam the generator learns at any weight, and a
         large one lets the encoder memorise the label weights.
-    generator_rate : float, default=3.0
+    generator_lr_factor : float, default=3.0
         The learning rate of the generator, relative to ``lr``.
     auxiliary_dim : int, default=64
         The width of the inference network and the generator. Their second layers are twice
@@ -114,7 +113,7 @@ class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
 
     entropy_weight: float = 0.1
     reconstruction_weight: float = 0.01
-    generator_rate: float = 3.0
+    generator_lr_factor: float = 3.0
     auxiliary_dim: int = 64
 
     _objective: ClassVar = _VariationalLoss
@@ -122,7 +121,7 @@ class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
     _rules: ClassVar = {
         "entropy_weight": NON_NEGATIVE,
         "reconstruction_weight": NON_NEGATIVE,
-        "generator_rate": POSITIVE,
+        "generator_lr_factor": POSITIVE,
         "auxiliary_dim": POSITIVE_INT,
     }
 
@@ -139,7 +138,7 @@ class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
             "lr_schedule": "constant" if cell.images or cell.crc else "cosine",
             "entropy_weight": 1.0,
             "reconstruction_weight": 1.0,
-            "generator_rate": 1.0,
+            "generator_lr_factor": 1.0,
             "auxiliary_dim": 256,
             "max_epochs": 100 if cell.images else 300 if cell.crc else 200,
             "temperature": 5.0,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from skmipl._estimator import Estimator
-from skmipl._validation import Rule, published_name
+from skmipl._rules import Rule, published_name
 
 _SYNTHETIC_SETS = ("MNIST", "FMNIST", "Birdsong", "SIVAL")
 _CRC_SETS = ("CRC", "C-Row", "C-SBN", "C-KMeans", "C-SIFT", "C-R34-9", "C-R34-16", "C-R34-25")

@@ -11,10 +11,11 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
+from skmipl._fingerprint import fingerprint
+from skmipl._messages import warn
 from skmipl.metrics import get_scorer
 from skmipl.model_selection._comparison import Comparison
-from skmipl.model_selection._fingerprint import fingerprint
 from skmipl.model_selection._records import (
     Key,
     Record,
@@ -141,7 +142,7 @@ def compare(
 
     result = Comparison([stored[key_of(cell)] for cell, *_ in jobs])
     if failures := result.failures:
-        rule.warn(
+        warn(
             f"{len(failures)} of {len(jobs)} fits failed; see the result's failures. The first, "
             f"{key_of(failures[0])}, raised {failures[0]['error']}",
             FitFailedWarning,

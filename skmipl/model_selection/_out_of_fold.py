@@ -11,7 +11,8 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths, length, name_items
+from skmipl._messages import name_items
+from skmipl._validation import check_lengths, length
 from skmipl.model_selection._splitters import CandidateKFold
 
 

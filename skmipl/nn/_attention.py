@@ -40,7 +40,7 @@ class AnnealedPooling(ScaledPooling):
     def forward(self, scores: Tensor, segments: Segments) -> Tensor:
         """Map raw scores of shape (n_instances, 1) to weights that sum to 1 in each bag."""
         sizes = segments.sum(torch.ones_like(scores))
-        centred = scores - segments.spread(segments.sum(scores) / sizes)
+        centred = scores - segments.spread(segments.mean(scores))
         variance = segments.sum(centred.detach().square()) / (sizes - 1).clamp(min=1)
         # Where all scores of a bag are equal, a floor of 1e-8 would amplify rounding errors.
         spread = variance.sqrt().clamp(min=1e-4)

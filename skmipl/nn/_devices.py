@@ -5,7 +5,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from skmipl._validation import warn
+from skmipl._messages import warn
 
 CPU = torch.device("cpu")
 
@@ -13,8 +13,8 @@ CPU = torch.device("cpu")
 def resolve_device(device: str | torch.device, *, fall_back: bool = False) -> torch.device:
     """Return the device to use. One that is absent is an error, or else replaced by the CPU."""
     if device == "auto":
-        return torch.device("cuda") if torch.cuda.is_available() else CPU
-    try:
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:  # this also fixes its index, which other threads would not share
         return torch.empty(0, device=device).device
     except (AssertionError, ImportError, RuntimeError) as error:
         problem = f"device={device!r} is not available here ({str(error).splitlines()[0]})."

@@ -46,27 +46,7 @@ def kl_divergence(log_proba: Tensor, weights: Tensor) -> Tensor:
 
 
 def cross_entropy(log_proba: Tensor, weights: Tensor) -> Tensor:
-    """Return ``-sum_c w_c log p_c``.
-
-    Parameters
-    ----------
-    log_proba : Tensor of shape (n_samples, n_classes)
-        The log-probabilities.
-    weights : Tensor of shape (n_samples, n_classes)
-        The label weights.
-
-    Returns
-    -------
-    Tensor of shape (n_samples,)
-        The loss of each example.
-
-    Examples
-    --------
-    >>> import torch
-    >>> from skmipl.nn import cross_entropy
-    >>> cross_entropy(torch.tensor([[-1.0, -3.0]]), torch.tensor([[0.5, 0.5]]))
-    tensor([2.])
-    """
+    """Return ``-sum_c w_c log p_c``."""
     return -(weights * log_proba).sum(dim=1)
 
 
@@ -101,29 +81,7 @@ def candidate_mass(proba: Tensor, candidates: Tensor) -> Tensor:
 
 
 def non_candidate_loss(proba: Tensor, candidates: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Return the sum of ``-log(1 - p_c)`` over the non-candidates.
-
-    Parameters
-    ----------
-    proba : Tensor of shape (n_samples, n_classes)
-        The probabilities.
-    candidates : Tensor of shape (n_samples, n_classes)
-        True for a candidate.
-    weights : Tensor of shape (n_samples, n_classes), default=None
-        A factor on each term.
-
-    Returns
-    -------
-    Tensor of shape (n_samples,)
-        The loss of each example.
-
-    Examples
-    --------
-    >>> import torch
-    >>> from skmipl.nn import non_candidate_loss
-    >>> non_candidate_loss(torch.tensor([[0.2, 0.3, 0.5]]), torch.tensor([[True, True, False]]))
-    tensor([0.6931])
-    """
+    """Return the sum, perhaps weighted, of ``-log(1 - p_c)`` over the non-candidates."""
     excluded = proba.masked_fill(candidates, 0).clamp(max=1 - torch.finfo(proba.dtype).eps)
     logs = torch.log1p(-excluded)
     return -(logs if weights is None else weights * logs).sum(dim=1)

@@ -68,9 +68,8 @@ class RegressorGuidedNetwork(Network):
     def branches(self, features: Tensor, segments: Segments) -> tuple[Tensor, Tensor]:
         """Return each bag's logit in each branch, and the weights of the instances."""
         scores = self.regressor(features)
-        sizes = segments.sum(scores.new_ones(len(scores), 1))
-        centred = scores - segments.spread(segments.sum(scores) / sizes)
-        scale = (segments.sum(centred.square()) / sizes + 1e-5).rsqrt()
+        centred = scores - segments.spread(segments.mean(scores))
+        scale = (segments.mean(centred.square()) + 1e-5).rsqrt()
         attention = segments.softmax(centred * segments.spread(scale))
         return segments.sum(attention * scores), attention
 

@@ -84,6 +84,25 @@ class Segments:
             return values.sum(dim=0, keepdim=True)
         return self._zeros(values).index_add_(0, self.ids, values)
 
+    def mean(self, values: Tensor) -> Tensor:
+        """Average the rows of each bag.
+
+        Parameters
+        ----------
+        values : Tensor of shape (n_instances, ...)
+            One row per instance.
+
+        Returns
+        -------
+        Tensor of shape (n_bags, ...)
+            One row per bag.
+        """
+        return self.sum(values) / self._counts.view(-1, *[1] * (values.ndim - 1))
+
+    @cached_property
+    def _counts(self) -> Tensor:
+        return send(self.sizes.copy(), self._device)
+
     def max(self, values: Tensor) -> Tensor:
         """Take the element-wise maximum of the rows of each bag.
 

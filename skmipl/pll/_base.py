@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._candidate_classifier import BaseCandidateClassifier
 from skmipl._declaration import parameters
 from skmipl._row_estimator import RowEstimator, kind_of
-from skmipl._validation import NONE, one_of
+from skmipl._rules import NONE, one_of
 from skmipl.bags._bags import Bags
 from skmipl.bags._rows import REDUCTIONS, reduce_bags, wrap_rows
 

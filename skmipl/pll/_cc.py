@@ -83,4 +83,4 @@ class CCClassifier(PurifiableClassifier):
         CCClassifier
             An unfitted estimator.
         """
-        return cls(**fengs_settings(dataset) | overrides)
+        return cls().set_params(**fengs_settings(dataset) | overrides)

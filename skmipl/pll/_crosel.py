@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl.nn._augmentation import draw_mixing_share, mix
@@ -156,4 +156,4 @@ class CroSelClassifier(MultiViewClassifier):
         """
         settings = published("sgd", 0.1, 1e-4, lr_schedule="step", batch_size=64, max_epochs=200)
         settings |= {"consistency_weight": 4.0, "temperature": 1.0, "warmup_fraction": 0.05}
-        return cls(**settings | overrides)
+        return cls().set_params(**settings | overrides)

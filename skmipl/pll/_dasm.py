@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
@@ -127,7 +127,7 @@ class DASMClassifier(MultiViewClassifier):
         DASMClassifier
             An unfitted estimator.
         """
-        return cls(**_PUBLISHED | overrides)
+        return cls().set_params(**_PUBLISHED | overrides)
 
 
 @parameters
@@ -192,4 +192,4 @@ class SASMClassifier(PurifiableClassifier):
         SASMClassifier
             An unfitted estimator.
         """
-        return cls(**_PUBLISHED | overrides)
+        return cls().set_params(**_PUBLISHED | overrides)

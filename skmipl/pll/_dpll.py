@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl.nn._losses import kl_divergence, non_candidate_loss
@@ -93,4 +93,4 @@ class DPLLClassifier(MultiViewClassifier):
             An unfitted estimator.
         """
         settings = published("sgd", 0.1, 1e-4, lr_schedule="step", batch_size=64, max_epochs=200)
-        return cls(**settings | overrides)
+        return cls().set_params(**settings | overrides)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.objective import Objective
@@ -111,4 +111,4 @@ class LWSClassifier(PurifiableClassifier):
         """
         settings = published("sgd", 0.05, 1e-3, lr_schedule="halving", max_epochs=250)
         settings |= {"loss": "sigmoid", "beta": 2.0}
-        return cls(**settings | overrides)
+        return cls().set_params(**settings | overrides)

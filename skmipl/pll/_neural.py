@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
@@ -58,10 +58,9 @@ class NeuralRowClassifier(PartialLabelClassifier, NeuralClassifier):
         settings = super()._resolve_settings(train)
         # The statistics of a smaller batch say more about its examples than about the data.
         settings["normalize"] = min(self.batch_size, self.max_batch_instances) >= 8
-        if self.weight_decay == "auto":
+        if settings["weight_decay"] == "auto":
             by_encoder = {"mlp": 1.0 if settings["normalize"] else 0.05, "linear": 0.3}
-            decoupled = by_encoder.get(settings["encoder"], 0.05)
-            settings["weight_decay"] = decoupled if self.optimizer == "adamw" else 1e-4
+            settings["weight_decay"] = by_encoder.get(settings["encoder"], 0.05)
         return settings
 
     def _encoder_options(self, settings: Any) -> dict[str, Any]:

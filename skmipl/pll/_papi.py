@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl.nn._augmentation import draw_mixing_share, mix
@@ -17,6 +17,8 @@ from skmipl.pll._published import published
 
 
 class _PrototypeAlignment(MultiViewObjective):
+    follows_predictions = False
+
     def build(self, network: Any) -> None:
         self.projection = Projection(network.head.in_features)
         self.prototypes = Prototypes(self.settings.n_classes, Projection.WIDTH)
@@ -49,9 +51,6 @@ class _PrototypeAlignment(MultiViewObjective):
             labels = torch.cat([likeliest(output.logits, batch.candidates) for output in outputs])
             self.prototypes.update(embeddings, labels, self.over_training(0.9, 0.5))
         return self.average(losses, batch), weak.logits
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Leave the weights, which have moved before the loss."""
 
 
 @parameters
@@ -125,4 +124,6 @@ class PaPiClassifier(MultiViewClassifier):
         PaPiClassifier
             An unfitted estimator.
         """
-        return cls(**published("sgd", 0.05, 1e-3, lr_schedule="cosine", max_epochs=500) | overrides)
+        return cls().set_params(
+            **published("sgd", 0.05, 1e-3, lr_schedule="cosine", max_epochs=500) | overrides
+        )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl.nn._encoders import Projection
@@ -19,6 +19,8 @@ _TEMPERATURE = 0.07
 
 
 class _Contrastive(MultiViewObjective):
+    follows_predictions = False
+
     def build(self, network: Any) -> None:
         n_samples, n_classes = self.label_weights.shape
         self.projection = Projection(network.head.in_features)
@@ -62,9 +64,6 @@ class _Contrastive(MultiViewObjective):
         n_positives = labels @ pool_labels.sum(dim=0) - 1
         similarities = (scaled @ pool.T).fill_diagonal_(-torch.inf)
         return similarities.logsumexp(dim=1) - (scaled * positives).sum(dim=1) / n_positives
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Leave the weights to the prototypes, which have moved them before the loss."""
 
 
 @parameters
@@ -150,4 +149,4 @@ class PiCOClassifier(MultiViewClassifier):
         """
         settings = published("sgd", 0.01, 1e-3, lr_schedule="cosine", max_epochs=800)
         settings |= {"queue_size": 8192, "key_momentum": 0.999, "warmup_fraction": 1 / 800}
-        return cls(**settings | overrides)
+        return cls().set_params(**settings | overrides)

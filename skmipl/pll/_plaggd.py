@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._graph import adjacency, nearest_neighbors
 from skmipl._labels import uniform_weights
+from skmipl._validation import make_rng
 from skmipl.bags import Bags
 from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
 from skmipl.pll._published import real_set
@@ -103,7 +104,7 @@ class PLAGGDClassifier(TableClassifier):
         table, candidates = self._read_scaled(data.bags, reset=True), data.candidates
         sample = None
         if len(table) > self.max_exact_samples:
-            sample = rule.make_rng(self.random_state).permutation(len(table))[: self.n_components]
+            sample = make_rng(self.random_state).permutation(len(table))[: self.n_components]
         ridge = KernelRidge(
             table, data.sample_weight / data.sample_weight.mean(), self.alpha, sample
         )

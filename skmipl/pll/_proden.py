@@ -86,4 +86,4 @@ class PRODENClassifier(PurifiableClassifier):
         """
         lr, decay = _PUBLISHED[real_set(dataset)]
         settings = published("sgd", lr, decay, encoder="linear", batch_size=100, max_epochs=500)
-        return cls(**settings | overrides)
+        return cls().set_params(**settings | overrides)

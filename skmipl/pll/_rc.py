@@ -72,4 +72,4 @@ class RCClassifier(PurifiableClassifier):
         RCClassifier
             An unfitted estimator.
         """
-        return cls(**fengs_settings(dataset) | overrides)
+        return cls().set_params(**fengs_settings(dataset) | overrides)

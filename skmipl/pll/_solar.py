@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
@@ -174,4 +174,4 @@ class SoLarClassifier(MultiViewClassifier):
         settings = published("sgd", 0.01, 1e-3, lr_schedule="cosine", max_epochs=1000)
         settings |= {"reliable_fraction": 0.6, "warmup_fraction": 0.05, "prior_rate": 0.01}
         settings |= {"pilot_fraction": 0.1, "pilot_prior_rate": 0.1}
-        return cls(**settings | overrides)
+        return cls().set_params(**settings | overrides)

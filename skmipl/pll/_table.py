@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from skmipl._declaration import parameters
-from skmipl._validation import BOOLEAN, name_items
+from skmipl._messages import name_items
+from skmipl._rules import BOOLEAN
 from skmipl.bags import Bags
 from skmipl.bags._rows import as_table
 from skmipl.pll._base import PartialLabelClassifier

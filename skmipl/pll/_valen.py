@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.objective import Objective
 from skmipl.nn._networks import Network
@@ -129,4 +129,4 @@ class VALENClassifier(NeuralRowClassifier):
             }
         else:
             settings |= {"encoder": "linear", "batch_size": 100}
-        return cls(**settings | overrides)
+        return cls().set_params(**settings | overrides)

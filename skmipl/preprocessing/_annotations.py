@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from skmipl import _validation as validation
+from skmipl import _rules
 from skmipl._labels import check_classes, is_blank, parse_labels, warn_of_joined_labels
-from skmipl._validation import name_items
+from skmipl._messages import name_items, warn
 
 _RULES = {
-    "rule": validation.one_of("crc", "union", "threshold"),
-    "threshold": validation.PROBABILITY,
-    "separator": validation.Rule("some text", lambda v: isinstance(v, str) and v != "")
-    | validation.NONE,
+    "rule": _rules.one_of("crc", "union", "threshold"),
+    "threshold": _rules.PROBABILITY,
+    "separator": _rules.Rule("some text", lambda v: isinstance(v, str) and v != "") | _rules.NONE,
 }
 _FORMS = "a table with a row per example and a column per annotator, or a 3-D array of confidences"
 
@@ -67,7 +66,7 @@ def aggregate_annotations(
     >>> [sorted(labels) for labels in aggregate_annotations(sheet)]
     [['mucus'], ['mucus', 'stroma']]
     """
-    validation.check_arguments("aggregate_annotations", _RULES, locals())
+    _rules.check_arguments("aggregate_annotations", _RULES, locals())
     if _is_confidence_array(annotations):
         confidence = np.nan_to_num(np.asarray(annotations, float), posinf=-1, neginf=-1)
         classes = np.arange(confidence.shape[2]) if classes is None else check_classes(classes)
@@ -174,7 +173,7 @@ def _warn_of_identifiers(rows: list[list[dict[Any, float]]]) -> None:
     counts = Counter(label for row in rows for cell in row for label in cell)
     for number, column in enumerate(zip(*rows, strict=False)):
         if len(rows) >= 10 and all([counts[label] for label in cell] == [1] for cell in column):
-            validation.warn(
+            warn(
                 f"Every value in column {number} of annotations occurs only once, and becomes a "
                 "class. If it names the examples, leave that column out."
             )

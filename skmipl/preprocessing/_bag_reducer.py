@@ -7,7 +7,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._estimator import BagEstimator
-from skmipl._validation import check_parameters, one_of
+from skmipl._rules import check_parameters, one_of
 from skmipl.bags._bags import Bags
 from skmipl.bags._rows import REDUCTIONS, reduce_bags
 

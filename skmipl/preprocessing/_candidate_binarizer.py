@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._declaration import parameters
 from skmipl._estimator import Estimator
 from skmipl._labels import check_classes, parse_labels
-from skmipl._validation import NONE, TEXT
+from skmipl._rules import NONE, TEXT
 
 
 @parameters

@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._estimator import BagEstimator
+from skmipl._validation import make_rng
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
@@ -34,7 +35,7 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         Fits on a sample of at most this many instances. By default only lazy bags are sampled,
         down to 32 million values, and only for a transformer without ``partial_fit``.
     random_state : int, NumPy generator or None, default=0
-        Seeds that sample.
+        Seeds that sample, and the order of ``partial_fit``. It does not seed ``transformer``.
 
     Attributes
     ----------
@@ -97,18 +98,17 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         return self
 
     def _fit_copy(self, bags: Bags) -> Any:
-        transformer, instances = clone(self.transformer), instances_of(bags)
+        transformer, rng = clone(self.transformer), make_rng(self.random_state)
         most, chunk = self.max_instances, chunk_size(bags.instance_shape)
-        if most is None and bags.is_lazy and len(instances) > chunk:
+        if most is None and bags.is_lazy and bags.n_instances > chunk:
             if hasattr(transformer, "partial_fit"):
-                # Even chunks, since a short last one may be too little to learn from.
-                for some in instances.chunks(ceil(len(instances) / ceil(len(instances) / chunk))):
+                for some in _mixed_chunks(bags, chunk, rng):
                     transformer.partial_fit(_flat_copy(some))
                 return transformer
             most = 8 * chunk
+        instances = instances_of(bags)
         if most is not None and len(instances) > most:
-            drawn = rule.make_rng(self.random_state).permutation(len(instances))[:most]
-            instances = instances[np.sort(drawn)]
+            instances = instances[np.sort(rng.permutation(len(instances))[:most])]
         return transformer.fit(_flat_copy(instances.pack()))
 
     def transform(self, X: Any) -> Bags:
@@ -142,6 +142,18 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
             return list(self.transformer_.get_feature_names_out(names)) == names
         except AttributeError:  # it cannot say, as a FunctionTransformer: go by the width
             return True
+
+
+def _mixed_chunks(bags: Bags, most: int, rng: np.random.RandomState) -> Iterator[np.ndarray]:
+    """Yield every instance once: a sample of all bags to start from, then bags in random order.
+
+    Files often come sorted by class. The chunks are even, as a short one may be too little.
+    """
+    instances = instances_of(bags[rng.permutation(len(bags))])
+    size = ceil(len(instances) / ceil(len(instances) / most))
+    drawn = rng.permutation(len(instances)) < size
+    yield instances[drawn].pack()
+    yield from instances[~drawn].chunks(size)
 
 
 @contextmanager

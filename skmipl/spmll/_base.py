@@ -8,12 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn import functional
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._labels import parse_labels
+from skmipl._messages import name_items
 from skmipl._row_estimator import RowEstimator, kind_of
-from skmipl._training.batches import BagDataset, Batch
+from skmipl._training.batches import BagDataset
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
 from skmipl.bags import Bags
@@ -25,14 +26,13 @@ from skmipl.nn._networks import Network, RowNetwork
 class LabelObjective(Objective):
     """An objective on observed positives, which ``batch.candidates`` holds."""
 
+    follows_predictions = False
+
     def __init__(self, settings: Any, network: Any, data: BagDataset) -> None:
         # A fixed offset gives each label its frequency, which a decayed bias would not reach.
         counts = data.candidates.sum(dim=0)
         network.offset = ((counts + 1) / (len(data) + 2)).logit()
         super().__init__(settings, network, data)
-
-    def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
-        """Do nothing: observed labels are true, so there is nothing to disambiguate."""
 
 
 @parameters
@@ -189,7 +189,7 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         observed, classes = parse_labels(y, self.classes, allow_empty=True)
         if len(empty := np.flatnonzero(~observed.any(axis=1))):
             raise ValueError(
-                f"y has no observed label for {rule.name_items('example', empty)}. Every training "
+                f"y has no observed label for {name_items('example', empty)}. Every training "
                 "example needs one; drop the others."
             )
         if (self.expected_labels or 1) > len(classes):
@@ -200,8 +200,6 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
 
     def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
         settings = super()._resolve_settings(train)
-        if self.weight_decay == "auto" and self.optimizer != "adamw":
-            settings["weight_decay"] = 1e-4
         observed = float(train.candidates.sum(axis=1).mean())
         return settings | {"expected_labels": self.expected_labels or observed}
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch
 from skmipl._training.estimator import AUGMENTATION

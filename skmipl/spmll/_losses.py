@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._declaration import parameters
+from skmipl._messages import warn
 from skmipl._training.batches import Batch
 from skmipl.nn._labelwise import binary_loss
 from skmipl.nn._networks import Output
@@ -168,7 +169,7 @@ class SinglePositiveClassifier(MultiLabelClassifier):
         elif settings["max_epochs"] <= max(1, round(self.warmup_fraction * settings["max_epochs"])):
             raise ValueError("em-apl needs an epoch after its warm-up. Raise max_epochs.")
         if self.loss in ("epr", "role") and self.expected_labels is None:
-            rule.warn(
+            warn(
                 f"loss={self.loss!r} trains towards expected_labels, which is not given. Using the "
                 f"{settings['expected_labels']:.3g} observed per example, which is too few."
             )

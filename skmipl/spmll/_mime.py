@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl import _validation as rule
+from skmipl import _rules as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.batches import Batch

@@ -19,8 +19,8 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from skmipl._fingerprint import fingerprint
 from skmipl.bags import Bags
-from skmipl.model_selection._fingerprint import fingerprint
 
 Check = Callable[[Any], None]
 CHECKS: dict[Check, str | None] = {}  # each with the attribute that an estimator needs for it

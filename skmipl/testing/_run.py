@@ -36,6 +36,11 @@ def common_checks(estimator: Any) -> list[Callable[[Any], None]]:
         raise TypeError(
             f"Expected an object of a BaseCandidateClassifier class; got {estimator!r}."
         )
+    if "classes" not in estimator.get_params():
+        raise TypeError(
+            f"{type(estimator).__name__} has no parameter 'classes'. Declare it with @parameters, "
+            "which keeps the inherited ones."
+        )
     return [
         check for check, needed in CHECKS.items() if needed is None or hasattr(estimator, needed)
     ]

@@ -10,6 +10,7 @@ from helpers import ALL_CLASSIFIERS, examples_for, quick, small_bags, write_bag,
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import MiniBatchKMeans
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -111,6 +112,26 @@ def test_a_transformer_learns_by_partial_fit_or_from_a_seeded_sample(lazy, reads
     assert_array_equal(first.mean_, again.mean_)
     assert not np.array_equal(first.mean_, other.mean_)
     assert InstanceTransformer(PCA(2), max_instances=9).fit(X).transformer_.n_samples_ == 9
+
+
+def test_partial_fit_starts_from_all_bags_even_if_they_are_sorted(tmp_path, monkeypatch):
+    monkeypatch.setattr(_instance_transformer, "chunk_size", lambda shape: 30)
+    bags = [np.full((30, 2), 3.0 * (index // 4)) for index in range(12)]
+    lazy = load_bag_folder(write_folder(tmp_path, bags, S, ".npy")).data
+    means = InstanceTransformer(MiniBatchKMeans(3, random_state=0)).fit(lazy).transformer_
+    assert_allclose(np.sort(means.cluster_centers_[:, 0]), [0, 3, 6])
+
+
+def test_compare_gives_groups_to_the_end_of_a_pipeline(tmp_path, monkeypatch):
+    seen, hold_out = [], ELIMIPLClassifier._hold_out
+    monkeypatch.setattr(
+        ELIMIPLClassifier,
+        "_hold_out",
+        lambda m, data, seed: seen.append(data.groups) or hold_out(m, data, seed),
+    )
+    model = make_pipeline(InstanceTransformer(StandardScaler()), quick(ELIMIPLClassifier))
+    compare({"a": model}, {"b": load_bag_folder(write_folder(tmp_path, X, S))}, 2, verbose=0)
+    assert [np.bincount(groups).tolist() for groups in seen] == [[2, 2, 2]] * 2
 
 
 def test_transformed_bags_stay_lazy_and_ignore_a_later_fit(lazy):

@@ -65,7 +65,7 @@ def test_bag_estimators_refuse_a_table(cls):
 def test_every_parameter_is_checked(cls):
     for name in cls().get_params():
         with pytest.raises(ValueError, match=name):
-            quick(cls, **{name: "nonsense"}).fit(X, S)
+            quick(cls, **{name: 1.5 if name == "checkpoint" else "nonsense"}).fit(X, S)
 
 
 @each_classifier()

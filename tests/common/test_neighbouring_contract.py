@@ -53,7 +53,7 @@ def test_bad_input_is_named_and_leaves_nothing_fitted(cls):
     X = examples(cls)
     for name in cls().get_params():
         with pytest.raises(ValueError, match=name):
-            quick(cls, **{name: "nonsense"}).fit(X, TARGET)
+            quick(cls, **{name: 1.5 if name == "checkpoint" else "nonsense"}).fit(X, TARGET)
     model = quick(cls).fit(X, TARGET)
     with pytest.raises(ValueError, match=r"NaN or infinity in \w+ 2"):
         model.fit([x * np.nan if i == 2 else x for i, x in enumerate(X)], TARGET)

@@ -20,6 +20,9 @@ LAYERS = [
         "_declaration",
         "_estimator",
         "_files",
+        "_fingerprint",
+        "_messages",
+        "_rules",
         "_graph",
         "_images",
         "_row_estimator",
@@ -40,9 +43,10 @@ def test_imports_point_downwards():
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                top, *rest = f"{node.module}.{node.names[0].name}".split(".")
-                assert top != "skmipl" or layer[rest[0]] <= layer[part], (path, node.module)
+            imported = node.names if isinstance(node, ast.Import | ast.ImportFrom) else []
+            for alias in imported:
+                top, *rest = f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".").split(".")
+                assert top != "skmipl" or layer[rest[0]] <= layer[part], (path, alias.name)
                 assert not (part == "nn" and top in ("sklearn", "skorch")), path
 
 

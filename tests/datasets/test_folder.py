@@ -38,6 +38,24 @@ def test_a_clam_folder(tmp_path):
     assert_array_equal(unlabelled.data[5], -X[5])
 
 
+def test_label_sheets_by_position_or_of_one_column(tmp_path):
+    write_folder(tmp_path / "h5_files", X, S)
+    np.save(tmp_path / "splits.npy", np.arange(3))
+    sheet = tmp_path / "labels.csv"
+    sheet.write_text("name,dx\n000.h5,case\n001,control\n002,case\n003,control")
+    with pytest.raises(ValueError, match="columns 'name', 'dx'"):
+        load_bag_folder(tmp_path)
+    with pytest.raises(ValueError, match="header=True"):
+        load_bag_folder(tmp_path, bag_id=0, label=1)
+    assert len(load_bag_folder(tmp_path, bag_id=0, label=1, header=True).ids) == 4
+    sheet.write_text("000,NA\n001,1\n002,0")
+    with pytest.raises(ValueError, match="missing label in row 1"):
+        load_bag_folder(tmp_path, bag_id=0, label=1)
+    write_bag(tmp_path / "h5_files" / "slide 1.h5", X[0])
+    sheet.write_text("slide_id\nslide 1")
+    assert load_bag_folder(tmp_path, label=None).ids.tolist() == ["slide 1"]
+
+
 def test_a_trident_folder(tmp_path):
     write_folder(tmp_path / "20x" / "features_uni", [b.astype("f2") for b in X], S)
     write_folder(tmp_path / "20x" / "slide_features_titan", [bag[0] for bag in X], S)

@@ -56,6 +56,7 @@ FORMS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
+    "light bz2": bz2.compress(CLEAN.encode(), 1),
     **{module.__name__: module.compress(CLEAN.encode()) for module in (gzip, bz2, lzma)},
 }
 
@@ -140,8 +141,49 @@ def test_labels_from_a_second_table(tmp_path):
     assert (bags.ids.tolist(), bags.data.sizes.tolist()) == (["007"], [2])
     with pytest.raises(ValueError, match="repeats the id '007' in rows 1, 2"):
         load_bag_table(features, labels=ticks.iloc[[0, 1, 1]])
-    with pytest.raises(ValueError, match="'label' looks like an id or a label"):
-        load_bag_table(FRAME.assign(label=1), labels=ticks)
+    donors = features.assign(donor=[5, 6, 5], b=1, label=0)
+    bags = load_bag_table(donors, labels=ticks.replace("other", "NA"), group="donor")
+    assert_clean(bags)
+    assert bags.groups.tolist() == ["5", "6"]
+
+
+def test_ids_labels_and_saved_indices_do_not_become_features(tmp_path):
+    table = FRAME.assign(label=[0, 1, 0], patient=7)
+    table.to_excel(tmp_path / "a.xlsx", startrow=2, startcol=1)
+    table.reset_index(names="Unnamed: 0").to_csv(tmp_path / "twice.csv")
+    for source in table, table.set_index("bag", append=True), *tmp_path.iterdir():
+        assert load_bag_table(source, label=None, group=None).feature_names.tolist() == ["x", "y"]
+    assert load_bag_table(FRAME.rename(columns={"label": "case"}), label="case").groups is None
+    assert_clean(load_bag_table(FRAME.assign(label=[("é", "b"), ("b",), frozenset("bé")])))
+    assert_clean(load_bag_table(FRAME.assign(y=pd.arrays.SparseArray([1.0, 2, 3]))))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "s1,control,1\ns2,case,2\ns3,control,3\n",
+        "s1,0;1,1\ns2,1,2\ns3,0,3\n",
+        "s1,0; 1,1\ns2,1; 2,2\ns3,0; 2,3\n",
+        '"Cohort A\n2024",,\r\nslide,label,"area\n(um2)"\r\ns1,a,1\r\ns2,b,2\r\ns3,a,3',
+    ],
+)
+def test_no_row_is_lost_as_a_header(load, text):
+    assert load(text, 0, 1).ids.tolist() == ["s1", "s2", "s3"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mol,act,400,410\na,1,1,2\nb,0,3,4\n",
+        "mol,act,400\na,u,1\nb,v,3\nc,u,4\n",
+        "0,1,2\n5,1,0.5\n6,0,0.7\n",
+        "a,b,0,1,2,3\nm,x,5,6,7,8\n",
+    ],
+)
+def test_a_doubtful_first_row_needs_the_header_option(load, text):
+    with pytest.raises(ValueError, match="header=True"):
+        load(text, 0, 1)
+    assert len(load(text, 0, 1, header=True).ids) == text.count("\n") - 1
 
 
 @pytest.mark.parametrize(
@@ -180,8 +222,6 @@ def test_doubt_is_settled_by_an_option_and_blank_features_draw_a_warning(load):
     assert load_bag_table(mixed).data[0].tolist() == [[1.234], [0.5]]
     late = "bag,label,x\n" + "a,u,1\n" * 50 + "b,é,2\n"
     assert load(late.encode("cp1252")).classes.tolist() == ["u", "é"]
-    with pytest.raises(ValueError, match="header=True"):
-        load("a,b,0,1,2,3\nm,x,5,6,7,8\n", 0, 1)
     with pytest.warns(UserWarning, match="blank in rows 2, 3"):
         assert np.isnan(load("bag,label,x,y\na,u,NA,1\na,u,2").data[0]).sum() == 2
 

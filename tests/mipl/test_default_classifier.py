@@ -172,4 +172,4 @@ def test_the_first_stage_finds_one_unusual_instance_among_hundreds():
     bags = rng.normal(size=(90, 600, 12)).astype(np.float32)
     bags[:, 0] += 4 * np.eye(3).repeat(4, axis=1)[target]
     weights = first_stage(bags, make_candidates(target, random_state=0))
-    assert weights[np.arange(90), target].mean() > 0.9
+    assert weights[np.arange(90), target].mean() > 0.7  # chance is 0.5

@@ -17,9 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import Bunch
 
 from skmipl import BagReducer, ELIMIPLClassifier, PLKNNClassifier
+from skmipl._fingerprint import fingerprint
 from skmipl.datasets import make_mipl_bags
 from skmipl.model_selection import CandidateKFold, Comparison, compare
-from skmipl.model_selection._fingerprint import fingerprint
 
 BAGS = make_mipl_bags(n_bags=60, n_classes=3, random_state=0)
 NAMES = np.array(["cow", "ant", "bee"])

@@ -6,10 +6,10 @@ from scipy.stats import randint
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from skmipl import PLKNNClassifier
+from skmipl._fingerprint import fingerprint
 from skmipl.datasets import make_mipl_bags
 from skmipl.metrics import get_scorer
 from skmipl.model_selection import compare
-from skmipl.model_selection._fingerprint import fingerprint
 
 TOY = make_mipl_bags(n_bags=45, random_state=0)
 BLIND = TOY.data, TOY.candidates

@@ -9,6 +9,7 @@ from pathlib import Path
 from numpydoc.docscrape import NumpyDocString
 
 import skmipl
+from skmipl._classifier import TrainingSet
 
 SNAPSHOT = Path(__file__).with_name("surface.json")
 HOOKS = {  # what subclasses outside the package implement
@@ -38,12 +39,15 @@ def members(cls):
             elif inspect.isdatadescriptor(value) or hasattr(value, "func"):
                 yield name, ""
     yield from ((entry.name, "") for entry in NumpyDocString(inspect.getdoc(cls))["Attributes"])
+    rules = {k: v for base in cls.__mro__[::-1] for k, v in vars(base).get("_rules", {}).items()}
+    yield from ((f"{name}={option}", "") for name in rules for option in rules[name].names)
     for name in HOOKS.get(cls.__name__, ()):
         yield name, signature(getattr(cls, name))
 
 
 def surface():
     found = {f"skmipl.{name}": "" for name in skmipl.__all__}
+    found["the data of _fit"] = signature(TrainingSet)
     for info in pkgutil.iter_modules(skmipl.__path__):
         module = importlib.import_module(f"skmipl.{info.name}")
         for name in () if info.name.startswith("_") else module.__all__:

@@ -18,13 +18,20 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from helpers import ALL_CLASSIFIERS, examples_for, quick, small_bags
+from helpers import ALL_CLASSIFIERS, examples_for, outputs, quick, small_bags
 
 import skmipl
 from skmipl._estimator import FORMAT_VERSION
 from skmipl._training.checkpoint import CheckpointFile
 
 SMALL = {"embedding_dim": 4, "auxiliary_dim": 4, "label_dim": 2, "n_draws": 4, "queue_size": 4}
+VARIANTS = {  # other networks than the defaults build
+    **{p: (skmipl.AttentionMILClassifier, {"pooling": p}) for p in ("attention", "max", "mean")},
+    "ordered": (skmipl.RGMILClassifier, {"ordered": True}),
+    "hidden layers": (skmipl.FastMIPLClassifier, {"hidden_dims": (3,)}),
+    "mixed precision": (skmipl.MIPLClassifier, {"mixed_precision": True}),
+    "linear": (skmipl.PRODENClassifier, {"encoder": "linear", "reduction": "maxmin"}),
+}
 
 
 def joblib_bytes(value):
@@ -48,16 +55,27 @@ def cases():
         )
     pictures = [np.resize(bag, (len(bag), 1, 16, 16)) for bag in bags[:6]]
     yield "cnn", quick(skmipl.ELIMIPLClassifier, embedding_dim=2), pictures, candidates[:6]
+    for name, (cls, changes) in VARIANTS.items():
+        y = examples_for(cls, bags, candidates, target)[1]
+        yield name, quick(cls, embedding_dim=4, **changes), bags, y
+    yield (
+        "rows of images",
+        quick(skmipl.CCClassifier, embedding_dim=2),
+        np.array([bag[0] for bag in pictures]),
+        candidates[:6],
+    )
+    yield (
+        "published",
+        skmipl.ELIMIPLClassifier.from_paper(
+            "MNIST", 1, max_epochs=1, embedding_dim=2, attention_dim=2, random_state=0
+        ),
+        pictures,
+        candidates[:6],
+    )
     for name in skmipl.bag_generators.__all__:
         yield name, getattr(skmipl, name)(), images, None
     yield "BagReducer", skmipl.BagReducer("maxmin"), bags, None
     yield "InstanceTransformer", skmipl.InstanceTransformer(StandardScaler()), bags, None
-
-
-def output(model, X):
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(X)
-    return result.pack() if isinstance(result := model.transform(X), skmipl.Bags) else result
 
 
 def late_checkpoint(model, X, y):
@@ -84,8 +102,8 @@ def main():
             archive.writestr(f"{name}/model.joblib", joblib_bytes(model))
             archive.writestr(f"{name}/model.skops", skops.io.dumps(model))
             X = skmipl.Bags(X) if isinstance(X, list) else X
-            archive.writestr(f"{name}/case.pickle", pickle.dumps((X, y, output(model, X))))
-            if hasattr(model, "checkpoint") and name != "cnn":
+            archive.writestr(f"{name}/case.pickle", pickle.dumps((X, y, outputs(model, X))))
+            if hasattr(model, "checkpoint") and name == type(model).__name__:
                 file, content = late_checkpoint(model, X, y)
                 archive.writestr(f"{name}/checkpoint/{file}", content)
         if "binarizer.pickle" not in archive.namelist():

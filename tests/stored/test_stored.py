@@ -9,8 +9,8 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
-from helpers import quick, small_bags
-from numpy.testing import assert_allclose, assert_array_equal
+from helpers import outputs, quick, small_bags
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
@@ -44,11 +44,6 @@ def opened(case, kind="pickle"):
     return model, *pickle.loads((case / "case.pickle").read_bytes())
 
 
-def output(model, X):
-    result = model.predict_proba(X) if hasattr(model, "predict_proba") else model.transform(X)
-    return result.pack() if isinstance(result, skmipl.Bags) else result
-
-
 def test_the_present_format_has_every_estimator():
     names = {case.name for case in ARCHIVES[-1].iterdir()}
     assert set(skmipl.__all__) - names == {"Bags", "CandidateBinarizer"}
@@ -60,9 +55,14 @@ def test_the_present_format_has_every_estimator():
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_a_stored_model_gives_what_it_gave(case, kind):
     model, X, _, expected = opened(case, kind)
-    assert_allclose(output(model, X), expected, atol=1e-5)
+    found = outputs(model, X)
+    for name, value in expected.items():
+        if value.dtype.kind == "f":
+            assert_allclose(found[name], value, rtol=1e-4, atol=1e-5, err_msg=name)
+        else:
+            assert_array_equal(found[name], value, err_msg=name)
     again = open_skops(skops.io.dumps(make_pipeline(model)))
-    assert_array_equal(output(again[0], X), output(model, X))
+    assert_equal(outputs(again[0], X), found)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_stored_checkpoint_needs_only_its_last_epoch(case, tmp_path, monkeypat
     resumed = clone(model).set_params(checkpoint=tmp_path).fit(X, y)
     assert saves.count(stored.name) == 1
     # Another processor rounds, and draws normal numbers, a little differently.
-    assert_allclose(resumed.predict_proba(X), expected, atol=0.02)
+    assert_allclose(resumed.predict_proba(X), expected["predict_proba"], atol=0.02)
 
 
 def test_a_pipeline_from_images_and_unusual_settings_round_trip(tmp_path):
