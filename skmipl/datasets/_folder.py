@@ -20,7 +20,7 @@ from skmipl.bags._convert import check_instance_axes
 from skmipl.bags._lazy import FileStore
 from skmipl.bags._tiles import INDEX_SUFFIX
 from skmipl.datasets._sheet import Column
-from skmipl.datasets._sheet_labels import RULES, Columns, Labelled, report
+from skmipl.datasets._sheet_columns import RULES, Columns, Labelled, report
 
 _RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS) | rule.NONE}
 _LAYOUTS = ("h5_files", "pt_files", "features_*", "*/features_*")  # CLAM's, then TRIDENT's

@@ -1,10 +1,13 @@
 """The columns of features as numbers, whichever decimal mark they were written with."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
 from skmipl._messages import import_extra, name_items, warn
 from skmipl.datasets._sheet import MISSING, Sheet, as_text
@@ -39,14 +42,19 @@ def read_numbers(sheet: Sheet, table: Any, decimal: str, places: np.ndarray | No
         (_convert(cells, decimal, sheet.title(c)) if c in unparsed else cells).to_numpy(dtype)
         for c, cells in table.items()
     ]
-    values, blank = np.empty(table.shape, dtype), []
-    step = max(2**16 // len(columns), 512)  # turning columns into rows is slow beyond the cache
-    for start in range(0, len(table), step):
+    values = np.empty(table.shape, dtype)
+    step = max(2**17 // len(columns), 1024)  # turning columns into rows is slow beyond the cache
+
+    def fill(start: int) -> list[int]:
+        """Copy a block, and return its rows with blanks."""
         rows = slice(start, start + step)
         block = np.array([column[rows] for column in columns])
         values[rows if places is None else places[rows]] = block.T
-        if np.isnan(block).any():
-            blank.extend(table.index[rows][np.isnan(block).any(axis=0)])
+        missing = np.isnan(block)
+        return list(table.index[rows][missing.any(axis=0)]) if missing.any() else []
+
+    with ThreadPoolExecutor(min(cpu_count(), 4)) as pool:
+        blank = list(chain.from_iterable(pool.map(fill, range(0, len(table), step))))
     if blank:
         warn(
             f"Features are blank in {name_items('row', blank)}, and were read as NaN. If the file "

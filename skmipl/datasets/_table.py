@@ -13,7 +13,7 @@ from skmipl import _rules as rule
 from skmipl._files import MAX_BYTES
 from skmipl.bags import Bags
 from skmipl.datasets._sheet import Column, Sheet, naming, plain_name
-from skmipl.datasets._sheet_labels import COLUMNS, RULES, USUAL, Columns, report
+from skmipl.datasets._sheet_columns import COLUMNS, RULES, USUAL, Columns, report
 from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
 
 _RULES = RULES | {

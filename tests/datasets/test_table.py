@@ -119,6 +119,10 @@ def test_zero_and_false_are_classes(load):
     assert load("bag,label,x\na,0,1\nb,FALSE,1\n").classes.tolist() == ["0", "FALSE"]
     bags = load("bag,label,x\na,na,1\nb,Cl,1\nc,CL,1\n", classes=["Na", "Cl"])
     assert bags.target.tolist() == ["Na", "Cl", "Cl"]
+    with pytest.raises(ValueError, match="classes lacks the label '1' in row 4"):
+        load("bag,label,x\na,0,1\nb,2,1\nc,0;1,1\n", classes=[0, 2])
+    with pytest.raises(ValueError, match="column 'v' is neither 0 nor 1 in row 2"):
+        load("bag,u,v,x\na,1,2,1\n", label=["u", "v"])
     with pytest.warns(UserWarning, match="separator="):
         load("bag,label,x\na,u|v,1\nb,u,1\nc,v,1\n")
 
