@@ -107,13 +107,31 @@ def lazy_epoch():
     return markdown_table(["", "Files", "Lazy", "In memory", "Ratio"], rows)
 
 
+def _shapes_by_library(folder, suffix):
+    """Ask the format's own library for each shape, and check nothing."""
+    shapes = []
+    for path in folder.glob(f"*{suffix}"):
+        if suffix == ".h5":
+            with h5py.File(path, locking=False) as file:
+                shapes.append(file["features"].shape)
+        elif suffix == ".pt":
+            shapes.append(torch.load(path, weights_only=True, mmap=True).shape)
+        elif suffix == ".npy":
+            shapes.append(np.load(path, mmap_mode="r").shape)
+        else:
+            with np.load(path) as file:
+                shapes.append(file["arr_0"].shape)
+    return shapes
+
+
 def opening():
     rows = []
     for suffix in ".h5", ".pt", ".npy", ".npz":
         folder = write_slides(f"many{suffix}", [8] * 10_000, suffix)
-        (time_taken,) = typical_seconds([partial(load_bag_folder, folder)], clock=time.perf_counter)
-        rows.append([f"`{suffix}`", f"{time_taken:.1f} s"])
-    return markdown_table(["10,000 files", "`load_bag_folder`"], rows)
+        readers = [partial(load_bag_folder, folder), partial(_shapes_by_library, folder, suffix)]
+        times = typical_seconds(readers, clock=time.perf_counter)
+        rows.append([f"`{suffix}`", *(f"{seconds:.1f} s" for seconds in times)])
+    return markdown_table(["10,000 files", "`load_bag_folder`", "The library alone"], rows)
 
 
 def large_table():

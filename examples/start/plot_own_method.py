@@ -35,7 +35,8 @@ class SharpenedClassifier(BaseAttentionClassifier):
 check_classifier(SharpenedClassifier(max_epochs=2))
 
 # %%
-# At a high temperature the weights stay uniform, and nothing is disambiguated.
+# At a high temperature the weights stay uniform, and nothing is disambiguated. At a low one
+# they follow the first guesses too closely.
 bags = make_mipl_bags(r=3, random_state=0)
 display = ValidationCurveDisplay.from_estimator(
     SharpenedClassifier(max_epochs=20, random_state=0),

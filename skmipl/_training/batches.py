@@ -16,7 +16,7 @@ from skmipl.bags._layout import batch_slices, first_rows, member_rows
 from skmipl.bags._lazy import read_ahead
 from skmipl.bags._rows import instances_of
 from skmipl.nn import Segments
-from skmipl.nn._devices import free_bytes, send
+from skmipl.nn._devices import allocate, free_bytes, send
 
 # Data is standardised once and kept on the device if it fits: in this much of the host's memory,
 # or in half of what a GPU has free. More is read batch by batch.
@@ -108,8 +108,7 @@ class BagDataset(Dataset):
 
     def _load(self, bags: Bags) -> Tensor:
         """Read, standardise and send the instances, a chunk at a time."""
-        shape = (bags.n_instances, *self.scaling.shape)
-        instances = torch.empty(shape, dtype=torch.float32, device=self.device)
+        instances = allocate((bags.n_instances, *self.scaling.shape), self.device)
         start = 0
         for chunk in bags.chunks():
             part, start = instances[start : start + len(chunk)], start + len(chunk)

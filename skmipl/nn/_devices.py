@@ -1,5 +1,7 @@
 """Choose the device to compute on, and send it data."""
 
+from math import prod
+
 import numpy as np
 import psutil
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor
 from skmipl._messages import warn
 
 CPU = torch.device("cpu")
+_ALIGNMENT = 64  # in bytes, as in torch; the rounding of BLAS can depend on it
 
 
 def resolve_device(device: str | torch.device, *, fall_back: bool = False) -> torch.device:
@@ -22,6 +25,16 @@ def resolve_device(device: str | torch.device, *, fall_back: bool = False) -> to
             raise ValueError(f"{problem} Use 'auto', 'cpu', or a device like 'cuda:0'.") from error
         warn(f"{problem} Using the CPU; set_params(device='auto') silences this.")
         return CPU
+
+
+def allocate(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """Return an unfilled float32 tensor that is quick to write for the first time."""
+    if device.type != "cpu":
+        return torch.empty(shape, dtype=torch.float32, device=device)
+    # Unlike torch, NumPy asks for huge pages, which spares most page faults.
+    values = np.empty(prod(shape) + _ALIGNMENT, np.float32)
+    start = -values.ctypes.data % _ALIGNMENT // values.itemsize
+    return torch.from_numpy(values[start : start + prod(shape)].reshape(shape))
 
 
 def send(values: np.ndarray | Tensor, device: torch.device | str) -> Tensor:
