@@ -113,7 +113,7 @@ def _take(array: Any, rows: np.ndarray, dtype: str) -> np.ndarray:
     """Copy rows out of an open file."""
     low, high = rows.min(), rows.max() + 1
     if len(rows) == high - low and (np.diff(rows) == 1).all():
-        return np.require(array[low:high], dtype, ["C", "W", "O", "E"])
+        return _take_range(array, low, high, dtype)
     if not hasattr(array, "attrs"):
         return np.require(array[rows], dtype, ["C", "W", "O", "E"])
     # HDF5 picks single rows slowly, and only in order, so pick from whole blocks.
@@ -121,7 +121,19 @@ def _take(array: Any, rows: np.ndarray, dtype: str) -> np.ndarray:
     blocks = rows // chunk_size(array.shape[1:])
     for block in np.unique(blocks):
         within = rows[blocks == block]
-        values[blocks == block] = array[within.min() : within.max() + 1][within - within.min()]
+        whole = _take_range(array, within.min(), within.max() + 1, dtype)
+        values[blocks == block] = whole[within - within.min()]
+    return values
+
+
+def _take_range(array: Any, low: int, high: int, dtype: str) -> np.ndarray:
+    """Copy adjacent rows. HDF5 is twice as fast when no call spans thousands of its chunks."""
+    chunks = getattr(array, "chunks", None)
+    if chunks is None or high - low <= (step := 64 * chunks[0]):
+        return np.require(array[low:high], dtype, ["C", "W", "O", "E"])
+    values = np.empty((high - low, *array.shape[1:]), dtype)
+    for start in range(low, high, step):
+        values[start - low : start - low + step] = array[start : min(start + step, high)]
     return values
 
 

@@ -2,6 +2,7 @@ import os
 import pickle
 import threading
 
+import h5py
 import joblib
 import numpy as np
 import pytest
@@ -59,6 +60,19 @@ def test_any_selection_reads_what_memory_holds(tmp_path, suffix):
 
     check()
     assert all(type(bag) is np.ndarray and bag.flags.writeable for bag in lazy)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("chunks", [(1, 4), (3, 2), (500, 1)])
+def test_hdf5_chunks_do_not_change_what_is_read(tmp_path, chunks, compression):
+    bag = np.arange(2000.0).reshape(500, 4)
+    with h5py.File(tmp_path / "bag.h5", "w") as file:
+        file.create_dataset("features", data=bag, chunks=chunks, compression=compression)
+    lazy = load_bag_folder(tmp_path, labels=None).data
+    for limit in 64, 65, 192, 333, 500:
+        assert_array_equal(np.concatenate(list(lazy.chunks(limit))), bag)
+    rows = [499, 7, 300, 7]
+    assert_array_equal(instances_of(lazy)[rows].pack(), bag[rows])
 
 
 def test_subsets_splits_and_pickles_read_nothing(lazy, reads):
