@@ -70,7 +70,7 @@ def check_own(member: Any, group: Any) -> Any:
 
 @contextmanager
 def _open_hdf5(path: Path, max_bytes: float) -> Iterator[Arrays]:
-    # Shared storage often cannot lock, and reading needs no lock. Nor does it need a cache of chunks.
+    # Shared storage often cannot lock, and reading needs neither a lock nor a cache of chunks.
     with import_extra("h5py", "io").File(path, "r", locking=False, rdcc_nbytes=0) as file:
         yield Arrays(file, lambda name: own_member(file, name))
 
