@@ -19,6 +19,7 @@ Column = str | int
 Rows = list[list[str]]
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?"}
+JOINER = "\x1f"  # not a null, where older pandas stops comparing strings
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 DOUBTFUL_HEADER = "its first row could be a header or data. Pass header=True or False"
 _FIRST_ROWS = 40  # in which to look for the header
@@ -30,13 +31,13 @@ def plain_name(name: Any) -> str:
 
 
 def as_text(cell: Any) -> str:
-    """Return a cell as a spreadsheet shows it, with nulls between the labels of a collection."""
+    """Return a cell as a spreadsheet shows it, with a collection's labels joined by JOINER."""
     if isinstance(cell, str):
         return cell.strip()
     if isinstance(cell, bytes):
         return cell.decode(errors="replace").strip()
     if isinstance(cell, list | tuple | Set | np.ndarray):
-        return "\0".join(map(as_text, cell))
+        return JOINER.join(map(as_text, cell))
     if import_extra("pandas", "io").isna(cell) is True:
         return ""
     if isinstance(cell, float | np.floating) and cell.is_integer():

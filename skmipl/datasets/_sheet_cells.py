@@ -8,7 +8,7 @@ import numpy as np
 
 from skmipl._labels import check_classes, parse_labels, warn_of_joined_labels
 from skmipl._messages import name_items
-from skmipl.datasets._sheet import MISSING, Sheet, as_text
+from skmipl.datasets._sheet import JOINER, MISSING, Sheet, as_text
 
 TICKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?")
@@ -32,7 +32,7 @@ def refuse(frame: Any, faulty: Any, problem: str) -> None:
 def read_label_column(cells: Any, title: str, classes: Any, separator: str | None) -> Sets:
     """Read cells such as ``a; b``."""
     codes, texts = distinct(cells)
-    split = (text.replace(separator or "\0", "\0").split("\0") for text in texts)
+    split = (text.replace(separator or JOINER, JOINER).split(JOINER) for text in texts)
     sets = [{part.strip() for part in parts} - {""} for parts in split]
     meaning = _meanings(set().union(*sets), classes)
     missing = {t for s in sets for t in s if t.casefold() in MISSING}
