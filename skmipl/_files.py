@@ -1,12 +1,10 @@
-"""Read files within a size limit, and write them all or not at all."""
+"""Read files within a size limit."""
 
 import bz2
 import codecs
 import gzip
 import lzma
-import os
 import threading
-import uuid
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -110,18 +108,3 @@ def load_torch(path: Path, *, mmap: bool = False) -> Any:
         present = torch.serialization.get_safe_globals()
         with torch.serialization.safe_globals([kind for kind in allowed if kind not in present]):
             return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Give a file that takes the place of ``path`` in one step, once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -12,9 +12,10 @@ from skorch.history import History
 
 from skmipl import _rules as rule
 from skmipl._estimator import FORMAT_VERSION, check_format
-from skmipl._files import load_torch, replacing, reporting_damage
+from skmipl._files import load_torch, reporting_damage
 from skmipl._fingerprint import changed_parameters, fingerprint
 from skmipl._training.state import capture, decode, encode, plain_history, restore
+from skmipl._writing import replacing
 
 FOLDER = rule.instance_of(str | PathLike, "a folder's path") | rule.NONE
 

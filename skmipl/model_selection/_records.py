@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from skmipl._files import replacing
+from skmipl._writing import replacing
 
 Record = dict[str, Any]
 Key = tuple[str, str, int]
