@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmipl._label_matrix import named_candidates as named_candidates
 from skmipl._messages import name_items, warn
 
 _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"

@@ -1,0 +1,82 @@
+"""Labels and ids as text: what is the same, what is missing, and what is a list."""
+
+import ast
+import re
+import unicodedata
+from collections.abc import Iterable
+
+# Joiners are kept: they distinguish words in Persian and in Indic scripts.
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+_DASHES = re.compile("[\u2010-\u2015\u2212]")
+_PLACEHOLDER = re.compile(
+    r"""'?-* | \?+ | \.+ | n/?a | n\.a\.? | nan | <na> | null  # GDC writes '--
+    | \#(n/a|value!|div/0!|ref!|name\?|num!|null!|spill!|calc!|error!) | \#{3,} | err:\d+
+    | \[(not\ \w+|unknown|discrepancy|pending)\]  # TCGA
+    """,
+    re.VERBOSE,
+)
+
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?|True|False|None|nan|null"""
+_ITEMS = rf"\s*(?:(?:{_ITEM})(?:\s*,\s*|\s+|(?=[\])}}])))*+"
+_LIST = re.compile(rf"\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=.*,){_ITEMS}\)")
+_NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_ITEM})\)")
+_CONSTRUCTOR = re.compile(r"(?:array|tensor|list|frozenset)\((.*[\]}])(?:,\s*dtype=[^()]*)?\)")
+
+
+def clean_text(text: str) -> str:
+    """Return one spelling for texts that differ only in spacing or in Unicode's encoding."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def is_placeholder(text: str) -> bool:
+    """Tell whether text stands for a missing value, as a blank, NA, -- and #VALUE! do."""
+    return _PLACEHOLDER.fullmatch(_DASHES.sub("-", clean_text(text)).casefold()) is not None
+
+
+def find_placeholders(texts: Iterable[str]) -> set[str]:
+    """Return the placeholders among the values of one column. Beside "+", "-" is a grade."""
+    texts = set(texts)
+    grades = {"-", "--", "\u2212"} if texts & {"+", "++", "+++", "1+", "2+", "3+"} else set()
+    return set(filter(is_placeholder, texts - grades))
+
+
+def split_cell(text: str, separator: str | None) -> list[str]:
+    """Return the distinct, cleaned labels of a cell such as ``a; b`` or ``['a', 'b']``."""
+    parts = read_printed_list(text)
+    if parts is None:
+        parts = text.split(separator) if separator else [text]
+    return [label for label in dict.fromkeys(map(clean_text, parts)) if label]
+
+
+def read_printed_list(text: str) -> list[str] | None:
+    """Return the items of a collection as Python, NumPy or JSON print it, or else None."""
+    text = _NUMPY_SCALAR.sub(r"\1", clean_text(text))
+    if wrapped := _CONSTRUCTOR.fullmatch(text):
+        text = wrapped[1]
+    if text in ("set()", "frozenset()", "()"):
+        return []
+    return list(map(_read_item, re.findall(_ITEM, text))) if _LIST.fullmatch(text) else None
+
+
+def _read_item(item: str) -> str:
+    if item[0] not in "'\"":
+        return "nan" if item == "None" else re.sub(r"\.0*$", "", item)
+    try:
+        return ast.literal_eval(item.replace(r"\/", "/"))  # JSON may escape a slash
+    except SyntaxError:
+        return item[1:-1]
+
+
+def find_look_alikes(texts: Iterable[str]) -> tuple[str, str] | None:
+    """Return the first two texts that differ only in case, spacing, dashes or letter width."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        if (other := seen.setdefault(_outline(text), text)) != text:
+            return other, text
+    return None
+
+
+def _outline(text: str) -> str:
+    folded = _DASHES.sub("-", unicodedata.normalize("NFKC", clean_text(text)).casefold())
+    # Only between words: "CD4-" is not "CD4", nor "dose -1" "dose 1".
+    return re.sub(r"(?<=\w)[-_](?=\w)", " ", folded)
