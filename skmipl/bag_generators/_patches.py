@@ -9,7 +9,7 @@ import numpy as np
 from skmipl import _rules as rule
 from skmipl._declaration import parameters
 from skmipl.bag_generators._base import BagGenerator, Described
-from skmipl.bag_generators._geometry import grid_boxes, resize
+from skmipl.bag_generators._geometry import grid_boxes, resize_to_bytes
 from skmipl.bags import Regions
 
 
@@ -105,8 +105,8 @@ class Patches(BagGenerator):
             kept[contrast.argmax()] = True
             patches, boxes = patches[kept], boxes[kept]
         if self.encoder is None:
-            pixels = resize(patches, self._side(self.patch_size or 32)).transpose(0, 3, 1, 2)
-            patches = np.rint(255 * pixels).astype(np.uint8, order="C")
+            pixels = resize_to_bytes(patches, self._side(self.patch_size or 32))
+            patches = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
         return patches, Regions(boxes, image.shape[:2])
 
     def _generate(self, sources: list[Any]) -> Iterator[Described]:

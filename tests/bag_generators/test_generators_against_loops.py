@@ -105,6 +105,21 @@ def test_raw_patches_are_the_pixels_in_their_boxes():
         assert_array_equal(patch, image[top:bottom, left:right].transpose(2, 0, 1))
 
 
+@pytest.mark.parametrize(("enlarged", "side"), [(False, 2), (False, 6), (True, 24)])
+def test_resized_patches_are_rounded_exactly_so_that_no_processor_differs(enlarged, side):
+    """Whole numbers give the true means, many of which lie half-way between two levels."""
+    images = np.random.default_rng(0).integers(256, size=(8, 12, 12, 3))
+    if enlarged:  # each new pixel is three parts of the nearest and one of the next
+        edged = np.pad(np.eye(12, dtype=int), [(1, 1), (0, 0)], mode="edge")
+        weights = 3 * edged[1:-1, None] + np.stack([edged[:-2], edged[2:]], axis=1)
+    else:
+        weights = np.eye(side, dtype=int).repeat(12 // side, axis=1)
+    weights = weights.reshape(side, 12)
+    means = np.einsum("ay,bx,nyxc->ncab", weights, weights, images) / weights[0].sum() ** 2
+    assert (means % 1 == 0.5).any()
+    assert_array_equal(Patches(grid=1, resize=side).transform(images).pack(), np.rint(means))
+
+
 def test_blank_patches_are_dropped_but_never_all():
     image = np.ones((24, 24, 3))
     image[8:16, 16:] = IMAGE[:8, :8]
