@@ -1,7 +1,6 @@
 """Read files within a size limit."""
 
 import bz2
-import codecs
 import gzip
 import lzma
 import threading
@@ -12,6 +11,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from charset_normalizer import from_bytes
+
+from skmipl._messages import warn
 
 MAX_BYTES = 2**32
 
@@ -52,8 +54,16 @@ def check_archive(archive: zipfile.ZipFile, max_bytes: float) -> None:
     check_size(sum(member.file_size for member in archive.infolist()), max_bytes)
 
 
+def refuse_pointer(path: Path) -> None:
+    """Refuse the few lines of text that a clone holds in place of a large file."""
+    with path.open("rb") as file:
+        if file.read(23) == b"version https://git-lfs":
+            raise ValueError("it is a Git LFS pointer. Fetch the data with 'git lfs pull'")
+
+
 def read_bytes(path: Path, max_bytes: float = MAX_BYTES) -> bytes:
     """Return the content of a file, plain or compressed, whatever its name."""
+    refuse_pointer(path)
     with path.open("rb") as file:
         start = file.peek(8)
         if start.startswith(b"PK\x03\x04"):
@@ -82,15 +92,17 @@ def _only_member(file: IO[bytes], max_bytes: float) -> bytes:
         return archive.read(names[0])
 
 
-def as_utf8(content: bytes) -> bytes:
-    """Convert text from Unicode, with any byte-order mark, or else from Windows' Western code."""
-    if content.isascii():
-        return content
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig").encode()
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace").encode()
+def read_text(path: Path, max_bytes: float, encoding: str | None) -> str:
+    """Return the text of a file, in the encoding given or in one of three usual ones."""
+    content = read_bytes(path, max_bytes)
+    if encoding is not None:
+        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252. Pass its encoding=")
+    if match.encoding == "cp1252":
+        warn(f"{path.name} was assumed to be in Windows-1252. Pass its encoding= to be sure.")
+    return str(match)
 
 
 def load_torch(path: Path, *, mmap: bool = False) -> Any:

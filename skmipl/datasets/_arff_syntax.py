@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._files import as_utf8, read_bytes
+from skmipl._files import read_text
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _DECLARATION = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -57,9 +57,7 @@ def read_arff(path: Path, max_bytes: float) -> Table:
     """Parse a file, which may be gzipped."""
     table, in_data = Table(), False
     open_lists = [table.attributes]
-    for number, raw in enumerate(
-        re.split(r"\r\n|\r|\n", as_utf8(read_bytes(path, max_bytes)).decode()), 1
-    ):
+    for number, raw in enumerate(re.split(r"\r\n|\r|\n", read_text(path, max_bytes, None)), 1):
         if "%" in raw:
             raw = _QUOTED_OR_COMMENT.sub(lambda m: "" if m[0][0] == "%" else m[0], raw)
         if not (line := raw.strip()):

@@ -73,7 +73,9 @@ class Sheet:
         hints: Sequence[str],
         header: bool | str,
         max_bytes: float,
+        encoding: str | None,
     ) -> None:
+        self._encoding = encoding
         self._pandas = import_extra("pandas", "io")
         self._expected, self._header = set(map(plain_name, expected)), header
         self._hints = set(map(plain_name, hints))
@@ -183,7 +185,7 @@ class Sheet:
         self._parse = lambda *_: cells.where(cells != "")
 
     def _open_text(self, path: Path, max_bytes: float) -> None:
-        file = TextFile(path, _FIRST_ROWS, max_bytes)
+        file = TextFile(path, _FIRST_ROWS, max_bytes, self._encoding)
         splits = {separator: file.split(separator) for separator in SEPARATORS}
         fits = {separator: self._fit(rows) for separator, rows in splits.items()}
         if fits[","][0] >= max(fits[" "][0], 1):  # one column, whose ids may hold spaces

@@ -1,6 +1,6 @@
 """The columns of a table that describe its bags: their ids, labels and groups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -58,11 +58,14 @@ class Labelled:
     candidates: np.ndarray | None = None
     classes: np.ndarray | None = None
     groups: np.ndarray | None = None
+    faults: dict[str, str] = field(default_factory=dict)  # why an id has no label
 
     def bunch(self, rows: Any, **more: Any) -> Bunch:
         """Return some of the bags, as loaders do."""
         parts = {
-            name: v if v is None or name == "classes" else v[rows] for name, v in vars(self).items()
+            name: v if v is None or name == "classes" else v[rows]
+            for name, v in vars(self).items()
+            if name != "faults"
         }
         sets, target = parts["candidates"], None
         if sets is not None and (sets.sum(axis=1) == 1).all():
@@ -80,14 +83,21 @@ class Columns:
     classes: Any
     separator: str | None
 
-    def open(self, source: Any, header: bool | str, max_bytes: float, *hints: str) -> Sheet:
+    def open(
+        self,
+        source: Any,
+        header: bool | str,
+        max_bytes: float,
+        *hints: str,
+        encoding: str | None = None,
+    ) -> Sheet:
         """Open a table whose header, if it has one, holds these columns."""
         # The usual names of groups are no sign of a header: "case" and "patient" are labels too.
         expected, usual = [name for name in self.names if name != "auto"], list(hints)
         for role in "bag_id", "label":
             usual += USUAL[role]
             expected += USUAL[role] if _is_auto(getattr(self, role)) else ()
-        return Sheet(source, expected, usual, header, max_bytes)
+        return Sheet(source, expected, usual, header, max_bytes, encoding)
 
     @property
     def names(self) -> list[str]:
@@ -145,18 +155,29 @@ class Columns:
         return read_label_column(cells, title, self.classes, self.separator)
 
     def read_label_table(
-        self, source: Any, header: bool | str, max_bytes: float, id_names: list[str] | None = None
+        self,
+        source: Any,
+        header: bool | str,
+        max_bytes: float,
+        id_names: list[str] | None = None,
+        *,
+        encoding: str | None = None,
+        on_error: str = "raise",
     ) -> Labelled:
         """Read a table with one row per bag.
 
-        Given ``id_names``, its ids are in such a column, or a usual one, or the first.
+        Given ``id_names``, its ids are in such a column, or a usual one, or the first. With
+        ``on_error="drop"``, bags with a blank label are listed in ``faults``, for the caller to
+        report and leave out.
         """
         with naming(source, "the table of labels"):
             if id_names is None:
-                sheet = self.open(source, header, max_bytes)
+                sheet = self.open(source, header, max_bytes, encoding=encoding)
                 bag_id = _required(sheet, self.bag_id, "bag_id")
             else:
-                sheet = replace(self, bag_id=0).open(source, header, max_bytes, *id_names)
+                sheet = replace(self, bag_id=0).open(
+                    source, header, max_bytes, *id_names, encoding=encoding
+                )
                 bag_id = sheet.find("auto", [*map(plain_name, id_names), *USUAL["bag_id"]]) or 0
             frame = sheet.read([bag_id, *range(len(sheet.names))])
             bags, owner = replace(self, bag_id=bag_id)._with_ticks(sheet, frame).read(sheet, frame)

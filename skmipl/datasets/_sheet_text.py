@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from skmipl._files import as_utf8, check_size, read_bytes
+from skmipl._files import check_size, read_text
 from skmipl._messages import import_extra
 
 SEPARATORS = ("\t", ",", ";", "|", " ")
@@ -18,8 +18,8 @@ SEPARATORS = ("\t", ",", ";", "|", " ")
 class TextFile:
     """A file of text, in any encoding and perhaps compressed."""
 
-    def __init__(self, path: Path, n_lines: int, max_bytes: float) -> None:
-        self.path, self.max_bytes = path, max_bytes
+    def __init__(self, path: Path, n_lines: int, max_bytes: float, encoding: str | None) -> None:
+        self.path, self.max_bytes, self.encoding = path, max_bytes, encoding
         check_size(path.stat().st_size, max_bytes)
         with path.open("rb") as file:
             lines = [file.readline(2**24) for _ in range(n_lines)]
@@ -33,7 +33,7 @@ class TextFile:
         self.lines = [line.decode() for line in lines if line]
 
     def _converted(self) -> bytes:
-        content = as_utf8(read_bytes(self.path, self.max_bytes))
+        content = read_text(self.path, self.max_bytes, self.encoding).encode()
         if b"\0" in content[:4096]:
             raise ValueError("it is not text, and its name does not end in .xlsx, .xls or .parquet")
         return re.sub(rb"\r(?!\n)", b"\n", content)
