@@ -105,7 +105,7 @@ def test_raw_patches_are_the_pixels_in_their_boxes():
         assert_array_equal(patch, image[top:bottom, left:right].transpose(2, 0, 1))
 
 
-@pytest.mark.parametrize(("enlarged", "side"), [(False, 2), (False, 6), (True, 24)])
+@pytest.mark.parametrize(("enlarged", "side"), [(False, 3), (False, 6), (True, 24)])
 def test_resized_patches_are_rounded_exactly_so_that_no_processor_differs(enlarged, side):
     """Whole numbers give the true means, many of which lie half-way between two levels."""
     images = np.random.default_rng(0).integers(256, size=(8, 12, 12, 3))
