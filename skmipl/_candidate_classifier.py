@@ -6,8 +6,8 @@ import numpy as np
 
 from skmipl._classifier import Classifier, TrainingSet
 from skmipl._declaration import parameters
-from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths
+from skmipl._labels import for_model, parse_labels
+from skmipl._validation import check_lengths, check_order
 
 
 @parameters
@@ -64,7 +64,8 @@ class BaseCandidateClassifier(Classifier):
             Values of ``classes_``.
         """
         log_proba = self.predict_log_proba(X)
-        candidates, _ = parse_labels(y, self.classes_)
+        candidates, _ = parse_labels(for_model(y, self), self.classes_)
+        check_order(X=X, y=y)
         check_lengths(X=log_proba, y=candidates)
         return self.classes_[_restrict(log_proba, candidates).argmax(axis=1)]
 

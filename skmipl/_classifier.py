@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._declaration import parameters
 from skmipl._estimator import BagEstimator
-from skmipl._labels import parse_labels, warn_of_joined_labels
+from skmipl._label_matrix import column_names
+from skmipl._labels import discover_labels, for_model, parse_labels
 from skmipl._messages import name_items, warn
-from skmipl._validation import check_lengths, check_sample_weight, number_groups
+from skmipl._validation import check_lengths, check_order, check_sample_weight, number_groups
 from skmipl.bags._bags import Bags, check_finite
 
 
@@ -88,14 +89,15 @@ class Classifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
         with self._fitting():
             bags = self._read_examples(X, reset=True)
             candidates, self.classes_ = self._read_labels(y)
-            if self.classes is None:
-                warn_of_joined_labels(self.classes_)
+            if (names := column_names(y)) and np.array_equal(candidates, y):
+                self._column_names_ = names  # for_model matches later candidates to these
             if getattr(y, "shape", ())[1:] == (1,):
                 warn(
                     "A column-vector y was passed when a 1d array was expected. It is read as "
                     "exact labels; pass y.ravel() to silence this.",
                     DataConversionWarning,
                 )
+            check_order(X=X, y=y, sample_weight=sample_weight, groups=groups)
             check_lengths(X=bags, y=candidates, groups=groups)
             weight = check_sample_weight(sample_weight, len(bags))
             groups = None if groups is None else number_groups(groups)
@@ -177,14 +179,15 @@ class Classifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
             The share of predictions that are among their example's labels.
         """
         best = self._choose(self.predict_log_proba(X))
-        candidates, _ = parse_labels(y, self.classes_, skip_unknown=True)
+        candidates, _ = parse_labels(for_model(y, self), self.classes_, skip_unknown=True)
+        check_order(X=X, y=y, sample_weight=sample_weight)
         check_lengths(X=best, y=candidates)
         weight = check_sample_weight(sample_weight, len(best))
         return float(np.average(candidates[np.arange(len(best)), best], weights=weight))
 
     def _read_labels(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the boolean label matrix of the training examples, and the classes."""
-        return parse_labels(y, self.classes)
+        return discover_labels(y, self.classes)
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
         """Set any further attributes, given all examples and the result of ``_fit``."""

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._label_matching import is_numbering
+
 
 class CandidateMatrix(np.ndarray):
     """A 0/1 array whose column names follow copies and selections of rows, and nothing else.
@@ -20,7 +22,7 @@ class CandidateMatrix(np.ndarray):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         super().__setitem__(key, value)
-        if np.ndim(value) > 1:  # a block may be these columns in another order
+        if np.ndim(value) > 0:  # it may come from other columns
             self._names = None
 
     def take(self, indices: Any, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -69,6 +71,11 @@ def named_candidates(matrix: Any, classes: Any) -> np.ndarray:
     """Return the 0/1 array that a loader gives as ``candidates``."""
     names = tuple(np.asarray(classes).tolist())
     return CandidateMatrix._restore(np.asarray(matrix, dtype=np.int64), names)
+
+
+def labelled_candidates(matrix: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return a matrix made from a user's labels, where 0, 1, 2 may only number other classes."""
+    return matrix.astype(np.int64) if is_numbering(classes) else named_candidates(matrix, classes)
 
 
 def column_names(y: Any) -> tuple[Any, ...] | None:

@@ -3,7 +3,7 @@
 import ast
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 # Joiners are kept: they distinguish words in Persian and in Indic scripts.
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
@@ -42,10 +42,15 @@ def find_placeholders(texts: Iterable[str]) -> set[str]:
 
 def split_cell(text: str, separator: str | None) -> list[str]:
     """Return the distinct, cleaned labels of a cell such as ``a; b`` or ``['a', 'b']``."""
-    parts = read_printed_list(text)
-    if parts is None:
-        parts = text.split(separator) if separator else [text]
-    return [label for label in dict.fromkeys(map(clean_text, parts)) if label]
+    parts = map(clean_text, split_as_spelt(text, separator))
+    return [label for label in dict.fromkeys(parts) if label]
+
+
+def split_as_spelt(text: str, separator: str | None, classes: Container[str] = ()) -> list[str]:
+    """Split a cell, and only strip its labels. Brackets stay if ``classes`` are spelt so."""
+    parts = [part.strip() for part in (text.split(separator) if separator else [text])]
+    items = None if all(part in classes for part in parts) else read_printed_list(text)
+    return [part for part in (parts if items is None else items) if part]
 
 
 def read_printed_list(text: str) -> list[str] | None:

@@ -1,18 +1,38 @@
 """The label parser: every form of y becomes a boolean candidate matrix and its classes."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from skmipl._label_doubts import warn_of_doubtful_classes
+from skmipl._label_doubts import warn_of_joined_labels as warn_of_joined_labels
+from skmipl._label_matching import (
+    find_columns,
+    is_numbering,
+    merge_spellings,
+    pairs_by_name,
+    read_header,
+    warn_of_pairing_by_position,
+)
+from skmipl._label_matrix import column_names
 from skmipl._label_matrix import named_candidates as named_candidates
-from skmipl._messages import name_items, warn
+from skmipl._label_text import find_look_alikes
+from skmipl._messages import name_items, shorten, warn
 
 _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"
+
+
+@dataclass(frozen=True)
+class _Translated:
+    """Candidates whose columns are named as a model names its classes."""
+
+    candidates: np.ndarray
+    names: np.ndarray
 
 
 def parse_labels(
@@ -28,19 +48,52 @@ def parse_labels(
     if y is None:
         raise ValueError(f"This call requires y to be passed, but the target y is None: {_FORMS}.")
     classes = None if classes is None else check_classes(classes)
-    y = _as_rows(y)
-    if _is_matrix(y, classes):
-        candidates, found = _read_matrix(y, classes)
+    if isinstance(y, _Translated):
+        candidates, found = y.candidates, y.names
+    elif _is_matrix(rows := _as_rows(y), classes):
+        candidates = _read_matrix(rows)
+        found = _name_columns(y, candidates.shape[1], classes)
     else:
-        candidates, found = _read_label_sets(y)
+        candidates, found = _read_label_sets(rows)
+        classes = merge_spellings(found) if classes is None else classes
     if not allow_empty and len(empty := np.flatnonzero(~candidates.any(axis=1))):
         raise ValueError(
             f"y has an empty candidate set for {name_items('example', empty)}. Every bag or row "
             "needs at least one candidate; if nothing is known, make every class a candidate."
         )
-    if classes is None:
+    if classes is None or classes is found:
         return candidates, found
-    return _align(candidates, found, classes, skip_unknown), classes
+    return align(candidates, found, classes, skip_unknown), classes
+
+
+def discover_labels(
+    y: Any, classes: Any, allow_empty: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Parse labels that define a label space, and warn of classes that look like slips."""
+    candidates, found = parse_labels(y, classes, allow_empty=allow_empty)
+    if classes is None:
+        warn_of_doubtful_classes(found)
+    return candidates, found
+
+
+def for_model(y: Any, model: Any) -> Any:
+    """Return y for ``parse_labels(y, model.classes_)``, matched to the model's training columns.
+
+    ``classes_`` cannot do that alone, as it may number or rename those columns.
+    """
+    while hasattr(model, "best_estimator_") or hasattr(model, "steps"):
+        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
+    names, trained = column_names(y), getattr(model, "_column_names_", None)
+    if names is None or trained is None:
+        return y
+    columns, classes = find_columns(names, np.array(trained)), model.classes_.tolist()
+    if (columns < 0).all():
+        if len(names) == len(classes) and (find_columns(names, model.classes_) < 0).all():
+            warn_of_pairing_by_position(names, trained, "y")
+        return y
+    # As text, an unknown number cannot be taken for the number of a column.
+    meant = [classes[c] if c >= 0 else str(name) for name, c in zip(names, columns, strict=True)]
+    return _Translated(_read_matrix(y), np.array(meant, dtype=object))
 
 
 def is_plain_matrix(y: Any) -> bool:
@@ -51,31 +104,14 @@ def is_plain_matrix(y: Any) -> bool:
 def check_classes(classes: Any, name: str = "classes") -> np.ndarray:
     """Return distinct labels of one kind as an array, in the order given."""
     if isinstance(classes, str | Set | Mapping) or not isinstance(classes, Iterable):
-        raise ValueError(f"{name} must be an ordered sequence of labels; got {classes!r}.")
-    labels = [_plain(label) for label in classes]
+        raise ValueError(f"{name} must be an ordered sequence of labels; got {shorten(classes)}.")
+    labels = [plain(label) for label in classes]
     if not labels or not all(isinstance(label, str | Real) for label in labels):
-        raise ValueError(f"{name} must hold strings or numbers; got {classes!r}.")
+        raise ValueError(f"{name} must hold strings or numbers; got {shorten(classes)}.")
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
         raise ValueError(f"{name} repeats the {name_items('label', repeated)}.")
     _check_one_kind(labels, name)
     return np.array(labels)
-
-
-def warn_of_joined_labels(
-    classes: np.ndarray, remedy: str = "convert y with CandidateBinarizer(separator=...)"
-) -> None:
-    """Warn if a class such as "a;b" looks like a candidate set that was left as text."""
-    if classes.dtype.kind != "U":
-        return
-    parts = [re.findall(r"[^;,|\s'\"{}\[\]()]+", name) for name in classes.tolist()]
-    counts = Counter(part for found in parts for part in set(found))
-    for name, found in zip(classes.tolist(), parts, strict=True):
-        if re.search("[;,|]", name) and len(found) > 1 and all(counts[p] > 1 for p in found):
-            warn(
-                f"The label {name!r} is read as one class. If it lists candidates, {remedy}; "
-                "if not, pass classes= to silence this."
-            )
-            return
 
 
 def uniform_weights(candidates: np.ndarray) -> np.ndarray:
@@ -88,7 +124,7 @@ def _as_rows(y: Any) -> Any:
     if sparse.issparse(y):
         y = y.toarray()
     elif hasattr(y, "columns"):
-        return y if len(y.columns) > 1 else list(np.asarray(y)[:, 0])
+        return y if len(y.columns) > 1 else _as_rows(np.asarray(y)[:, 0])
     elif hasattr(y, "__array__"):
         y = np.asarray(y)
     if isinstance(y, str | bytes | Set | Mapping) or not isinstance(y, Iterable):
@@ -98,29 +134,29 @@ def _as_rows(y: Any) -> Any:
             raise ValueError(f"y must be {_FORMS}; got an array of shape {y.shape}.")
         if y.ndim == 2 and y.shape[1] != 1 and y.dtype.kind in "biuf":
             return y
-    return list(y)
+    return [plain(entry) for entry in y]
 
 
 def _is_matrix(y: Any, classes: np.ndarray | None) -> bool:
     """Tell nested lists of zeros and ones from label sets that happen to be equally long."""
     if not isinstance(y, list):
         return True
-    if not y or not all(isinstance(row, list | tuple | np.ndarray) for row in y):
+    if not y or not all(isinstance(row, list | tuple) for row in y):
         return False
     width = len(y[0])
     if width < 2 or any(len(row) != width for row in y):
         return False
-    if not all(isinstance(v, Real | np.bool_) and v in (0, 1) for row in y for v in row):
+    if not all(isinstance(v, Real) and v in (0, 1) for row in y for v in map(plain, row)):
         return False
     # [[0, 1], [0, 1]] over three classes can only be two label sets.
     return classes is None or len(classes) == width or any(len(set(row)) < width for row in y)
 
 
-def _read_matrix(y: Any, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _read_matrix(y: Any) -> np.ndarray:
     try:
         values = np.asarray(y, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"A candidate matrix must hold only 0 and 1: {error}") from error
+        raise ValueError(f"A candidate matrix must hold only 0 and 1: {error!s:.300}") from error
     invalid = (values != 0) & (values != 1)
     if invalid.any():
         raise ValueError(
@@ -128,18 +164,30 @@ def _read_matrix(y: Any, classes: np.ndarray | None) -> tuple[np.ndarray, np.nda
             f"{name_items('example', np.flatnonzero(invalid.any(axis=1)))}. If its rows list "
             "labels, pass [set(row) for row in y]."
         )
-    numbered = np.arange(values.shape[1])
-    names = list(getattr(y, "columns", numbered))
-    if names != list(numbered):
-        return values == 1, check_classes(names, "The header of y")
-    if classes is None or (hasattr(y, "columns") and set(classes.tolist()) == set(names)):
-        return values == 1, numbered
-    if len(classes) != len(numbered):
+    return values == 1
+
+
+def _name_columns(y: Any, width: int, classes: np.ndarray | None) -> np.ndarray:
+    """Return the label that each column of a matrix stands for."""
+    numbered, header = np.arange(width), list(getattr(y, "columns", ()))
+    if classes is None:
+        return numbered if is_numbering(header) else check_classes(header, "The header of y")
+    if set(header) == set(classes.tolist()) and len(header) == len(classes):
+        return np.array(header)
+    if names := read_header(header, classes):
+        return check_classes(names, "The header of y")
+    if (remembered := column_names(y)) and pairs_by_name(remembered, classes, "y"):
+        found = np.array(remembered)
+        if width != len(classes) or not (is_numbering(found) or is_numbering(classes)):
+            return found
+        if not np.array_equal(found, classes):  # 0, 1, 2 may be positions as well as labels
+            warn_of_pairing_by_position(remembered, classes, "y")
+    if len(classes) != width:
         raise ValueError(
-            f"y has {len(numbered)} columns, but there are {len(classes)} classes. A candidate "
-            "matrix needs one column per class."
+            f"y has {width} columns, but there are {len(classes)} classes. A candidate matrix "
+            "needs one column per class."
         )
-    return values == 1, classes
+    return classes
 
 
 def _read_label_sets(y: list[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -148,12 +196,13 @@ def _read_label_sets(y: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     rows, labels = [], []
     for index, entry in enumerate(y):
         if isinstance(entry, Mapping):
-            raise ValueError(f"y must be {_FORMS}, but example {index} has the mapping {entry!r}.")
-        entry = _plain(entry)
+            raise ValueError(
+                f"y must be {_FORMS}, but example {index} has the mapping {shorten(entry)}."
+            )
         single = isinstance(entry, str | bytes) or not isinstance(entry, Iterable)
         for label in [entry] if single else entry:
             rows.append(index)
-            labels.append(_plain(label))
+            labels.append(plain(label))
     _check_label_values(labels, rows)
     classes, columns = np.unique(labels, return_inverse=True)
     candidates = np.zeros((len(y), len(classes)), dtype=bool)
@@ -167,9 +216,9 @@ def _read_label_sets(y: list[Any]) -> tuple[np.ndarray, np.ndarray]:
     return candidates, classes
 
 
-def _plain(label: Any) -> Any:
-    is_scalar = isinstance(label, np.generic | np.ndarray) and label.ndim == 0
-    return label.item() if is_scalar else label
+def plain(value: Any) -> Any:
+    """Return a scalar or an array of NumPy or torch as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def is_blank(label: Any) -> bool:
@@ -178,7 +227,7 @@ def is_blank(label: Any) -> bool:
         return not label.strip()
     if isinstance(label, float):
         return not np.isfinite(label)
-    return label is None or type(label).__name__ == "NAType"
+    return label is None or type(label).__name__ in ("NAType", "NaTType")
 
 
 def _check_label_values(labels: list[Any], rows: list[int]) -> None:
@@ -195,8 +244,8 @@ def _check_label_values(labels: list[Any], rows: list[int]) -> None:
             )
         if not isinstance(label, str | Real):
             raise ValueError(
-                f"Unknown label type: y has {label!r} for example {row}; labels must be strings "
-                "or whole numbers."
+                f"Unknown label type: y has {shorten(label)} for example {row}; labels must be "
+                "strings or whole numbers."
             )
     _check_one_kind(labels, "y")
 
@@ -205,17 +254,17 @@ def _check_one_kind(labels: list[Any], name: str) -> None:
     example = {isinstance(label, str): label for label in labels}
     if len(example) > 1:
         raise ValueError(
-            f"{name} mixes strings and numbers, such as {example[True]!r} and {example[False]!r}."
-            " Convert the labels to one type."
+            f"{name} mixes strings and numbers, such as {shorten(example[True])} and "
+            f"{example[False]!r}. Convert the labels to one type."
         )
 
 
-def _align(
+def align(
     candidates: np.ndarray, found: np.ndarray, classes: np.ndarray, skip_unknown: bool
 ) -> np.ndarray:
     """Reorder columns from the labels ``found`` in y to ``classes``."""
-    position = {label: column for column, label in enumerate(classes.tolist())}
-    known = np.array([label in position for label in found.tolist()])
+    columns = find_columns(found.tolist(), classes)
+    known = columns >= 0
     unknown = ~known & candidates.any(axis=0)
     if unknown.any():
         rows = np.flatnonzero(candidates[:, unknown].any(axis=1))
@@ -223,7 +272,11 @@ def _align(
             f"y has the {name_items('label', found[unknown])} for {name_items('example', rows)}, "
             f"outside the {name_items('class', classes)}."
         )
-        if np.array_equal(classes, np.arange(len(classes))):
+        if classes.dtype.kind == "U" == found.dtype.kind and (
+            pair := find_look_alikes([*classes.tolist(), *found[unknown].tolist()])
+        ):
+            problem += f" {shorten(pair[1])} may be a spelling of {shorten(pair[0])}."
+        if is_numbering(classes):
             problem += (
                 " If a model was fitted on a candidate matrix, name its columns with classes=."
             )
@@ -231,5 +284,6 @@ def _align(
             raise ValueError(problem)
         warn(f"{problem} Such labels count as never predicted.")
     aligned = np.zeros((len(candidates), len(classes)), dtype=bool)
-    aligned[:, [position[label] for label in found[known].tolist()]] = candidates[:, known]
+    rows, sources = np.nonzero(candidates & known)
+    aligned[rows, columns[sources]] = True  # two spellings may share a column
     return aligned

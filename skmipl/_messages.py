@@ -8,13 +8,24 @@ from typing import Any
 
 import numpy as np
 
+_LONGEST_ITEM, _LONGEST_LIST = 200, 500  # characters, so that a message can hold several lists
+
+
+def shorten(value: Any) -> str:
+    """Return the repr of a value, without its middle if it is long."""
+    text, half = repr(value.item() if isinstance(value, np.generic) else value), _LONGEST_ITEM // 2
+    return text if len(text) <= _LONGEST_ITEM else f"{text[:half]}...{text[3 - half :]}"
+
 
 def name_items(noun: str, items: Iterable[Any], most: int = 8) -> str:
     """Name the offenders in an error: 'bag 3', or 'bags 3, 5 and 12 more'."""
-    names = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
-    plural = "" if len(names) == 1 else "es" if noun.endswith("s") else "s"
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return f"{noun}{plural} {', '.join(names[:most])}{more}"
+    items = list(items)
+    names = [shorten(item) for item in items[:most]]
+    while sum(map(len, names)) > _LONGEST_LIST:
+        names.pop()
+    plural = "" if len(items) == 1 else "es" if noun.endswith("s") else "s"
+    more = f" and {len(items) - len(names)} more" if len(items) > len(names) else ""
+    return f"{noun}{plural} {', '.join(names)}{more}"
 
 
 def import_extra(module: str, extra: str) -> Any:

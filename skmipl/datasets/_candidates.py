@@ -14,9 +14,11 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from skmipl import _rules as rule
-from skmipl._labels import parse_labels
+from skmipl._label_matching import find_columns, read_header
+from skmipl._label_matrix import labelled_candidates
+from skmipl._labels import discover_labels
 from skmipl._messages import name_items
-from skmipl._validation import check_lengths, make_rng
+from skmipl._validation import check_lengths, check_order, make_rng
 from skmipl.bags._convert import as_numbers
 
 Rng = np.random.RandomState
@@ -60,7 +62,7 @@ def make_candidates(
     random_state : int, NumPy generator or None, default=None
         Seeds every draw.
     **options : dict
-        The options of the scheme.
+        The options of the scheme. Axes that are named for the classes are matched by name.
 
     Returns
     -------
@@ -82,7 +84,7 @@ def make_candidates(
            [1, 0, 1]])
     """
     rule.one_of(*_SCHEMES).check("scheme", scheme, "make_candidates")
-    truth, _ = parse_labels(y, classes)
+    truth, classes = discover_labels(y, classes)
     if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
         raise ValueError(f"y has several labels for {name_items('example', ambiguous)}.")
     if truth.shape[1] < 2:
@@ -95,7 +97,21 @@ def make_candidates(
         )
     rules = {name: _RULES[name] for name in options if name in _RULES and scheme != "ring"}
     rule.check_arguments("make_candidates", rules, options)
-    return (truth | draw(truth, make_rng(random_state), **options)).astype(int)
+    check_order(y=y, X=options.get("X"), proba=options.get("proba"))
+    for name in options.keys() & _CLASS_AXES:
+        options[name] = _in_class_order(options[name], _CLASS_AXES[name], classes)
+    return labelled_candidates(truth | draw(truth, make_rng(random_state), **options), classes)
+
+
+def _in_class_order(table: Any, axes: tuple[str, ...], classes: np.ndarray) -> Any:
+    """Reorder those axes of a Series or DataFrame that name the classes."""
+    values = table
+    for axis in axes:
+        names = getattr(table, axis, ()) if hasattr(table, "shape") else ()
+        columns = find_columns(read_header(names, classes) or (), classes)
+        if np.array_equal(np.sort(columns), np.arange(len(classes))):
+            values = np.asarray(values).take(columns.argsort(), axis=int(axis == "columns"))
+    return values
 
 
 def _pick(allowed: np.ndarray, rng: Rng, count: int = 1) -> np.ndarray:
@@ -217,6 +233,11 @@ _SCHEMES: dict[str, Callable[..., np.ndarray]] = {
     "ring": _ring,
     "hierarchical": _hierarchical,
     "instance": _instance,
+}
+_CLASS_AXES = {
+    "proba": ("columns",),
+    "probabilities": ("index", "columns"),
+    "superclasses": ("index",),
 }
 _RULES = {
     "r": rule.NON_NEGATIVE_INT,

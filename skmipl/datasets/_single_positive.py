@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._labels import parse_labels
+from skmipl._label_matrix import column_names, labelled_candidates
+from skmipl._labels import discover_labels
 from skmipl._messages import name_items
 from skmipl._rules import Seed
 from skmipl._validation import make_rng
@@ -37,8 +38,10 @@ def make_single_positive(y: Any, *, classes: Any = None, random_state: Seed = No
     >>> make_single_positive([[1, 1, 0], [0, 0, 1]], random_state=0).sum(axis=1)
     array([1, 1])
     """
-    truth, _ = parse_labels(y, classes, allow_empty=True)
+    truth, classes = discover_labels(
+        y, column_names(y) if classes is None else classes, allow_empty=True
+    )
     if len(empty := np.flatnonzero(~truth.any(axis=1))):
         raise ValueError(f"y has no label to keep for {name_items('example', empty)}. Drop those.")
     kept = (truth * (1 + make_rng(random_state).random_sample(truth.shape))).argmax(axis=1)
-    return (kept[:, None] == np.arange(truth.shape[1])).astype(int)
+    return labelled_candidates(kept[:, None] == np.arange(truth.shape[1]), classes)

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl import _rules as rule
-from skmipl._labels import check_classes
+from skmipl._label_matching import find_columns
+from skmipl._labels import check_classes, named_candidates
 from skmipl._messages import name_items
-from skmipl._validation import make_rng
+from skmipl._validation import check_order, make_rng
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers, check_instance_axes
 from skmipl.datasets._candidates import make_candidates
@@ -111,6 +112,7 @@ def make_mipl_bags(
     rule.check_arguments("make_mipl_bags", _RULES, locals())
     if (X is None) != (y is None) or (X is not None and classes is None):
         raise ValueError("To build bags from your own instances, pass X, y and classes together.")
+    check_order(X=X, y=y)
     rng = make_rng(random_state)
     classes = np.arange(n_classes) if classes is None else check_classes(classes)
     source = (
@@ -133,7 +135,7 @@ def make_mipl_bags(
     order = rng.permutation(n_bags) if shuffle else np.arange(n_bags)
     return Bunch(
         data=Bags([bags[index] for index in order]),
-        candidates=candidates[order],
+        candidates=named_candidates(candidates[order], classes),
         target=classes[labels[order]],
         classes=classes,
         positive=[positive[index] for index in order],
@@ -176,14 +178,15 @@ class _Pools:
         check_instance_axes(self.X.shape, "X")
         if self.y.shape != (len(self.X),):
             raise ValueError(f"y has shape {self.y.shape}; expected ({len(self.X)},).")
-        if len(absent := classes[~np.isin(classes, self.y)]):
+        self.columns = find_columns(self.y.tolist(), classes)
+        if len(absent := classes[~np.isin(np.arange(len(classes)), self.columns)]):
             raise ValueError(f"y has no instance of the {name_items('class', absent)}.")
         self.classes, self.replace, self.rng = classes, replace, rng
-        self.background = self._pool(~np.isin(self.y, classes))
+        self.background = self._pool(self.columns < 0)
 
     def begin_class(self, label: int) -> None:
         self.name = f"class {self.classes[label].item()!r}"
-        self.positives = self._pool(self.y == self.classes[label])
+        self.positives = self._pool(self.columns == label)
 
     def draw(self, n_positive: int, n_background: int) -> np.ndarray:
         rows = self._take(self.positives, n_positive, self.name)

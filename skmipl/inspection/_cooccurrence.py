@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths
+from skmipl._labels import discover_labels, for_model, parse_labels
+from skmipl._validation import check_lengths, check_order
 from skmipl.inspection._display import Display, as_text, true_columns
 
 
@@ -60,7 +60,8 @@ class CooccurrenceDisplay(Display):
         CooccurrenceDisplay
             The drawn display.
         """
-        candidates, classes = parse_labels(y, classes)
+        candidates, classes = discover_labels(y, classes)
+        check_order(y=y, true_labels=true_labels)
         check_lengths(y=candidates, true_labels=true_labels)
         if true_labels is None:
             return cls(_shares(candidates, candidates), classes).plot(ax)
@@ -88,7 +89,8 @@ class CooccurrenceDisplay(Display):
             The drawn display.
         """
         proba = estimator.predict_proba(X)
-        candidates, classes = parse_labels(y, estimator.classes_)
+        candidates, classes = parse_labels(for_model(y, estimator), estimator.classes_)
+        check_order(X=X, y=y)
         check_lengths(X=proba, y=candidates)
         rows = np.eye(len(classes))[np.where(candidates, proba, -1).argmax(axis=1)]
         return cls(_shares(rows, candidates), classes, "Likeliest candidate").plot(ax)

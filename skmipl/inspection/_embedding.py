@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.manifold import TSNE
 
 from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths
+from skmipl._validation import check_lengths, check_order
 from skmipl.inspection._display import Display, as_text, true_columns, unwrap
 
 
@@ -66,6 +66,7 @@ class EmbeddingDisplay(Display):
         """
         model, (*_, examples) = unwrap(estimator, X)
         vectors = getattr(model, "embed", model.predict_proba)(examples)
+        check_order(X=X, true_labels=true_labels)
         check_lengths(X=vectors, true_labels=true_labels)
         if len(vectors) < 2:
             raise ValueError("An embedding needs at least two examples.")

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths
+from skmipl._labels import for_model, parse_labels
+from skmipl._validation import check_lengths, check_order
 from skmipl.inspection._display import Display, true_columns
 
 
@@ -65,7 +65,8 @@ class LabelProbabilityDisplay(Display):
             The drawn display.
         """
         proba = estimator.predict_proba(X)
-        candidates, classes = parse_labels(y, estimator.classes_)
+        candidates, classes = parse_labels(for_model(y, estimator), estimator.classes_)
+        check_order(X=X, y=y, true_labels=true_labels)
         check_lengths(X=proba, y=candidates, true_labels=true_labels)
         if true_labels is None:
             names = "Likeliest candidate", "Other candidate"

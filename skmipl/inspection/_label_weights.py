@@ -73,7 +73,7 @@ class LabelWeightsDisplay(Display):
                 f"{type(model).__name__} does not train in epochs, so it has no label weights to "
                 "follow. Its final ones are in label_distributions_."
             )
-        check_lengths(X=X, true_labels=true_labels)
+        check_lengths(X=X, y=y, true_labels=true_labels)
         for transformer in transformers:
             X = transformer.fit_transform(X, y)
         callbacks = [*(model.callbacks or []), ("label_weights", LabelWeightRecorder())]

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from skmipl._labels import for_model
+from skmipl._validation import check_order
 from skmipl.inspection._display import Display
 from skmipl.metrics._calibration import calibration_bins
 
@@ -73,7 +75,8 @@ class ReliabilityDisplay(Display):
         ReliabilityDisplay
             The drawn display.
         """
-        proba = estimator.predict_proba(X)
+        check_order(X=X, true_labels=true_labels)
+        proba, true_labels = estimator.predict_proba(X), for_model(true_labels, estimator)
         return cls.from_predictions(
             true_labels, proba, n_bins=n_bins, classes=estimator.classes_, name=name, ax=ax
         )
@@ -96,7 +99,7 @@ class ReliabilityDisplay(Display):
         y_true : array-like of shape (n_samples,)
             The true labels.
         y_proba : array-like of shape (n_samples, n_classes)
-            The predicted probabilities.
+            The predicted probabilities. Columns that are named for classes are matched by name.
         n_bins : int, default=15
             The number of equally wide bins.
         classes : array-like of shape (n_classes,), default=None

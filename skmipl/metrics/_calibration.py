@@ -6,7 +6,7 @@ import numpy as np
 
 from skmipl._messages import name_items
 from skmipl._rules import POSITIVE_INT
-from skmipl._validation import check_sample_weight
+from skmipl._validation import check_order, check_sample_weight
 from skmipl.metrics._inputs import read_probabilities
 
 
@@ -23,7 +23,7 @@ def expected_calibration_error(
     y_true : array-like of shape (n_samples,)
         The true labels.
     y_proba : array-like of shape (n_samples, n_classes)
-        The predicted probabilities.
+        The predicted probabilities. Columns that are named for classes are matched by name.
     n_bins : int, default=15
         The number of equally wide bins, each closed on the right.
     classes : array-like of shape (n_classes,), default=None
@@ -55,6 +55,7 @@ def calibration_bins(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the confidence, the accuracy and the share of each bin that holds examples."""
     POSITIVE_INT.check("n_bins", n_bins, "this call")
+    check_order(y_true=y_true, y_proba=y_proba, sample_weight=sample_weight)
     truth, proba = read_probabilities(y_true, y_proba, classes)
     if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
         raise ValueError(

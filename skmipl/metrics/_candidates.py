@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._validation import check_sample_weight
+from skmipl._validation import check_order, check_sample_weight
 from skmipl.metrics._inputs import is_candidate, read_probabilities
 
 
@@ -44,6 +44,7 @@ def covering_rate(y: Any, y_pred: Any, *, classes: Any = None, sample_weight: An
     >>> covering_rate([{"cat", "dog"}, {"dog", "fox"}], ["cat", "cat"])
     0.5
     """
+    check_order(y=y, y_pred=y_pred, sample_weight=sample_weight)
     return _mean(is_candidate(y, y_pred, classes), sample_weight)
 
 
@@ -61,7 +62,7 @@ def approximated_accuracy(
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
         A 0/1 candidate matrix, label sets, or exact labels.
     y_proba : array-like of shape (n_samples, n_classes)
-        The predicted probabilities.
+        The predicted probabilities. Columns that are named for classes are matched by name.
     classes : array-like of shape (n_classes,), default=None
         The class of each column of ``y_proba``. By default, the classes of ``y``.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -82,6 +83,7 @@ def approximated_accuracy(
     >>> round(approximated_accuracy([[1, 1, 0]], [[0.6, 0.2, 0.2]]), 2)
     0.75
     """
+    check_order(y=y, y_proba=y_proba, sample_weight=sample_weight)
     candidates, proba = read_probabilities(y, y_proba, classes)
     allowed = candidates * proba
     top = allowed[np.arange(len(proba)), proba.argmax(axis=1)]
@@ -101,7 +103,7 @@ def candidate_log_loss(
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
         A 0/1 candidate matrix, label sets, or exact labels.
     y_proba : array-like of shape (n_samples, n_classes)
-        The predicted probabilities.
+        The predicted probabilities. Columns that are named for classes are matched by name.
     classes : array-like of shape (n_classes,), default=None
         The class of each column of ``y_proba``. By default, the classes of ``y``.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -122,6 +124,7 @@ def candidate_log_loss(
     >>> round(candidate_log_loss([[1, 1, 0]], [[0.25, 0.25, 0.5]]), 3)
     0.693
     """
+    check_order(y=y, y_proba=y_proba, sample_weight=sample_weight)
     candidates, proba = read_probabilities(y, y_proba, classes)
     mass = np.clip((candidates * proba).sum(axis=1), np.finfo(np.float64).eps, 1)
     return _mean(-np.log(mass), sample_weight)

@@ -4,9 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._labels import check_classes, parse_labels
+from skmipl._label_doubts import warn_of_look_alikes
+from skmipl._label_matching import find_columns, pairs_by_name, read_header
+from skmipl._label_matrix import column_names
+from skmipl._labels import align, check_classes, parse_labels
 from skmipl._messages import name_items
 from skmipl._validation import check_lengths
+
+
+def match_columns(
+    candidates: np.ndarray, classes: np.ndarray, table: Any, values: np.ndarray, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give candidates and the ``values`` of a table the same columns, by name if it has names."""
+    header = read_header(getattr(table, "columns", ()), classes)
+    if header and pairs_by_name(header, classes, name):
+        names = check_classes(header, f"The header of {name}")
+        # In the order of the classes, so that a tie is broken alike however the table is ordered.
+        columns = find_columns(names.tolist(), classes)
+        order = np.argsort(np.where(columns < 0, len(classes), columns), kind="stable")
+        return align(candidates, classes, names[order], skip_unknown=True), values[:, order]
+    if len(classes) != values.shape[1]:
+        raise ValueError(
+            f"{name} has {values.shape[1]} columns for {len(classes)} classes. Name its columns "
+            "with classes=estimator.classes_."
+        )
+    return candidates, values
 
 
 def read_probabilities(y: Any, y_proba: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -23,14 +45,17 @@ def read_probabilities(y: Any, y_proba: Any, classes: Any) -> tuple[np.ndarray, 
             "y_proba must be non-negative and sum to 1 in each row, which fails for "
             f"{name_items('example', np.flatnonzero(~valid))}."
         )
-    candidates, classes = parse_labels(y, classes, skip_unknown=True)
+    candidates, classes = parse_labels(y, classes_of(y, classes, y_proba), skip_unknown=True)
     check_lengths(y=candidates, y_proba=proba)
-    if len(classes) != proba.shape[1]:
-        raise ValueError(
-            f"y_proba has {proba.shape[1]} columns for {len(classes)} classes. Name its columns "
-            "with classes=estimator.classes_."
-        )
-    return candidates, proba
+    return match_columns(candidates, classes, y_proba, proba, "y_proba")
+
+
+def classes_of(y: Any, classes: Any, table: Any) -> Any:
+    """Return the classes, which y remembers if it needs them to meet the columns of a table."""
+    names = column_names(y)
+    if classes is None and names and read_header(getattr(table, "columns", ()), np.array(names)):
+        return names
+    return classes
 
 
 def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
@@ -42,14 +67,19 @@ def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
         )
     candidates, known = parse_labels(y, classes, skip_unknown=True)
     check_lengths(y=candidates, y_pred=y_pred)
-    predicted = check_classes(np.unique(y_pred), "y_pred")
+    predicted, which = np.unique(y_pred, return_inverse=True)
+    predicted = check_classes(predicted, "y_pred")
+    columns = find_columns(predicted.tolist(), known)
     same_kind = (predicted.dtype.kind == "U") == (known.dtype.kind == "U")
     # Label sets need not mention every class, but a matrix and `classes` must.
-    complete = classes is not None or getattr(y, "ndim", 1) == 2
-    if not same_kind or (complete and not np.isin(predicted, known).all()):
+    complete = classes is not None or len(getattr(y, "shape", ())) == 2
+    if not same_kind or (complete and columns.min() < 0):
         raise ValueError(
             f"y_pred has the {name_items('label', predicted)}, but y has the "
             f"{name_items('class', known)}. Name the columns of a candidate matrix with "
             "classes=estimator.classes_."
         )
-    return (candidates & (y_pred[:, None] == known)).any(axis=1)
+    if classes is None and known.dtype.kind == "U":
+        texts = [*known.tolist(), *predicted[columns < 0].tolist()]
+        warn_of_look_alikes(texts, "classes", "spell them alike; if not, pass classes=.")
+    return candidates[np.arange(len(y_pred)), columns[which]] & (columns[which] >= 0)

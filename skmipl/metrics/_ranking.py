@@ -7,7 +7,8 @@ from sklearn.metrics import coverage_error, label_ranking_average_precision_scor
 from sklearn.utils import check_array
 
 from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths, check_sample_weight
+from skmipl._validation import check_lengths, check_order, check_sample_weight
+from skmipl.metrics._inputs import classes_of, match_columns
 
 
 def one_error(
@@ -20,7 +21,7 @@ def one_error(
     y_true : array-like of shape (n_samples, n_classes), or sequence of label sets
         All true labels. Examples without any are left out.
     y_score : array-like of shape (n_samples, n_classes)
-        The score of each label.
+        The score of each label. Columns that are named for labels are matched by name.
     classes : array-like of shape (n_classes,), default=None
         The label of each column of ``y_score``.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -55,7 +56,7 @@ def normalized_coverage(
     y_true : array-like of shape (n_samples, n_classes), or sequence of label sets
         All true labels. Examples without any are left out.
     y_score : array-like of shape (n_samples, n_classes)
-        The score of each label.
+        The score of each label. Columns that are named for labels are matched by name.
     classes : array-like of shape (n_classes,), default=None
         The label of each column of ``y_score``.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -83,14 +84,12 @@ def ranking_precision(y: Any, y_score: Any, *, classes: Any, sample_weight: Any)
 
 
 def _labelled_rows(y: Any, y_score: Any, classes: Any, sample_weight: Any) -> list[np.ndarray]:
-    truth, _ = parse_labels(y, classes, skip_unknown=True, allow_empty=True)
+    check_order(y=y, y_score=y_score, sample_weight=sample_weight)
+    classes = classes_of(y, classes, y_score)
+    truth, classes = parse_labels(y, classes, skip_unknown=True, allow_empty=True)
     scores = check_array(y_score, input_name="y_score")
     check_lengths(y=truth, y_score=scores)
-    if truth.shape != scores.shape:
-        raise ValueError(
-            f"y_score has {scores.shape[1]} columns for {truth.shape[1]} labels. Name its columns "
-            "with classes=estimator.classes_."
-        )
+    truth, scores = match_columns(truth, classes, y_score, scores, "y_score")
     unknown = parse_labels(y, allow_empty=True)[0].sum(axis=1) > truth.sum(axis=1)
     if unknown.any():  # a label that the model never saw ranks last
         truth = np.column_stack([truth, unknown])

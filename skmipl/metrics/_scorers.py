@@ -6,8 +6,9 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skmipl._labels import parse_labels
+from skmipl._labels import for_model, parse_labels
 from skmipl._rules import one_of
+from skmipl._validation import check_order
 from skmipl.metrics._calibration import expected_calibration_error
 from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
 from skmipl.metrics._ranking import ranking_precision
@@ -56,7 +57,8 @@ class Scorer:
             if (parse_labels(true_labels)[0].sum(axis=1) > 1).any():
                 raise ValueError("true_labels holds candidate sets; expected one label each.")
             y = true_labels
-        predictions = getattr(estimator, definition.method)(X)
+        check_order(X=X, y=y, sample_weight=sample_weight)
+        predictions, y = getattr(estimator, definition.method)(X), for_model(y, estimator)
         return definition.sign * definition.metric(
             y, predictions, classes=estimator.classes_, sample_weight=sample_weight
         )

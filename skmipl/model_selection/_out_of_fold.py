@@ -10,9 +10,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from skmipl._label_matching import find_columns
 from skmipl._labels import parse_labels
 from skmipl._messages import name_items
-from skmipl._validation import check_lengths, length
+from skmipl._validation import check_lengths, check_order, length
 from skmipl.model_selection._splitters import CandidateKFold
 
 
@@ -67,6 +68,7 @@ def cross_val_proba(
     """
     candidates, classes = parse_labels(y, _declared_classes(estimator))
     check_lengths(X=X, y=candidates, groups=groups)
+    check_order(**{"X": X, "y": y, "groups": groups} | (params or {}))
     X, y = indexable(X, y)
     splitter = CandidateKFold(int(cv)) if isinstance(cv, Integral) else check_cv(cv)
     splits = list(splitter.split(X, y, groups))
@@ -80,9 +82,12 @@ def cross_val_proba(
         for train, test in splits
     )
     proba = np.zeros(candidates.shape)
-    column = {label: index for index, label in enumerate(classes.tolist())}
     for (_, test), (seen, fold_proba) in zip(splits, folds, strict=True):
-        columns = np.array([column[label] for label in seen.tolist()])
+        if (columns := find_columns(seen.tolist(), classes)).min() < 0:
+            raise ValueError(
+                f"A fold's model has the {name_items('class', seen)}, but y has the "
+                f"{name_items('class', classes)}."
+            )
         proba[np.ix_(test, columns)] = fold_proba
     return proba
 

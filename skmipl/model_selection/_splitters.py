@@ -39,7 +39,7 @@ class _CandidateSplitter(BaseCrossValidator):
         """
         check_parameters(self)
         candidates, _ = parse_labels(y)
-        check_lengths(X=X, y=candidates, groups=groups)
+        check_lengths(X=X, y=y, groups=groups)
         groups = None if groups is None else number_groups(groups)
         for test in self._test_masks(candidates, groups, make_rng(self.random_state)):
             yield np.flatnonzero(~test), np.flatnonzero(test)
@@ -152,7 +152,7 @@ class CandidateShuffleSplit(_CandidateSplitter):
             raise ValueError("All examples are in one group; holding some out needs at least two.")
         for _ in range(self.n_splits):
             if groups is None:
-                evenly_spaced = (np.arange(n_test) * n + rng.randint(n)) // n_test
+                evenly_spaced = (np.arange(n_test, dtype=np.int64) * n + rng.randint(n)) // n_test
                 yield np.isin(np.arange(n), _order_by_set(candidates, rng)[evenly_spaced])
             else:
                 yield _deal_groups(candidates, groups, np.array([n - n_test, n_test]) / n, rng) == 1

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from skmipl import _rules
-from skmipl._labels import check_classes, is_blank, parse_labels, warn_of_joined_labels
-from skmipl._messages import name_items, warn
+from skmipl._label_doubts import warn_of_doubtful_classes, warn_of_negative_code
+from skmipl._label_matching import find_columns
+from skmipl._label_text import find_placeholders, split_as_spelt
+from skmipl._labels import check_classes, is_blank, parse_labels, plain
+from skmipl._messages import name_items, shorten, warn
 
 _RULES = {
     "rule": _rules.one_of("crc", "union", "threshold"),
@@ -17,6 +20,8 @@ _RULES = {
     "separator": _rules.Rule("some text", lambda v: isinstance(v, str) and v != "") | _rules.NONE,
 }
 _FORMS = "a table with a row per example and a column per annotator, or a 3-D array of confidences"
+
+Answers = list[list[dict[Any, float]]]  # by example and annotator, the confidence in each label
 
 
 def aggregate_annotations(
@@ -33,8 +38,9 @@ def aggregate_annotations(
     ----------
     annotations : table of shape (n_samples, n_annotators), or ndarray
         A DataFrame or a list of rows. A cell is a label, a set of labels, a dict from labels to
-        confidences, or blank. Or a NumPy array of confidences, of shape
-        ``(n_samples, n_annotators, n_classes)``, with zeros or NaN where there is no answer.
+        confidences, or blank; a placeholder such as "NA" is a blank. Or a NumPy array of
+        confidences, of shape ``(n_samples, n_annotators, n_classes)``, with zeros or NaN where
+        there is no answer.
         The confidences of each answer are scaled to sum to 1.
     rule : {"crc", "union", "threshold"}, default="crc"
         "crc" is the rule of CRC-MIPL: the labels that at least two annotators name. If that
@@ -44,9 +50,10 @@ def aggregate_annotations(
     threshold : float, default=0.25
         The least mean confidence over the annotators who answered.
     classes : array-like of shape (n_classes,), default=None
-        Names the last axis of an array. For a table, any other label is an error.
+        Names the last axis of an array. For a table, any other label is an error, except that a
+        placeholder or a negative number then means no answer.
     separator : str, default=None
-        Splits a cell such as ``"a; b"`` into labels.
+        Splits a cell such as ``"a; b"`` into labels. Printed lists are read without it.
 
     Returns
     -------
@@ -98,6 +105,8 @@ def _choose(confidence: np.ndarray, rule: str, threshold: float) -> np.ndarray:
 
 
 def _is_confidence_array(annotations: Any) -> bool:
+    if hasattr(annotations, "columns"):
+        return False
     try:
         array = np.asarray(annotations)
     except ValueError:  # ragged
@@ -114,20 +123,26 @@ def _is_confidence_array(annotations: Any) -> bool:
 
 
 def _read_table(table: Any, classes: Any, separator: str | None) -> tuple[np.ndarray, np.ndarray]:
-    table = np.asarray(table, dtype=object) if hasattr(table, "columns") else table
+    if hasattr(table, "columns"):  # polars would give an array of one type
+        table = table.rows() if hasattr(table, "iter_rows") else np.asarray(table, dtype=object)
     given = list(table) if _is_collection(table) else []
     if not given or not all(map(_is_collection, given)):
         raise ValueError(f"annotations must be {_FORMS}.")
-    rows = [[_read_cell(cell, separator, i) for cell in row] for i, row in enumerate(given)]
-    if separator:
-        rows = _restore_numbers(rows)
-    _warn_of_identifiers(rows)
+    known = None if classes is None else check_classes(classes)
+    spelt = set() if known is None else set(known.tolist())
+    rows = [[_read_cell(cell, separator, spelt, i) for cell in row] for i, row in enumerate(given)]
+    rows = _drop_abstentions(_restore_numbers(_drop_abstentions(rows, known), known), known)
+    if known is None:
+        _check_columns_hold_labels(rows)
     named = [set().union(*row) for row in rows]
     _check_answered(np.array([bool(labels) for labels in named]))
-    if classes is None:
-        warn_of_joined_labels(parse_labels(named)[1], "pass separator=")
-    classes = parse_labels(named, classes)[1]
-    column = {label: index for index, label in enumerate(classes.tolist())}
+    classes = parse_labels(named, known)[1]
+    if known is None and classes.dtype.kind == "U":
+        warn_of_doubtful_classes(classes, "pass separator=")
+    elif known is None:
+        warn_of_negative_code(classes, "pass classes= without it")
+    labels = _labels(rows)
+    column = dict(zip(labels, find_columns(labels, classes), strict=True))
     confidence = np.zeros((len(rows), max(map(len, rows)), len(classes)))
     for example, row in enumerate(rows):
         for annotator, cell in enumerate(row):
@@ -135,11 +150,10 @@ def _read_table(table: Any, classes: Any, separator: str | None) -> tuple[np.nda
     return confidence, classes
 
 
-def _read_cell(cell: Any, separator: str | None, example: int) -> dict[Any, float]:
-    if separator and isinstance(cell, str):
-        cell = cell.split(separator)
+def _read_cell(cell: Any, separator: str | None, spelt: set[Any], example: int) -> dict[Any, float]:
     if not hasattr(cell, "items"):
-        labels = list(cell) if _is_collection(cell) else [cell]
+        cell = split_as_spelt(cell, separator, spelt) if isinstance(cell, str) else plain(cell)
+        labels = list(map(plain, cell)) if _is_collection(cell) else [cell]
         if len(cell := dict.fromkeys(labels, 1.0)) < len(labels) and not isinstance(labels[0], str):
             raise ValueError(
                 f"An answer for example {example} repeats a label. If its numbers are "
@@ -147,36 +161,77 @@ def _read_cell(cell: Any, separator: str | None, example: int) -> dict[Any, floa
             )
     answer = {}
     for label, value in cell.items():
-        if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        if value is None:  # Arrow and polars give every dict the keys of all
+            continue
+        if not isinstance(value := plain(value), Real) or not 0 <= float(value) < np.inf:
             raise ValueError(
-                f"Example {example} has the confidence {value!r}; expected a number >= 0."
+                f"Example {example} has the confidence {shorten(value)}; expected a number >= 0."
             )
-        label = label.item() if isinstance(label, np.generic) else label
-        if isinstance(label, float) and label.is_integer():
+        if isinstance(label := plain(label), float) and label.is_integer():
             label = int(label)  # a column with a blank turns whole numbers into floats
         if not is_blank(label):
             answer[label.strip() if isinstance(label, str) else label] = float(value)
     return answer
 
 
-def _restore_numbers(rows: list[list[dict[Any, float]]]) -> list[list[dict[Any, float]]]:
-    """Read "1;2" as numbers if the other cells, which needed no splitting, are numbers."""
-    labels = {label for row in rows for cell in row for label in cell}
-    if all(isinstance(label, str) for label in labels) or not all(
+def _labels(rows: Answers) -> list[Any]:
+    return list({label for row in rows for cell in row for label in cell})
+
+
+def _drop_abstentions(rows: Answers, classes: np.ndarray | None) -> Answers:
+    labels = _labels(rows)
+    marks: set[Any] = find_placeholders(label for label in labels if isinstance(label, str))
+    if classes is not None:
+        marks |= {label for label in labels if isinstance(label, int) and label < 0}
+        marks &= {x for x, c in zip(labels, find_columns(labels, classes), strict=True) if c < 0}
+    elif marks:
+        warn(
+            f"annotations has the {name_items('placeholder', sorted(marks))}, read as no answer. "
+            "Pass classes= to say what the classes are."
+        )
+    return [[{x: v for x, v in cell.items() if x not in marks} for cell in row] for row in rows]
+
+
+def _restore_numbers(rows: Answers, classes: np.ndarray | None) -> Answers:
+    """Read "1" as a number if other cells or the classes are: "1;2" or "?" makes a column text."""
+    labels = _labels(rows)
+    kinds = labels if classes is None else classes.tolist()
+    if all(isinstance(label, str) for label in kinds) or not all(
         str(label).removeprefix("-").isdecimal() for label in labels
     ):
         return rows
     return [[{int(label): v for label, v in cell.items()} for cell in row] for row in rows]
 
 
-def _warn_of_identifiers(rows: list[list[dict[Any, float]]]) -> None:
-    counts = Counter(label for row in rows for cell in row for label in cell)
-    for number, column in enumerate(zip(*rows, strict=False)):
-        if len(rows) >= 10 and all([counts[label] for label in cell] == [1] for cell in column):
-            warn(
-                f"Every value in column {number} of annotations occurs only once, and becomes a "
-                "class. If it names the examples, leave that column out."
-            )
+def _check_columns_hold_labels(rows: Answers) -> None:
+    """Find a column of ids: it is full, has mostly values of its own, and agrees with no other."""
+    columns = list(zip(*rows, strict=False))
+    if len(rows) < 6 or not columns:
+        return
+    votes = [Counter(label for cell in row for label in cell) for row in rows]
+    totals = Counter(label for row in rows for cell in row for label in cell)
+    for number, column in enumerate(columns):
+        counts = Counter(label for cell in column for label in cell)
+        own = [label for label, count in counts.items() if count == totals[label]]
+        agreed = sum(row[x] > 1 for row, cell in zip(votes, column, strict=True) for x in cell)
+        repeats, alone = len(counts) < len(rows), counts.total() == totals.total()
+        if (
+            any(len(cell) != 1 for cell in column)
+            or 2 * len(own) <= len(counts)
+            or 4 * agreed >= len(rows)
+            or (alone and (repeats or len(rows) < 10))
+        ):
+            continue
+        problem = (
+            f"Each value in column {number} of annotations would be a class, but no other column "
+            f"has the {name_items('value', own)}. If it names examples or annotators, leave it "
+            "out. Turn a long table, with a row per answer, into one with a row per example: "
+            "table.pivot(index='task', columns='worker', values='label')."
+        )
+        if repeats and len(columns) > 2 and all(max(row.values()) == 1 for row in votes):
+            raise ValueError(f"{problem} If these are classes, list them in classes=.")
+        warn(problem)
+        return
 
 
 def _is_collection(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """From label sets to a candidate matrix and back."""
 
+from importlib import import_module
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -8,8 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._declaration import parameters
 from skmipl._estimator import Estimator
-from skmipl._labels import check_classes, parse_labels
-from skmipl._rules import NONE, TEXT
+from skmipl._label_matrix import labelled_candidates
+from skmipl._label_text import split_as_spelt
+from skmipl._labels import check_classes, discover_labels, parse_labels, plain
+from skmipl._rules import NONE, TEXT, one_of
 
 
 @parameters
@@ -24,8 +27,9 @@ class CandidateBinarizer(Estimator):
     classes : array-like of shape (n_classes,), default=None
         The label space, in the order of the columns. By default, the sorted labels seen.
     separator : str, default=None
-        Splits text such as ``"a; b"`` into labels, dropping the spaces around them. They stay
-        text, unless they spell one of ``classes``.
+        Splits text such as ``"a; b"`` into labels, dropping the spaces around them. Printed
+        lists such as ``"['a', 'b']"`` are then read too. The labels stay text, unless they spell
+        one of ``classes``.
 
     Attributes
     ----------
@@ -62,7 +66,7 @@ class CandidateBinarizer(Estimator):
             The fitted binarizer.
         """
         with self._fitting():
-            _, self.classes_ = parse_labels(self._split_text(y), self.classes)
+            _, self.classes_ = discover_labels(self._split_text(y), self.classes)
         return self
 
     def transform(self, y: Any) -> np.ndarray:
@@ -79,7 +83,14 @@ class CandidateBinarizer(Estimator):
             1 for a candidate and 0 otherwise.
         """
         check_is_fitted(self)
-        return parse_labels(self._split_text(y), self.classes_)[0].astype(int)
+        candidates = parse_labels(self._split_text(y), self.classes_)[0].astype(np.int64)
+        output = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
+        if output == "default":
+            return labelled_candidates(candidates, self.classes_)
+        frame = import_module(output).DataFrame
+        if output == "polars":
+            return frame(candidates, schema=list(map(str, self.classes_.tolist())), orient="row")
+        return frame(candidates, y.index if hasattr(y, "iloc") else None, self.classes_.tolist())
 
     def fit_transform(self, y: Any) -> np.ndarray:
         """Learn the classes and return the candidate matrix.
@@ -112,14 +123,33 @@ class CandidateBinarizer(Estimator):
         check_is_fitted(self)
         return [tuple(self.classes_[row].tolist()) for row in parse_labels(y, self.classes_)[0]]
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose what ``transform`` returns. scikit-learn's global setting is for X, not for y.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, default=None
+            An array, or a DataFrame with a column named for each class. polars names them by
+            text. None changes nothing.
+
+        Returns
+        -------
+        self
+            The binarizer.
+        """
+        (one_of("default", "pandas", "polars") | NONE).check("transform", transform, "set_output")
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}  # the name that clone copies
+        return self
+
     def _split_text(self, y: Any) -> Any:
         if self.separator is None or y is None or isinstance(y, str):
             return y
-        if getattr(y, "ndim", 1) == 2:
+        if len(getattr(y, "shape", ())) == 2:
             if y.shape[1] > 1:
                 return y
             y = np.asarray(y)[:, 0]
-        cells = list(y)
+        cells = [plain(cell) for cell in y]
         if not any(isinstance(cell, str) for cell in cells):
             return cells
         known = getattr(self, "classes_", self.classes)
@@ -131,7 +161,7 @@ class CandidateBinarizer(Estimator):
                 cell = str(cell).removesuffix(".0")
             if not isinstance(cell, str):
                 return cell
-            texts = {text.strip() for text in cell.split(self.separator)} - {""}
+            texts = split_as_spelt(cell, self.separator, meaning)
             return {meaning.get(text, text) for text in texts}
 
         return [split(cell) for cell in cells]

@@ -5,18 +5,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from skmipl import _rules as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
-from skmipl._labels import parse_labels
+from skmipl._labels import discover_labels, for_model
 from skmipl._messages import name_items
 from skmipl._row_estimator import RowEstimator, kind_of
 from skmipl._training.batches import BagDataset
 from skmipl._training.estimator import NeuralClassifier
 from skmipl._training.objective import Objective
+from skmipl._validation import check_order
 from skmipl.bags import Bags
 from skmipl.metrics._ranking import ranking_precision
 from skmipl.nn._augmentation import Augmentation
@@ -86,6 +87,7 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
     lr: float | str = 0.003
     augmentation: str | Augmentation | None = "auto"
 
+    _link: ClassVar = nn.Sigmoid()
     _least: ClassVar = (10, 200)
     _auto: ClassVar = NeuralClassifier._auto | {"dropout": (0.4, 0.2), "weight_decay": (4.0, 0.05)}
     _rules: ClassVar = {
@@ -150,9 +152,9 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         ranks = (-log_proba).argsort(axis=1, kind="stable").argsort(axis=1)
         rule.check_parameters(self)
         if self.top_k:
-            return (ranks < self.top_k).astype(int)
+            return (ranks < self.top_k).astype(np.int64)
         threshold = self.threshold_ if self.threshold == "auto" else self.threshold
-        return ((ranks == 0) | (np.exp(log_proba) > threshold)).astype(int)
+        return ((ranks == 0) | (np.exp(log_proba) > threshold)).astype(np.int64)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the label-ranking average precision, which needs only single positives.
@@ -172,6 +174,8 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
             For single positives, their mean reciprocal rank.
         """
         scores = self.predict_log_proba(X)
+        check_order(X=X, y=y, sample_weight=sample_weight)
+        y = for_model(y, self)
         return ranking_precision(y, scores, classes=self.classes_, sample_weight=sample_weight)
 
     def _read_examples(self, X: Any, reset: bool = False) -> Bags:
@@ -186,7 +190,7 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         return self._read_rows(X, kind, reset)
 
     def _read_labels(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        observed, classes = parse_labels(y, self.classes, allow_empty=True)
+        observed, classes = discover_labels(y, self.classes, allow_empty=True)
         if len(empty := np.flatnonzero(~observed.any(axis=1))):
             raise ValueError(
                 f"y has no observed label for {name_items('example', empty)}. Every training "

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from skmipl import _rules as rule
 from skmipl._declaration import parameters
@@ -13,6 +12,7 @@ from skmipl._graph import nearest_neighbors, normalized_adjacency
 from skmipl._training.batches import Batch
 from skmipl.nn._devices import send
 from skmipl.nn._labelwise import binary_loss
+from skmipl.nn._portable import adaptive_pool
 from skmipl.nn._variational import GraphEncoder, dirichlet_divergence, draw_dirichlet
 from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
 
@@ -32,7 +32,7 @@ _PUBLISHED = {
 def _as_vectors(instances: Tensor) -> Tensor:
     """Shrink images, for the graph and the decoder."""
     if instances.ndim == 4:
-        instances = functional.adaptive_avg_pool2d(instances, _THUMBNAIL)
+        instances = adaptive_pool(instances, _THUMBNAIL)
     return instances.flatten(1)
 
 
@@ -47,6 +47,7 @@ class _LabelEnhancement(LabelObjective):
         self.inference = nn.ModuleList(
             [GraphEncoder(n_features, _WIDTH, _WIDTH), nn.Linear(_WIDTH, n_labels)]
         )
+        self.graph: Any = None
         self.latent = _two_layers(n_features + n_labels, _WIDTH)
         self.decoder = _two_layers(n_labels + _WIDTH, n_features)
 

@@ -1,0 +1,88 @@
+"""Which class a label or the name of a column stands for."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from skmipl._label_text import clean_text
+from skmipl._messages import name_items, warn
+
+
+def find_columns(labels: Iterable[Any], classes: np.ndarray) -> np.ndarray:
+    """Return the position of each label among the classes, or -1. The exact spelling wins."""
+    exact = {label: column for column, label in enumerate(classes.tolist())}
+    cleaned = {_cleaned(label): column for label, column in exact.items()}
+    found = [exact.get(label, cleaned.get(_cleaned(label), -1)) for label in labels]
+    return np.array(found, dtype=np.intp)
+
+
+def merge_spellings(labels: np.ndarray) -> np.ndarray:
+    """Return the sorted classes among distinct labels. A label with one spelling keeps it."""
+    if labels.dtype.kind != "U":
+        return labels
+    kept: dict[str, str] = {}
+    for label in labels.tolist():
+        if (text := clean_text(label)) not in kept or label == text:
+            kept[text] = label
+    return np.array(sorted(kept.values()))
+
+
+def is_numbering(names: Sequence[Any] | np.ndarray) -> bool:
+    """Tell whether names are 0, 1, 2 and so on, as columns without names are called."""
+    return list(names) == list(range(len(names)))
+
+
+def read_header(header: Iterable[Any], classes: np.ndarray) -> list[Any] | None:
+    """Return the names of a table's columns, or None if it only numbers them.
+
+    If every column spells another class, as "2" and "proba_cat" do, those classes are returned.
+    """
+    names = list(header)
+    endings = [_endings(name) for name in names]
+    if not names or set(names) == set(classes.tolist()):
+        return None if is_numbering(names) else names
+    if all(str(column) in found for column, found in enumerate(endings)):
+        return None  # pandas counts 0, 1, 2, and polars column_0, column_1, column_2
+    spelt = {clean_text(str(label)): label for label in classes.tolist()}
+    meant = [next((spelt[end] for end in found if end in spelt), None) for found in endings]
+    return meant if len(meant) == len(spelt) and set(meant) == set(spelt.values()) else names
+
+
+def pairs_by_name(names: Sequence[Any], classes: np.ndarray, what: str) -> bool:
+    """Tell whether named columns are matched to the classes by name, or renamed by them."""
+    columns = find_columns(names, classes)
+    shared = columns >= 0
+    if not shared.any() or len(names) != len(classes):
+        return bool(shared.any())
+    if shared.all():
+        return True
+    if is_numbering(names) or is_numbering(classes):
+        return False
+    # Numbers are often renumbered, and one word respelt; but nobody gives a class another's word.
+    if classes.dtype.kind == "U" and (columns != np.arange(len(names)))[shared].any():
+        return True
+    warn_of_pairing_by_position(names, classes, what)
+    return False
+
+
+def warn_of_pairing_by_position(names: Sequence[Any], classes: Any, what: str) -> None:
+    """Say which columns are taken for classes of other names."""
+    pairs = zip(names, np.asarray(classes).tolist(), strict=True)
+    old, new = zip(*((name, label) for name, label in pairs if name != label), strict=True)
+    warn(
+        f"{what} has the {name_items('column', old)} in the place of the "
+        f"{name_items('class', new)}, and is paired by position. If that is meant, pass "
+        f"np.asarray({what}); if not, give all data the same classes."
+    )
+
+
+def _cleaned(label: Any) -> Any:
+    return clean_text(label) if isinstance(label, str) else label
+
+
+def _endings(name: Any) -> list[str]:
+    """Return a name, and what follows each mark in it that could end a prefix."""
+    text = clean_text(str(name))
+    return [text, *(text[mark.end() :] for mark in re.finditer(r"[\s_:=]|(?<=\D)[.-]", text))]
