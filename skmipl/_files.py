@@ -7,6 +7,7 @@ import threading
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,6 +28,21 @@ _TORCH_GLOBALS = threading.Lock()  # torch keeps one list of allowed types for t
 
 class _TooLargeError(ValueError):
     pass
+
+
+def shorten(text: str, most: int = 1900) -> str:
+    """Cut the middle out of a long message, which begins with its cause and ends with a remedy."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
+
+
+@contextmanager
+def naming(source: Any, otherwise: str = "the table") -> Iterator[None]:
+    """Say which file an error in the block is about."""
+    try:
+        yield
+    except ValueError as error:
+        name = source if isinstance(source, str | PathLike) else otherwise
+        raise ValueError(shorten(f"Cannot read {name}: {error}".rstrip(". \n") + ".")) from error
 
 
 @contextmanager
@@ -95,11 +111,13 @@ def _only_member(file: IO[bytes], max_bytes: float) -> bytes:
 def read_text(path: Path, max_bytes: float, encoding: str | None) -> str:
     """Return the text of a file, in the encoding given or in one of three usual ones."""
     content = read_bytes(path, max_bytes)
-    if encoding is not None:
-        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252. Pass its encoding=")
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeDecodeError as error:
+        # UTF-8 is not left to the library, which takes a short table with a β for Windows-1252.
+        match = None if encoding else from_bytes(content, cp_isolation=["utf_16", "cp1252"]).best()
+        if match is None:
+            raise ValueError(f"{error}. If it is text, pass its encoding=") from error
     if match.encoding == "cp1252":
         warn(f"{path.name} was assumed to be in Windows-1252. Pass its encoding= to be sure.")
     return str(match)

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._files import MAX_BYTES
+from skmipl._files import MAX_BYTES, naming, read_bytes, reporting_damage
+from skmipl._labels import named_candidates
 from skmipl._messages import name_items, warn
 from skmipl._rules import POSITIVE_INT
 from skmipl.bags import Bags
@@ -17,7 +18,11 @@ from skmipl.datasets._arff_syntax import Attribute, Table, read_arff
 
 
 def load_arff(
-    path: str | PathLike[str], *, labels: Any = None, max_bytes: float = MAX_BYTES
+    path: str | PathLike[str],
+    *,
+    labels: Any = None,
+    encoding: str | None = None,
+    max_bytes: float = MAX_BYTES,
 ) -> Bunch:
     """Load an ARFF file of bags or of a table: dense or sparse, plain or gzipped.
 
@@ -30,6 +35,8 @@ def load_arff(
         names. By default those of MEKA's "-C n", or of
         the XML file of the same name, less any "-train", "-test" or "-sparse".
         Without one, the last column is the only label.
+    encoding : str, default=None
+        By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     max_bytes : int, default=4294967296
         A file that would unpack to more is refused.
 
@@ -53,14 +60,12 @@ def load_arff(
     ['yes']
     """
     path = Path(path).expanduser()
-    try:
-        table = read_arff(path, max_bytes)
+    with naming(path):
+        table = read_arff(path, max_bytes, encoding)
         several = _label_columns(table, path, labels)
         columns = several or [len(table.attributes) - 1]
         others = [index for index in range(len(table.attributes)) if index not in columns]
         return Bunch(**_examples(table, others), **_labels(table, columns, bool(several)))
-    except (ValueError, ElementTree.ParseError) as error:
-        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
 def _label_columns(table: Table, path: Path, labels: Any) -> list[int]:
@@ -80,7 +85,9 @@ def _label_columns(table: Table, path: Path, labels: Any) -> list[int]:
                 )
             return []
     if isinstance(labels, str | PathLike):
-        elements = ElementTree.parse(labels).iter()
+        content = read_bytes(Path(labels).expanduser())
+        with reporting_damage(f"{labels} is not XML"):
+            elements = ElementTree.fromstring(content).iter()
         labels = [element.get("name") for element in elements if element.tag.endswith("label")]
     if POSITIVE_INT.allows(labels) and labels < len(names):
         return list(range(len(names) - labels, len(names)))
@@ -109,12 +116,8 @@ def _labels(table: Table, columns: list[int], several: bool) -> dict[str, Any]:
     classes = np.array(list(attributes[0].values))
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in classes):
         classes = classes.astype(np.int64)
-    candidates = (codes == np.arange(len(classes))).astype(int)
-    return {
-        "target": classes[codes[:, 0].astype(int)],
-        "candidates": candidates,
-        "classes": classes,
-    }
+    candidates = named_candidates(codes == np.arange(len(classes)), classes)
+    return dict(target=classes[codes[:, 0].astype(int)], candidates=candidates, classes=classes)
 
 
 def _examples(table: Table, columns: list[int]) -> dict[str, Any]:
@@ -122,15 +125,15 @@ def _examples(table: Table, columns: list[int]) -> dict[str, Any]:
         return [column for column in columns if table.attributes[column].kind in kinds]
 
     relations = of_kind("relational")
-    naming = of_kind("string", "nominal", "numeric") if relations else of_kind("string")
-    if len(relations) > 1 or len(naming) > 1 or columns == naming:
+    keys = of_kind("string", "nominal", "numeric") if relations else of_kind("string")
+    if len(relations) > 1 or len(keys) > 1 or columns == keys:
         raise ValueError(
             "expected features or one relation, at most one identifier, and the labels. If there "
             "are several labels, pass labels=."
         )
     ids = None
-    if naming:
-        values, codes = list(table.attributes[naming[0]].values), _numbers(table, naming)[:, 0]
+    if keys:
+        values, codes = list(table.attributes[keys[0]].values), _numbers(table, keys)[:, 0]
         _check_rows(table, np.isnan(codes), "the identifier is missing")
         ids = np.array([values[int(code)] if values else f"{code:.15g}" for code in codes])
     if not relations:

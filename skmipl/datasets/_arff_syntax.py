@@ -11,8 +11,9 @@ from skmipl._files import read_text
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _DECLARATION = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_VALUE = re.compile(rf"\s*({_QUOTED}|[^,'\"][^,]*|)\s*(,|$)")
-_SPARSE_VALUE = re.compile(rf"\s*(\d+)\s+({_QUOTED}|[^,]+?)\s*(,|$)")
+_VALUE = re.compile(rf"{_QUOTED}|[^\s,][^,\t]*")
+_WORD = re.compile(rf"{_QUOTED}|\S+")
+_SPARSE_VALUE = re.compile(rf"(\d+)\s+({_VALUE.pattern})|([^\s,]+)")
 _QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED}|%.*")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
@@ -28,7 +29,7 @@ class Attribute:
 
     def read(self, token: str) -> Any:
         """Return a number, NaN if it is missing, or for a relation an array of them."""
-        if token == "?":
+        if token.rstrip() == "?":
             return np.nan
         text = _unquote(token)
         if self.kind == "relational":
@@ -53,11 +54,11 @@ class Table:
     lines: list[int] = field(default_factory=list)
 
 
-def read_arff(path: Path, max_bytes: float) -> Table:
+def read_arff(path: Path, max_bytes: float, encoding: str | None) -> Table:
     """Parse a file, which may be gzipped."""
     table, in_data = Table(), False
     open_lists = [table.attributes]
-    for number, raw in enumerate(re.split(r"\r\n|\r|\n", read_text(path, max_bytes, None)), 1):
+    for number, raw in enumerate(re.split(r"\r\n|\r|\n", read_text(path, max_bytes, encoding)), 1):
         if "%" in raw:
             raw = _QUOTED_OR_COMMENT.sub(lambda m: "" if m[0][0] == "%" else m[0], raw)
         if not (line := raw.strip()):
@@ -79,17 +80,21 @@ def read_arff(path: Path, max_bytes: float) -> Table:
 def read_row(line: str, attributes: list[Attribute]) -> list[Any]:
     """Read a dense or a sparse row."""
     if not line.startswith("{"):
-        tokens = _split(line)
+        tokens = _VALUE.findall(line)  # apart by commas or tabs, or else by spaces
+        tokens = (
+            _WORD.findall(line) if "," not in line and len(tokens) < len(attributes) else tokens
+        )
         if len(tokens) != len(attributes):
             raise ValueError(f"expected {len(attributes)} values, found {len(tokens)}")
         return [attribute.read(token) for attribute, token in zip(attributes, tokens, strict=True)]
     if not line.endswith("}"):
         raise ValueError("a sparse row must end with '}'")
     row: list[Any] = [0] * len(attributes)
-    for match in _scan(_SPARSE_VALUE, line[1:-1]) if line[1:-1].strip() else ():
-        if (index := int(match[1])) >= len(row):
-            raise ValueError(f"the index {index} is past the last attribute, {len(row) - 1}")
-        row[index] = attributes[index].read(match[2])
+    for index, token, stray in _SPARSE_VALUE.findall(line[1:-1]):
+        if stray or int(index) >= len(row):
+            found = repr(stray) if stray else f"the index {index}"
+            raise ValueError(f"expected an index below {len(row)} and a value, found {found}")
+        row[int(index)] = attributes[int(index)].read(token)
     return row
 
 
@@ -110,7 +115,7 @@ def _read_header(line: str, open_lists: list[list[Attribute]]) -> bool:
 
 def _declared(name: str, kind: str) -> Attribute:
     if match := re.fullmatch(r"\{(.*)\}", kind):
-        values = dict.fromkeys(map(_unquote, _split(match[1])))
+        values = dict.fromkeys(map(_unquote, _VALUE.findall(match[1])))
         return Attribute(name, "nominal", {value: index for index, value in enumerate(values)})
     kind = kind.split()[0].lower()
     if kind not in ("numeric", "real", "integer", "string", "relational"):
@@ -118,23 +123,9 @@ def _declared(name: str, kind: str) -> Attribute:
     return Attribute(name, "numeric" if kind in ("real", "integer") else kind)
 
 
-def _split(line: str) -> list[str]:
-    if "'" not in line and '"' not in line:
-        return [token.strip() for token in line.split(",")]
-    return [match[1].strip() for match in _scan(_VALUE, line)]
-
-
-def _scan(pattern: re.Pattern[str], line: str) -> list[re.Match[str]]:
-    matches: list[re.Match[str]] = []
-    while not matches or matches[-1].groups()[-1]:
-        position = matches[-1].end() if matches else 0
-        if not (match := pattern.match(line, position)):
-            raise ValueError(f"cannot read {line[position : position + 40]!r}")
-        matches.append(match)
-    return matches
-
-
 def _unquote(token: str) -> str:
     if not token.startswith(("'", '"')):
-        return token
+        return token.rstrip()
+    if not re.fullmatch(_QUOTED, token):
+        raise ValueError(f"the quote in {token[:40]!r} is not closed")
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skmipl._files import read_bytes
+from skmipl._files import naming, read_bytes
 
 
 def read_training_images(folder: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -26,10 +26,8 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _read_idx(path: Path, n_axes: int) -> np.ndarray:
-    try:
+    with naming(path):
         content = read_bytes(path)
-    except ValueError as error:
-        raise ValueError(f"Cannot read {path}: {error}.") from error
     header = 4 + 4 * n_axes
     if len(content) < header or content[:4] != bytes([0, 0, 8, n_axes]):
         raise ValueError(f"{path} is not an IDX file of bytes with {n_axes} axes.")

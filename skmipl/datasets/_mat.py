@@ -10,13 +10,14 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl._files import MAX_BYTES
-from skmipl._labels import parse_labels
+from skmipl._labels import named_candidates, parse_labels
 from skmipl._messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._mat_mil import read_labelled_bags
+from skmipl.datasets._mat_miml import read_multi_label_bags
 from skmipl.datasets._mat_tables import read_table
-from skmipl.datasets._matlab import matlab_variables, one_based, require
+from skmipl.datasets._matlab import find, matlab_variables, one_based, require
 
 
 def load_mat(
@@ -25,7 +26,7 @@ def load_mat(
     instance_shape: tuple[int, ...] | None = None,
     max_bytes: float = MAX_BYTES,
 ) -> Bunch:
-    """Load a MATLAB file, v7.3 too, in the layout of the MIPL, MIL or partial-label benchmarks.
+    """Load a MATLAB file, v7.3 too, in the layout of the MIPL, MIL, MIML or PLL benchmarks.
 
     Parameters
     ----------
@@ -35,7 +36,7 @@ def load_mat(
         table, one with the matrices ``data``, ``partial_target`` and perhaps ``target``, each
         dense or sparse and either way round. For bags with exact labels, a PRTools data set, or
         cells of instances and label; a last feature that repeats the label is dropped, with a
-        warning.
+        warning. For bags with several labels, ``bags``, ``targets`` and perhaps ``class_name``.
     instance_shape : tuple of int, default=None
         Reshapes each row. The image benchmarks are stored flat, and need ``(1, 28, 28)`` for
         ``encoder="auto"`` to see images.
@@ -49,6 +50,7 @@ def load_mat(
         ``candidates`` (a 0/1 matrix of shape ``(n_samples, n_classes)``), ``target`` (the true
         labels, or None) and ``classes``. Labels are numbered from 0, like the columns of
         ``candidates``, except that MIL cells keep theirs. Examples keep the order of the file.
+        With several labels a bag, ``target`` is their 0/1 matrix and ``candidates`` is None.
 
     Examples
     --------
@@ -64,16 +66,18 @@ def load_mat(
     ([[1, 0, 1], [0, 1, 0]], [2, 1])
     """
     with matlab_variables(Path(path).expanduser(), max_bytes) as variables:
-        if (bunch := read_labelled_bags(variables)) is None:
+        if find(variables, "data") is None and find(variables, "targets") is not None:
+            bunch = read_multi_label_bags(variables)
+        elif (bunch := read_labelled_bags(variables)) is None:
             data = require(variables, "data")
             bunch = _read_bag_cells(data) if data.dtype == object else read_table(variables)
         if instance_shape is not None:
             bunch.data = _reshape(bunch.data, tuple(instance_shape))
-    if bunch.target is not None:
-        covered = bunch.candidates[
-            np.arange(len(bunch.target)), bunch.classes.searchsorted(bunch.target)
-        ]
-        if len(outside := np.flatnonzero(covered == 0)):
+    if bunch.candidates is not None:
+        bunch.candidates = named_candidates(bunch.candidates, bunch.classes)
+    if np.ndim(bunch.target) == 1:
+        covered = (bunch.candidates * (bunch.target[:, None] == bunch.classes)).any(axis=1)
+        if len(outside := np.flatnonzero(~covered)):
             warn(f"The true label is not among the candidates of {name_items('example', outside)}.")
     return bunch
 
@@ -97,7 +101,7 @@ def _read_bag_cells(cells: Any) -> Bunch:
     if repeats := [index for index, labels in enumerate(sets) if len(set(labels)) < len(labels)]:
         raise ValueError(f"a candidate is listed twice for {name_items('bag', repeats)}.")
     candidates, classes = parse_labels(list(map(set, sets)), range(max(used) + 1))
-    return Bunch(data=bags, candidates=candidates.astype(int), target=target, classes=classes)
+    return Bunch(data=bags, candidates=candidates, target=target, classes=classes)
 
 
 def _reshape(data: Any, shape: tuple[int, ...]) -> Any:

@@ -30,12 +30,8 @@ def read_labelled_bags(variables: dict[str, Any]) -> Bunch | None:
         return None
     candidates, classes = parse_labels(labels)
     columns, classes = candidates.argmax(axis=1), classes.astype(np.int64)
-    return Bunch(
-        data=_without_label_column(bags, columns),
-        candidates=candidates.astype(int),
-        target=classes[columns],
-        classes=classes,
-    )
+    data = _without_label_column(bags, columns)
+    return Bunch(data=data, candidates=candidates, target=classes[columns], classes=classes)
 
 
 def _read_prtools(dataset: Any) -> tuple[Bags, np.ndarray]:

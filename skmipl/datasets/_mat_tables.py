@@ -26,12 +26,9 @@ def read_table(variables: dict[str, Any]) -> Bunch:
     if data.shape[0] != len(sets):
         data = data.T
     candidates, classes = parse_labels(sets)
-    return Bunch(
-        data=sparse.csr_array(data) if sparse.issparse(data) else np.ascontiguousarray(data),
-        candidates=candidates.astype(int),
-        target=None if truth is None else _true_labels(truth, sets.shape),
-        classes=classes,
-    )
+    data = sparse.csr_array(data) if sparse.issparse(data) else np.ascontiguousarray(data)
+    target = None if truth is None else _true_labels(truth, sets.shape)
+    return Bunch(data=data, candidates=candidates, target=target, classes=classes)
 
 
 def _examples_are_rows(data_shape: tuple[int, ...], sets: np.ndarray, truth: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.io.matlab import loadmat, matfile_version, whosmat
 
-from skmipl._files import MAX_BYTES, check_size, reporting_damage
+from skmipl._files import MAX_BYTES, check_size, naming, refuse_pointer, reporting_damage
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._matlab_hdf5 import read_hdf5_variables
 
@@ -19,7 +19,8 @@ _SPARSE = ("sparse", "logical")  # a sparse logical matrix is listed as the latt
 @contextmanager
 def matlab_variables(path: Path, max_bytes: float = MAX_BYTES) -> Iterator[dict[str, Any]]:
     """Give the variables of a file to the block, and name the file in any error from it."""
-    try:
+    with naming(path):
+        refuse_pointer(path)
         with path.open("rb") as file, reporting_damage("it is truncated, or not a MATLAB file"):
             if matfile_version(file)[0] == 2:
                 content = read_hdf5_variables(path, max_bytes)
@@ -28,8 +29,6 @@ def matlab_variables(path: Path, max_bytes: float = MAX_BYTES) -> Iterator[dict[
                 check_size(sum(dense), max_bytes)
                 content = loadmat(file)
         yield {name: value for name, value in content.items() if not name.startswith("__")}
-    except ValueError as error:
-        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
 def find(variables: dict[str, Any], name: str) -> Any:

@@ -43,7 +43,7 @@ class _Reader:
             for index, reference in np.ndenumerate(values):
                 values[index] = self.read(check_own(self.file[reference], self.file), depth + 1)
         elif node.attrs.get("MATLAB_class") in (b"char", "char"):
-            return np.array(["".join(map(chr, row)) for row in values])
+            return np.ascontiguousarray(values, np.uint32).view(f"U{values.shape[-1]}")[..., 0]
         return values
 
     def _sparse(self, node: Any) -> Any:

@@ -2,25 +2,25 @@
 
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Sequence, Set
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skmipl._files import check_archive, check_size, reporting_damage
+from skmipl._files import check_archive, check_size, refuse_pointer, reporting_damage
+from skmipl._label_text import is_placeholder
 from skmipl._messages import import_extra, name_items
 from skmipl.datasets._sheet_text import SEPARATORS, TextFile
+from skmipl.datasets._svm_rows import are_svm_rows, read_svm_rows
 
 Column = str | int
 Rows = list[list[str]]
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "?"}
 JOINER = "\x1f"  # not a null, where older pandas stops comparing strings
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 DOUBTFUL_HEADER = "its first row could be a header or data. Pass header=True or False"
 _FIRST_ROWS = 40  # in which to look for the header
 
@@ -45,16 +45,6 @@ def as_text(cell: Any) -> str:
     return str(cell).strip()
 
 
-@contextmanager
-def naming(source: Any, otherwise: str = "the table") -> Iterator[None]:
-    """Say which table an error in the block is about."""
-    try:
-        yield
-    except ValueError as error:
-        name = source if isinstance(source, str | PathLike) else otherwise
-        raise ValueError(f"Cannot read {name}: {str(error).strip().rstrip('.')}.") from error
-
-
 class Sheet:
     """A table from a DataFrame, or from a text, Excel or Parquet file.
 
@@ -75,38 +65,45 @@ class Sheet:
         max_bytes: float,
         encoding: str | None,
     ) -> None:
-        self._encoding = encoding
         self._pandas = import_extra("pandas", "io")
         self._expected, self._header = set(map(plain_name, expected)), header
-        self._hints = set(map(plain_name, hints))
+        self._hints, self._encoding = set(map(plain_name, hints)), encoding
+        source = source.to_pandas() if hasattr(source, "to_pandas") else source  # polars, Arrow
         if isinstance(source, self._pandas.DataFrame):
-            self._take_frame(source, first_row=0)
+            self._take_frame(source, range(len(source)))
             return
         if not isinstance(source, str | PathLike):
-            raise TypeError(f"Expected a DataFrame or a path; got {type(source).__name__}.")
+            raise TypeError(
+                f"Expected a pandas or polars DataFrame, or a path; got {type(source)}."
+            )
         path = Path(source).expanduser()
         if path.is_dir():
             raise ValueError("it is a folder; expected one file, or a DataFrame")
         if not path.stat().st_size:
             raise ValueError("it is empty")
+        refuse_pointer(path)
         readers = dict.fromkeys([".xlsx", ".xlsm", ".xls"], self._open_excel)
         readers |= dict.fromkeys([".parquet", ".pq"], self._open_parquet)
         readers.get(path.suffix.lower(), self._open_text)(path, max_bytes)
 
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(plain_name(name), []).append(position)
+        return positions
+
     def find(self, column: Column, usual: Sequence[str] = ()) -> int | None:
         """Return the position of a column. "auto" is the first ``usual`` one, or None."""
-        plain = list(map(plain_name, self.names))
-        if isinstance(column, str) and column == "auto" and usual:
-            return next((self.find(name) for name in usual if name in plain), None)
-        if isinstance(column, int | np.integer) and -len(plain) <= column < len(plain):
-            return int(column) % len(plain)
-        same = [i for i, name in enumerate(self.names) if name == column]
-        alike = same or [i for i, name in enumerate(plain) if name == plain_name(column)]
-        if not isinstance(column, str) or not alike:
+        if column == "auto" and usual:
+            return next((self.find(name) for name in usual if name in self._positions), None)
+        if not isinstance(column, str) and -len(self.names) <= column < len(self.names):
+            return int(column) % len(self.names)
+        if not isinstance(column, str) or not (alike := self._positions.get(plain_name(column))):
             raise ValueError(f"it has no column {column!r}. {self.describe()}")
-        if len(alike) > 1:
-            raise ValueError(f"it has {len(alike)} columns named {column!r}. Give a position")
-        return alike[0]
+        if len(found := [i for i in alike if self.names[i] == column] or alike) > 1:
+            raise ValueError(f"it has {len(found)} columns named {column!r}. Give a position")
+        return found[0]
 
     def describe(self) -> str:
         """List the columns, for an error."""
@@ -123,18 +120,14 @@ class Sheet:
 
         Columns are numbered from 0. Those in ``text`` are categorical, and keep their spelling.
         """
-        frame = self._parse(text, decimal)
+        pandas, frame = self._pandas, self._parse(text, decimal)
         for column in text:
             try:
-                codes, cells = self._pandas.factorize(frame[column])
+                codes, cells = pandas.factorize(frame[column])
             except TypeError:  # cells that are lists
-                codes, cells = self._pandas.factorize(frame[column].map(as_text))
-            merged, texts = self._pandas.factorize(
-                np.array([*map(as_text, cells.tolist()), ""], object)
-            )
-            frame[column] = self._pandas.Categorical.from_codes(
-                merged[codes], texts, validate=False
-            )
+                codes, cells = pandas.factorize(frame[column].map(as_text))
+            merged, texts = pandas.factorize(np.array([*map(as_text, cells.tolist()), ""], object))
+            frame[column] = pandas.Categorical.from_codes(merged[codes], texts, validate=False)
         doubtful = frame.iloc[np.flatnonzero(frame[text[0]] == "")]
         empty = [row for row, *cells in doubtful.itertuples() if not any(map(as_text, cells))]
         frame = frame.drop(index=empty) if empty else frame
@@ -142,12 +135,11 @@ class Sheet:
             raise ValueError("it has no rows")
         return frame
 
-    def _take_frame(self, frame: Any, first_row: int) -> None:
+    def _take_frame(self, frame: Any, rows: Sequence[int]) -> None:
         if named := [n for n in frame.index.names if n is not None and n not in frame.columns]:
             frame = frame.reset_index(named)  # an index with a name is a column
         numbered = list(frame.columns) == list(range(frame.shape[1]))
         self.names = ["" if numbered else as_text(name) for name in frame.columns]
-        rows = range(first_row, first_row + len(frame))
         self._parse = lambda *_: frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
 
     def _open_parquet(self, path: Path, max_bytes: float) -> None:
@@ -156,7 +148,7 @@ class Sheet:
             sizes = parquet.read_metadata(path)
         check_size(4 * sizes.num_rows * sizes.num_columns, max_bytes)
         with reporting_damage():
-            self._take_frame(self._pandas.read_parquet(path), first_row=0)
+            self._take_frame(self._pandas.read_parquet(path), range(sizes.num_rows))
 
     def _open_excel(self, path: Path, max_bytes: float) -> None:
         zipped = path.suffix.lower() != ".xls"
@@ -186,6 +178,9 @@ class Sheet:
 
     def _open_text(self, path: Path, max_bytes: float) -> None:
         file = TextFile(path, _FIRST_ROWS, max_bytes, self._encoding)
+        if are_svm_rows(file.lines):
+            frame = read_svm_rows(file.content or file.converted(), max_bytes)
+            return self._take_frame(frame, frame.index)
         splits = {separator: file.split(separator) for separator in SEPARATORS}
         fits = {separator: self._fit(rows) for separator, rows in splits.items()}
         if fits[","][0] >= max(fits[" "][0], 1):  # one column, whose ids may hold spaces
@@ -197,7 +192,7 @@ class Sheet:
     def _fit(self, rows: Rows) -> tuple[int, bool, int]:
         """Score a way to split rows: by the names found, and then by the numbers."""
         known, cells = self._expected or self._hints, [cell for row in rows for cell in row]
-        numbers = sum(1 if _NUMBER.fullmatch(cell) else -("," in cell) for cell in cells)
+        numbers = sum(1 if NUMBER.fullmatch(cell) else -("," in cell) for cell in cells)
         return (*max((_likeness(row, known) for row in rows), default=(0, False)), numbers)
 
     def _find_header(self, rows: Rows) -> int:
@@ -229,15 +224,12 @@ class Sheet:
         if _likeness(first, self._hints)[0]:
             return True
         if self._expected:  # the caller will fail, and should list the names if there are any
-            return not any(map(_NUMBER.fullmatch, first))
+            return not any(map(NUMBER.fullmatch, first))
         columns = zip(first, *(row for row in below if len(row) >= len(first)), strict=False)
-        above = [top for top, *rest in columns if rest and all(map(_NUMBER.fullmatch, rest))]
-        numbers = [cell for cell in above if _NUMBER.fullmatch(cell)]
-        words = [
-            c
-            for c in {*above} - {*numbers}
-            if re.search(r"[^\W\d]", c) and c.casefold() not in MISSING
-        ]
+        above = [top for top, *rest in columns if rest and all(map(NUMBER.fullmatch, rest))]
+        numbers = [cell for cell in above if NUMBER.fullmatch(cell)]
+        words = [c for c in {*above} - {*numbers} if re.search(r"[^\W\d]", c)]
+        words = [word for word in words if not is_placeholder(word)]
         counts = len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
         if counts or (words and numbers):
             raise ValueError(DOUBTFUL_HEADER)

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._label_text import clean_text, find_look_alikes, find_placeholders, split_cell
 from skmipl._labels import check_classes, parse_labels, warn_of_joined_labels
-from skmipl._messages import name_items
-from skmipl.datasets._sheet import JOINER, MISSING, Sheet, as_text
+from skmipl._messages import name_items, warn
+from skmipl.datasets._sheet import JOINER, NUMBER, Sheet, as_text
 
-TICKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+_TICKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?")
+_REAL = re.compile(r"[.,]\d*[1-9]")
 
 # The distinct candidate sets as a matrix, which of them each row has, and the classes.
+# A row without a label has an empty set.
 Sets = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -29,23 +32,46 @@ def refuse(frame: Any, faulty: Any, problem: str) -> None:
         raise ValueError(f"{problem} in {name_items('row', frame.index[faulty])}")
 
 
+def holds_ticks(cells: Any) -> bool:
+    """Tell whether a column holds only 0, 1 and blanks."""
+    return all(as_text(cell).casefold() in (*_TICKS, "") for cell in cells.unique())
+
+
 def read_label_column(cells: Any, title: str, classes: Any, separator: str | None) -> Sets:
     """Read cells such as ``a; b``."""
     codes, texts = distinct(cells)
-    split = (text.replace(separator or JOINER, JOINER).split(JOINER) for text in texts)
-    sets = [{part.strip() for part in parts} - {""} for parts in split]
-    meaning = _meanings(set().union(*sets), classes)
-    missing = {t for s in sets for t in s if t.casefold() in MISSING}
-    missing -= set() if classes is None else meaning.keys()  # "NA" may be a class
-    blank = np.array([not s or bool(s & missing) for s in sets])
-    refuse(cells, blank[codes], f"{title} has a blank or missing label")
-    if unknown := set().union(*sets) - meaning.keys():
-        lacking = np.array([bool(s & unknown) for s in sets])
-        refuse(cells, lacking[codes], f"classes lacks the {name_items('label', sorted(unknown))}")
-    candidates, found = parse_labels([{meaning[text] for text in s} for s in sets], classes)
+    # The user's own classes are taken at their word, be they "NA" or "[0, 5]".
+    sets = [
+        {t for part in text.split(JOINER) for t in split_cell(part, separator)} for text in texts
+    ]
+    given = {} if classes is None else _meanings(set(texts).union(*sets), classes)
+    sets = [{text} if text in given else s for text, s in zip(texts, sets, strict=True)]
+    missing = find_placeholders(set().union(*sets)) - given.keys()
+    sets = [set() if s & missing else s for s in sets]
+    labels = list(dict.fromkeys(label for s in sets for label in sorted(s)))
+    if not labels:
+        raise ValueError(f"{title} has a blank or missing label in every row")
+
+    def rows_with(*wanted: str) -> np.ndarray:
+        return ~np.array(list(map(set(wanted).isdisjoint, sets)))[codes]
+
+    meaning = _meanings(set(labels), classes)
+    if unknown := [label for label in labels if label not in meaning]:
+        refuse(cells, rows_with(*unknown), f"classes lacks the {name_items('label', unknown)}")
+    if classes is None and (pair := find_look_alikes(labels)):
+        raise ValueError(
+            f"the label {pair[1]!r} in row {cells.index[rows_with(pair[1]).argmax()]} differs from "
+            f"{pair[0]!r} only in case or the like. Mend it, or pass classes="
+        )
+    meant = [{meaning[text] for text in s} for s in sets]
+    candidates, found = parse_labels(meant, classes, allow_empty=True)
     if classes is None:
-        _check_spelling(cells, codes, sets)
         warn_of_joined_labels(found, "pass the separator= between them")
+        if all(map(NUMBER.fullmatch, labels)) and (real := list(filter(_REAL.search, labels))):
+            warn(
+                f"The {title} holds real numbers, such as {real[0]}, and each became a class. "
+                "Choose another label=, or pass classes= if they are classes."
+            )
     candidates, same = np.unique(candidates, axis=0, return_inverse=True)  # "a; b" is "b; a"
     return candidates, same.ravel()[codes], found
 
@@ -53,17 +79,19 @@ def read_label_column(cells: Any, title: str, classes: Any, separator: str | Non
 def read_tick_columns(sheet: Sheet, frame: Any, columns: Sequence[int], classes: Any) -> Sets:
     """Read one 0/1 column per class."""
     ticks = np.empty((len(frame), len(columns)), np.int8)
+    filled = (frame[columns] != "").any(axis=1)
     for place, column in enumerate(columns):
         codes, texts = distinct(frame[column])
-        ticks[:, place] = np.array([TICKS.get(text.casefold(), -1) for text in texts])[codes]
-        refuse(frame, ticks[:, place] < 0, f"{sheet.title(column)} is neither 0 nor 1")
-    refuse(frame, ~ticks.any(axis=1), "no class is marked")
-    names = [sheet.names[column] or str(place) for place, column in enumerate(columns)]
+        ticks[:, place] = np.array([_TICKS.get(text.casefold(), -1) for text in texts])[codes]
+        refuse(frame, filled & (ticks[:, place] < 0), f"{sheet.title(column)} is neither 0 nor 1")
+    names = [clean_text(sheet.names[column]) or str(place) for place, column in enumerate(columns)]
     meaning = _meanings(set(names), classes)
     labels = [meaning.get(name, name) for name in names]
-    marked, codes = np.unique(ticks, axis=0, return_inverse=True)
+    marked, codes = np.unique(ticks > 0, axis=0, return_inverse=True)
     sets = [{labels[place] for place in np.flatnonzero(row)} for row in marked]
-    candidates, found = parse_labels(sets, labels if classes is None else classes)
+    if not any(sets):
+        raise ValueError("no class is marked in any row")
+    candidates, found = parse_labels(sets, labels if classes is None else classes, allow_empty=True)
     return candidates, codes.ravel(), found
 
 
@@ -72,18 +100,7 @@ def _meanings(texts: set[str], classes: Any) -> dict[str, Any]:
     wholes = {text: match[1] for text in texts if (match := _WHOLE.fullmatch(text))}
     if classes is None:
         return {text: int(wholes[text]) if len(wholes) == len(texts) else text for text in texts}
-    given = check_classes(classes).tolist()
-    spelt = {as_text(c).casefold(): c for c in given} | {as_text(c): c for c in given}
+    spelt = {clean_text(as_text(label)): label for label in check_classes(classes).tolist()}
+    spelt = {text.casefold(): label for text, label in spelt.items()} | spelt
     found = {t: spelt.get(t, spelt.get(wholes.get(t, t.casefold()))) for t in texts}
     return {text: label for text, label in found.items() if label is not None}
-
-
-def _check_spelling(cells: Any, codes: np.ndarray, sets: list[set[str]]) -> None:
-    spellings: dict[str, str] = {}
-    for code, texts in enumerate(sets):
-        for text in sorted(texts):
-            if (other := spellings.setdefault(text.casefold(), text)) != text:
-                raise ValueError(
-                    f"the label {text!r} in row {cells.index[(codes == code).argmax()]} differs "
-                    f"from {other!r} only in case. Pass classes= to say whether they are one"
-                )

@@ -7,23 +7,12 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl import _rules as rule
+from skmipl._files import naming, shorten
+from skmipl._label_text import clean_text, find_look_alikes, find_placeholders
+from skmipl._labels import named_candidates
 from skmipl._messages import name_items, warn
-from skmipl.datasets._sheet import (
-    DOUBTFUL_HEADER,
-    MISSING,
-    Column,
-    Sheet,
-    naming,
-    plain_name,
-)
-from skmipl.datasets._sheet_cells import (
-    TICKS,
-    Sets,
-    distinct,
-    read_label_column,
-    read_tick_columns,
-    refuse,
-)
+from skmipl.datasets import _sheet_cells as cells
+from skmipl.datasets._sheet import DOUBTFUL_HEADER, Column, Sheet, plain_name
 
 USUAL = {
     "bag_id": ("slide_id", "slide", "bag_id", "bag", "id"),
@@ -62,15 +51,12 @@ class Labelled:
 
     def bunch(self, rows: Any, **more: Any) -> Bunch:
         """Return some of the bags, as loaders do."""
-        parts = {
-            name: v if v is None or name == "classes" else v[rows]
-            for name, v in vars(self).items()
-            if name != "faults"
-        }
-        sets, target = parts["candidates"], None
-        if sets is not None and (sets.sum(axis=1) == 1).all():
-            target = parts["classes"][sets.argmax(axis=1)]
-        return Bunch(**more, **parts, target=target)
+        sets, groups = (v if v is None else v[rows] for v in (self.candidates, self.groups))
+        bunch = Bunch(**more, ids=self.ids[rows], groups=groups, classes=self.classes)
+        bunch.candidates = None if sets is None else named_candidates(sets, self.classes)
+        exact = sets is not None and (sets.sum(axis=1) == 1).all()
+        bunch.target = bunch.classes[bunch.candidates.argmax(axis=1)] if exact else None
+        return bunch
 
 
 @dataclass
@@ -82,6 +68,12 @@ class Columns:
     group: Column | None
     classes: Any
     separator: str | None
+
+    def __post_init__(self) -> None:
+        self.label = list(self.label) if np.ndim(self.label) else self.label
+        self.labels = (
+            [] if self.label is None else self.label if np.ndim(self.label) else [self.label]
+        )
 
     def open(
         self,
@@ -96,33 +88,33 @@ class Columns:
         expected, usual = [name for name in self.names if name != "auto"], list(hints)
         for role in "bag_id", "label":
             usual += USUAL[role]
-            expected += USUAL[role] if _is_auto(getattr(self, role)) else ()
+            expected += USUAL[role] if getattr(self, role) == "auto" else ()
         return Sheet(source, expected, usual, header, max_bytes, encoding)
 
     @property
     def names(self) -> list[str]:
         """The columns that are given by name."""
-        return [c for c in (self.bag_id, *_listed(self.label), self.group) if isinstance(c, str)]
+        return [c for c in (self.bag_id, *self.labels, self.group) if isinstance(c, str)]
 
     def locate(self, sheet: Sheet) -> tuple[int, list[int], int | None]:
         """Return the positions of the id, the labels and the group."""
         bag_id = _required(sheet, self.bag_id, "bag_id")
-        labels = [_required(sheet, column, "label") for column in _listed(self.label)]
+        labels = [_required(sheet, column, "label") for column in self.labels]
         if bag_id in labels:
             raise ValueError(f"bag_id and label both name {sheet.title(bag_id)}")
         group = None if self.group is None else sheet.find(self.group, USUAL["group"])
-        return bag_id, labels, None if group in labels and _is_auto(self.group) else group
+        return bag_id, labels, None if group in labels and self.group == "auto" else group
 
-    def read(self, sheet: Sheet, frame: Any) -> tuple[Labelled, np.ndarray]:
+    def read(self, sheet: Sheet, frame: Any, on_error: str) -> tuple[Labelled, np.ndarray]:
         """Return the bags of a table, and the number of the bag that each row belongs to."""
         bag_id, labels, group = self.locate(sheet)
-        refuse(frame, frame[bag_id] == "", f"{sheet.title(bag_id)} has no id")
-        owner, ids = distinct(frame[bag_id])
-        bags = Labelled(np.array(ids))
+        cells.refuse(frame, frame[bag_id] == "", f"{sheet.title(bag_id)} has no id")
+        owner, ids = cells.distinct(frame[bag_id])
+        bags, kept = Labelled(np.array(ids)), np.ones(len(owner), bool)
         first = np.flatnonzero(np.diff(np.maximum.accumulate(owner), prepend=-1) > 0)
 
         def per_bag(values: np.ndarray, what: str) -> np.ndarray:
-            differs = values != values[first][owner]
+            differs = kept & (values != values[first][owner])
             if differs.any():
                 row = differs.argmax()
                 raise ValueError(
@@ -134,25 +126,29 @@ class Columns:
 
         if labels:
             sets, codes, bags.classes = self._read_labels(sheet, frame, labels)
+            if (blank := ~sets.any(axis=1)[codes]).any():
+                if on_error == "raise":
+                    raise ValueError(
+                        f"it has a blank or missing label in {name_items('row', frame.index[blank])}"
+                        ". Fill it in, or leave the bag out with on_error='drop'"
+                    )
+                kept = ~np.isin(owner, owner[blank])
+                bags.faults = dict.fromkeys(bags.ids[owner[blank]].tolist(), "its label is missing")
             bags.candidates = sets[per_bag(codes, "label")].astype(int)
             # A first row with a bag and a label of its own may be the names of the columns.
             alone = (owner == 0).sum() == 1 and not (bags.candidates[1:] @ bags.candidates[0]).any()
-            if sheet.may_lack_header and alone and len(first) > 3:
+            if sheet.may_lack_header and alone and kept[0] and len(first) > 3:
                 raise ValueError(DOUBTFUL_HEADER)
         if group is not None:
-            codes, groups = distinct(frame[group])
-            blank = np.array([name.casefold() in MISSING for name in groups])
-            refuse(
-                frame, blank[codes], f"{sheet.title(group)} has no group (group=None ignores it)"
-            )
-            bags.groups = np.array(groups)[per_bag(codes, "group")]
+            codes, groups = _read_groups(frame[group], kept, sheet.title(group))
+            bags.groups = groups[per_bag(codes, "group")]
         return bags, owner
 
-    def _read_labels(self, sheet: Sheet, frame: Any, columns: list[int]) -> Sets:
+    def _read_labels(self, sheet: Sheet, frame: Any, columns: list[int]) -> cells.Sets:
         if len(columns) > 1:
-            return read_tick_columns(sheet, frame, columns, self.classes)
-        cells, title = frame[columns[0]], sheet.title(columns[0])
-        return read_label_column(cells, title, self.classes, self.separator)
+            return cells.read_tick_columns(sheet, frame, columns, self.classes)
+        column, title = frame[columns[0]], sheet.title(columns[0])
+        return cells.read_label_column(column, title, self.classes, self.separator)
 
     def read_label_table(
         self,
@@ -171,37 +167,37 @@ class Columns:
         report and leave out.
         """
         with naming(source, "the table of labels"):
-            if id_names is None:
-                sheet = self.open(source, header, max_bytes, encoding=encoding)
-                bag_id = _required(sheet, self.bag_id, "bag_id")
-            else:
-                sheet = replace(self, bag_id=0).open(
-                    source, header, max_bytes, *id_names, encoding=encoding
-                )
+            own = self if id_names is None else replace(self, bag_id=0)
+            sheet = own.open(source, header, max_bytes, *id_names or (), encoding=encoding)
+            bag_id = _required(sheet, own.bag_id, "bag_id")
+            if id_names is not None:
                 bag_id = sheet.find("auto", [*map(plain_name, id_names), *USUAL["bag_id"]]) or 0
             frame = sheet.read([bag_id, *range(len(sheet.names))])
-            bags, owner = replace(self, bag_id=bag_id)._with_ticks(sheet, frame).read(sheet, frame)
+            own = replace(self, bag_id=bag_id)._with_ticks(sheet, frame)
+            bags, owner = own.read(sheet, frame, on_error)
             if (repeated := np.bincount(owner)[owner] > 1).any():
                 ids = name_items("id", bags.ids[np.unique(owner[repeated])])
-                refuse(frame, repeated, f"it repeats the {ids}")
+                cells.refuse(frame, repeated, f"it repeats the {ids}")
             return bags
 
     def _with_ticks(self, sheet: Sheet, frame: Any) -> "Columns":
         """Without a usual column of labels, take all the others if they hold only 0 and 1."""
-        if not _is_auto(self.label) or sheet.find("auto", USUAL["label"]) is not None:
+        if self.label != "auto" or sheet.find("auto", USUAL["label"]) is not None:
             return self
         bag_id, _, group = replace(self, label=None).locate(sheet)
         others = [c for c, name in enumerate(sheet.names) if name and c not in (bag_id, group)]
-        texts = {text.casefold() for column in others for text in distinct(frame[column])[1]}
-        return replace(self, label=others) if len(others) > 1 and texts <= {*TICKS, ""} else self
+        ticks = len(others) > 1 and all(cells.holds_ticks(frame[column]) for column in others)
+        return replace(self, label=others) if ticks else self
 
 
-def _listed(columns: Any) -> list[Any]:
-    return [] if columns is None else list(columns) if np.ndim(columns) else [columns]
-
-
-def _is_auto(column: Any) -> bool:
-    return isinstance(column, str) and column == "auto"
+def _read_groups(column: Any, kept: np.ndarray, title: str) -> tuple[np.ndarray, np.ndarray]:
+    codes, texts = cells.distinct(column)
+    groups, same = np.unique(list(map(clean_text, texts)), return_inverse=True)
+    blank = np.isin(groups, list(find_placeholders(groups.tolist())))[same[codes]]
+    cells.refuse(column, blank & kept, f"{title} has no group (group=None ignores it)")
+    if pair := find_look_alikes(groups.tolist()):
+        warn(f"The {title} has {pair[0]!r} and {pair[1]!r}, which a split takes for two groups.")
+    return same[codes], groups
 
 
 def _required(sheet: Sheet, column: Column, role: str) -> int:
@@ -212,16 +208,17 @@ def _required(sheet: Sheet, column: Column, role: str) -> int:
 
 
 def report(faults: dict[str, str], n_bags: int, where: Any, on_error: str) -> None:
-    """Name every bag that cannot be used, in one error or one warning."""
+    """Name the bags that cannot be used, in one error or one warning."""
     if not faults:
         return
     by_cause: dict[str, list[str]] = {}
     for bag, cause in faults.items():
         by_cause.setdefault(cause, []).append(bag)
-    lines = [f"\n- {name_items('id', ids, len(ids))}: {why}." for why, ids in by_cause.items()]
-    text = f"{len(faults)} of the {n_bags} bags of {where} cannot be used:{''.join(lines)}\n"
+    lines = (f"\n- {name_items('id', ids)}: {why}." for why, ids in by_cause.items())
+    listed = shorten("".join(shorten(line, 600) for line in lines), 1600)
+    text = f"{len(faults)} of the {n_bags} bags of {where} cannot be used:{listed}\n"
     if len(faults) == n_bags:
         raise ValueError(text.rstrip())
     if on_error == "raise":
         raise ValueError(f"{text}Mend them, or leave them out with on_error='drop'.")
-    warn(f"{text}They were dropped, with their labels.")
+    warn(f"{text}They were dropped with their labels, and are all listed in .dropped.")

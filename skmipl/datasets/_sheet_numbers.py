@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
+from skmipl._label_text import is_placeholder
 from skmipl._messages import import_extra, name_items, warn
-from skmipl.datasets._sheet import MISSING, Sheet, as_text
+from skmipl.datasets._sheet import Sheet, as_text
 
 
 def find_decimal(sheet: Sheet, table: Any) -> str:
@@ -83,7 +84,8 @@ def _convert(cells: Any, decimal: str, title: str) -> Any:
     plain = plain.mask(plain.str.contains(other, regex=False), "text").str.replace(",", ".")
     plain = plain.replace({"true": "1", "false": "0"})
     numbers = import_extra("pandas", "io").to_numeric(plain, errors="coerce").astype(float)
-    if len(faulty := texts[numbers.isna() & ~folded.isin(MISSING)]):
+    others = texts[numbers.isna()]
+    if len(faulty := others[~others.isin(list(filter(is_placeholder, others.unique())))]):
         raise ValueError(
             f"{title} has text, such as {faulty.iloc[0]!r}, in {name_items('row', faulty.index)}. "
             "Mend it, or choose the other columns with features="

@@ -20,22 +20,26 @@ class TextFile:
 
     def __init__(self, path: Path, n_lines: int, max_bytes: float, encoding: str | None) -> None:
         self.path, self.max_bytes, self.encoding = path, max_bytes, encoding
+        self.pandas = import_extra("pandas", "io")
         check_size(path.stat().st_size, max_bytes)
         with path.open("rb") as file:
             lines = [file.readline(2**24) for _ in range(n_lines)]
         # pandas is fastest on a file that it opens itself, so only unusual ones are converted.
         start = b"".join(lines)
-        usual = start.isascii() and not re.search(rb"^BZh|\0|\r(?!\n)", start)
+        usual = not encoding and start.isascii() and not re.search(rb"^BZh|\0|\r(?!\n)", start)
         usual &= not any(line.count(b'"') % 2 for line in lines)  # a cell spans lines
-        self.content = None if usual else self._converted()
+        self.content = None if usual else self.converted()
         if self.content is not None:
             lines = list(islice(io.BytesIO(self.content), n_lines))
         self.lines = [line.decode() for line in lines if line]
 
-    def _converted(self) -> bytes:
+    def converted(self) -> bytes:
+        """Return the whole text in UTF-8, with line ends that pandas counts as we do."""
         content = read_text(self.path, self.max_bytes, self.encoding).encode()
         if b"\0" in content[:4096]:
-            raise ValueError("it is not text, and its name does not end in .xlsx, .xls or .parquet")
+            raise ValueError(
+                "it is not text, or needs encoding=, and is not named .xlsx or .parquet"
+            )
         return re.sub(rb"\r(?!\n)", b"\n", content)
 
     def split(self, separator: str) -> list[list[str]]:
@@ -58,14 +62,12 @@ class TextFile:
         rows = [row for row in self.split(separator)[start:] if len(row) == width]
         words = [c for c in text if any(re.search("[^-+.,\\deE]", row[c]) for row in rows)]
         frame = self._read_csv(set(text) - set(words), options)
-        if any(
-            import_extra("pandas", "io").api.types.infer_dtype(frame[c]) != "string" for c in words
-        ):
+        if any(self.pandas.api.types.infer_dtype(frame[c]) != "string" for c in words):
             frame = self._read_csv(set(text), options)
         return frame.set_axis(range(start + 1, start + 1 + len(frame)))
 
     def _read_csv(self, text: set[int], options: dict[str, Any]) -> Any:
-        pandas = import_extra("pandas", "io")
+        pandas = self.pandas
         try:
             with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
                 return pandas.read_csv(
@@ -79,7 +81,7 @@ class TextFile:
                     **options,
                 )
         except UnicodeDecodeError:
-            self.content = self._converted()
+            self.content = self.converted()
             return self._read_csv(text, options)
         except pandas.errors.ParserError as error:
             raise ValueError(

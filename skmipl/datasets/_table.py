@@ -10,9 +10,11 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl import _rules as rule
-from skmipl._files import MAX_BYTES
+from skmipl._files import MAX_BYTES, naming
+from skmipl._messages import name_items, warn
 from skmipl.bags import Bags
-from skmipl.datasets._sheet import Column, Sheet, naming, plain_name
+from skmipl.datasets._sheet import Column, Sheet, plain_name
+from skmipl.datasets._sheet_cells import holds_ticks
 from skmipl.datasets._sheet_columns import COLUMNS, RULES, USUAL, Columns, report
 from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
 
@@ -24,6 +26,7 @@ _RULES = RULES | {
     )
     | rule.NONE,
     "decimal": rule.one_of("auto", ".", ","),
+    "encoding": rule.TEXT | rule.NONE,
 }
 
 
@@ -39,18 +42,20 @@ def load_bag_table(
     separator: str | None = ";",
     header: bool | str = "auto",
     decimal: str = "auto",
+    encoding: str | None = None,
     on_error: str = "raise",
     max_bytes: float = MAX_BYTES,
 ) -> Bunch:
     """Load bags from a table with one row per instance.
 
-    A bag's rows need not be adjacent. Separators, encodings, titles above the header and empty
-    rows are recognised. Columns go by name, whatever its case, or by position from 0.
+    A bag's rows need not be adjacent. Separators, titles above the header and empty rows are
+    recognised. Columns go by name, whatever its case, or by position from 0.
 
     Parameters
     ----------
     source : DataFrame or path
-        The table: CSV or TSV, perhaps compressed, or Excel or Parquet.
+        The table: pandas or polars, CSV or TSV, perhaps compressed, Excel or Parquet, or rows of
+        ``instance:bag:label index:value``.
     bag_id : str or int, default="auto"
         The column that names each row's bag. "auto" looks for ``slide_id``, ``slide``,
         ``bag_id``, ``bag`` or ``id``.
@@ -76,8 +81,10 @@ def load_bag_table(
         Whether ``source`` has a row of names, if its columns are given by position.
     decimal : {"auto", ".", ","}, default="auto"
         The decimal mark, for a file in which ``1,234`` leaves doubt.
+    encoding : str, default=None
+        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     on_error : {"raise", "drop"}, default="raise"
-        What to do with a bag that only one of the two tables has.
+        What to do with a bag that has a blank label, or that only one of the two tables has.
     max_bytes : int, default=4294967296
         A file that would unpack to more is refused.
 
@@ -105,7 +112,7 @@ def load_bag_table(
     columns = Columns(bag_id, label, group, classes, separator)
     own = columns if labels is None else replace(columns, label=None, group=None)
     with naming(source):
-        sheet = own.open(source, header, max_bytes)
+        sheet = own.open(source, header, max_bytes, encoding=encoding)
         id_column = own.locate(sheet)[0]
     labelled = None
     if labels is not None:
@@ -113,37 +120,33 @@ def load_bag_table(
         if isinstance(group, str) and plain_name(group) in ("auto", *map(plain_name, sheet.names)):
             own, columns = replace(own, group=group), replace(columns, group="auto")
         id_names = list(filter(None, [sheet.names[id_column]]))
-        labelled = columns.read_label_table(labels, "auto", max_bytes, id_names)
+        labelled = columns.read_label_table(
+            labels, "auto", max_bytes, id_names, encoding=encoding, on_error=on_error
+        )
     with naming(source):
         _, label_columns, group_column = own.locate(sheet)
         text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
         frame = sheet.read(text, "." if decimal == "auto" else decimal)
-        bags, owner = own.read(sheet, frame)
-        reserved = [*columns.names, *chain(*USUAL.values())]
-        if labelled is not None and labelled.classes is not None:
-            reserved += map(str, labelled.classes)  # their 0/1 columns may be here too
-        chosen = _feature_columns(sheet, frame, features, text, reserved)
+        bags, owner = own.read(sheet, frame, on_error)
+        known = None if labelled is None else labelled.classes
+        chosen = _feature_columns(sheet, frame, features, text, columns.names, known)
         if decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read(text, decimal)
         instances = read_numbers(sheet, frame[chosen], decimal, _places(owner))
     data = Bags.from_instances(instances, np.bincount(owner))
     names = [sheet.names[column] for column in chosen]
     data._names = np.array(names, dtype=object) if all(names) else None
-    if labelled is None:
-        return bags.bunch(slice(None), data=data, feature_names=data._names, dropped={})
 
+    labelled = labelled or bags
     ids, rows = bags.ids.tolist(), {bag: row for row, bag in enumerate(labelled.ids.tolist())}
     faults = {bag: "the labels have no row for it" for bag in ids if bag not in rows}
     faults |= dict.fromkeys(sorted(rows.keys() - set(ids)), "it has a label but no instances")
+    faults |= labelled.faults
     where = source if isinstance(source, str | PathLike) else "the table"
     report(faults, len({*ids, *rows}), where, on_error)
-    kept = np.array([bag in rows for bag in ids])
-    result = labelled.bunch(
-        [rows[bag] for bag in ids if bag in rows],
-        data=data[kept],
-        feature_names=data._names,
-        dropped=faults,
-    )
+    kept = np.array([bag not in faults for bag in ids])
+    result = labelled.bunch([rows[bag] for bag in ids if bag not in faults], dropped=faults)
+    result.update(data=data[kept] if faults else data, feature_names=data._names)
     if bags.groups is not None:
         result.groups = bags.groups[kept]
     return result
@@ -160,7 +163,7 @@ def _places(owner: np.ndarray) -> np.ndarray | None:
 
 
 def _feature_columns(
-    sheet: Sheet, frame: Any, features: Any, taken: list[int], reserved: list[str]
+    sheet: Sheet, frame: Any, features: Any, taken: list[int], given: list[str], classes: Any
 ) -> list[int]:
     everything = list(range(len(sheet.names)))
     chosen: list[Any]
@@ -172,13 +175,21 @@ def _feature_columns(
             raise ValueError(f"{sheet.title(clash[0])} describes the bag, and cannot be a feature")
     else:
         named = (c for c in everything if not re.fullmatch(r"(Unnamed: [\d.]+)?", sheet.names[c]))
-        reserved = list(map(plain_name, reserved))
+        reserved = set(map(plain_name, chain(given, *USUAL.values())))
         chosen = [
             c
             for c in everything[next(named, 0) :]
             if c not in taken and plain_name(sheet.names[c]) not in reserved
             if sheet.names[c] or frame[c].notna().any()
         ]
+        alike = set() if classes is None else set(map(plain_name, classes))
+        marks = [c for c in chosen if plain_name(sheet.names[c]) in alike and holds_ticks(frame[c])]
+        if marks:
+            warn(
+                f"The 0/1 {name_items('column', (sheet.names[c] for c in marks))} may mark a "
+                "class of the same name. Such columns are left out, unless features= lists them."
+            )
+            chosen = sorted(set(chosen) - set(marks))
     if not chosen:
         raise ValueError(f"it has no column of features. {sheet.describe()}")
     return chosen
