@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from skmipl._messages import name_items
+from skmipl._messages import name_items, warn
 from skmipl._rules import check_parameters
 from skmipl.bags import Bags
 
@@ -60,6 +60,8 @@ class Estimator(BaseEstimator):
 class BagEstimator(Estimator):
     """An estimator whose X is a sequence of bags."""
 
+    _columns_: list[str] | None = None  # the names of the columns, if some are not text
+
     def _check_instances(self, bags: Bags, reset: bool) -> None:
         """Record the shape and feature names of the instances, or compare them with the record."""
         owner, found, names = type(self).__name__, bags.instance_shape, bags.feature_names
@@ -67,6 +69,8 @@ class BagEstimator(Estimator):
             self.instance_shape_, self.n_features_in_ = found, prod(found)
             if names is not None:
                 self.feature_names_in_ = names
+            elif bags._names is not None:
+                self._columns_ = list(map(str, bags._names))
         expected = self.instance_shape_
         if found != expected:
             raise ValueError(
@@ -75,11 +79,25 @@ class BagEstimator(Estimator):
                 if len(found) == len(expected) == 1
                 else f"X has instances of shape {found}, but {owner} was fitted on {expected}."
             )
-        if names is not None and list(names) != list(getattr(self, "feature_names_in_", names)):
-            raise ValueError(
-                f"The bags have the {name_items('column', names)}, but {owner} was fitted on the "
-                f"{name_items('column', self.feature_names_in_)}, in that order."
-            )
+        self._check_columns(bags)
+
+    def _check_columns(self, bags: Bags) -> None:
+        fitted = getattr(self, "feature_names_in_", self._columns_)
+        if bags._names is None or fitted is None:
+            return
+        if (found := list(map(str, bags._names))) == (fitted := list(fitted)):
+            return
+        first = next(i for i, name in enumerate(found) if name != fitted[i])
+        problem = (
+            f"X has the {name_items('column', found[first:])} where {type(self).__name__} was "
+            f"fitted on the {name_items('column', fitted[first:])}, in that order."
+        )
+        both_text = bags.feature_names is not None and self._columns_ is None
+        if both_text or sorted(found) == sorted(fitted):
+            raise ValueError(f"{problem} Select the columns as they were in fit.")
+        # Other numbers may only count a file's columns, and pandas' own count names nothing.
+        if list(map(str, range(len(found)))) not in (found, fitted):
+            warn(f"{problem} They are paired by position; if that is right, rename them.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

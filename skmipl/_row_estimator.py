@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 from skmipl._estimator import BagEstimator
 from skmipl._messages import name_items
 from skmipl.bags._bags import Bags, check_finite
-from skmipl.bags._convert import as_numbers, check_instance_axes
+from skmipl.bags._convert import as_numbers, check_instance_axes, columns_of
 from skmipl.bags._rows import wrap_rows
 
 
@@ -28,14 +28,15 @@ class RowEstimator(BagEstimator):
             )
 
     def _read_rows(self, X: Any, kind: str, reset: bool) -> Bags:
-        rows = wrap_rows(_stack_images(X) if kind == "images" else self._read_table(X, reset))
+        values = _stack_images(X) if kind == "images" else self._read_table(X, reset)
+        rows = wrap_rows(values, columns_of(X))
         self._check_instances(rows, reset)
         check_finite(rows, "example")
         return rows
 
     def _read_table(self, X: Any, reset: bool) -> Any:
-        if getattr(X, "ndim", None) == 1 and X.dtype == object:
-            X = list(X)  # a Series of vectors
+        if _is_series(X) or (getattr(X, "ndim", None) == 1 and X.dtype == object):
+            X = X.to_list() if _is_series(X) else list(X)  # of vectors
         return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
     def __sklearn_tags__(self) -> Tags:
@@ -57,11 +58,16 @@ def kind_of(X: Any) -> str:
         return "bags"
     if sparse.issparse(X):
         return "vectors"
+    X = X.to_list() if _is_series(X) else X
     n_axes = getattr(X, "ndim", 1) - 1
     if n_axes == 0 and (isinstance(X, Sequence) or hasattr(X, "ndim")):
         # Look past empty entries, so that an empty first bag is reported as one.
         n_axes = next((axes for axes in map(_count_axes, X) if axes is not None), 0)
     return {2: "bags", 3: "images", 4: "bags"}.get(n_axes, "vectors")
+
+
+def _is_series(X: Any) -> bool:
+    return hasattr(X, "to_list")  # of pandas or polars
 
 
 def _count_axes(example: Any) -> int | None:

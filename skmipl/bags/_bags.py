@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
+from math import prod
 from typing import Any, Self, overload
 
 import numpy as np
@@ -9,10 +11,18 @@ import numpy as np
 from skmipl._messages import name_items
 from skmipl._rules import POSITIVE_INT
 from skmipl._validation import check_lengths
-from skmipl.bags._convert import as_numbers, check_instance_axes, check_not_empty, pack, transformed
+from skmipl.bags._convert import (
+    as_instances,
+    check_instance_axes,
+    check_not_empty,
+    columns_of,
+    pack,
+    transformed,
+)
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows, owners
 from skmipl.bags._lazy import FileStore, read_ahead
 from skmipl.bags._regions import Regions
+from skmipl.bags._sparse import SparseStore, is_mostly_zero, stack_sparse, store_of
 
 
 class Bags:
@@ -28,6 +38,7 @@ class Bags:
         A list, object array, Series or stacked array of bags. Each has the shape
         ``(n_instances, n_features)`` or, for images, ``(n_instances, channels, height, width)``.
         Missing values are kept, so that an imputer can fill them; estimators refuse them.
+        Sparse matrices are stored sparse, and only what is read from them becomes an array.
 
     Examples
     --------
@@ -45,15 +56,19 @@ class Bags:
     _store: Any
     _starts: np.ndarray
     _sizes: np.ndarray
-    _names: np.ndarray | None = None
+    _names: np.ndarray | None = None  # of the columns, of any type
     _regions: np.ndarray | None = None  # one Regions per bag
 
     def __init__(self, bags: Any) -> None:
         if isinstance(bags, Bags):
             self.__dict__.update(vars(bags))
         else:
-            self._store, self._sizes, self._names = pack(bags)
-            self._starts = first_rows(self._sizes)
+            instances, sizes, self._names = pack(bags)
+            self._hold(instances, sizes)
+
+    def _hold(self, store: Any, sizes: np.ndarray) -> None:
+        self._store, self._sizes = store_of(store), sizes.astype(np.int64, copy=False)
+        self._starts = first_rows(self._sizes)
 
     @classmethod
     def from_instances(cls, instances: Any, sizes: Any) -> Self:
@@ -61,7 +76,7 @@ class Bags:
 
         Parameters
         ----------
-        instances : array-like of shape (n_instances, ...)
+        instances : array-like or sparse matrix of shape (n_instances, ...)
             The instances of the first bag, then those of the second, and so on.
         sizes : array-like of shape (n_bags,)
             The number of instances in each bag.
@@ -71,20 +86,22 @@ class Bags:
         Bags
             The bags.
         """
-        instances, sizes = as_numbers(instances, "instances"), np.asarray(sizes)
+        names = columns_of(instances)
+        instances, sizes = as_instances(instances, "instances"), np.asarray(sizes)
         check_instance_axes(instances.shape, "instances")
         if sizes.ndim != 1 or sizes.dtype.kind not in "iu":
             raise ValueError(f"sizes must be a 1-D sequence of integers; got {sizes!r}.")
         check_not_empty(sizes)
-        if sizes.sum() != len(instances):
-            raise ValueError(f"sizes adds up to {sizes.sum()}, for {len(instances)} instances.")
-        return cls._over(instances, sizes.astype(np.int64))
+        if (total := sizes.sum(dtype=np.int64)) != instances.shape[0]:
+            raise ValueError(f"sizes adds up to {total}, for {instances.shape[0]} instances.")
+        return cls._over(instances, sizes.copy(), names)
 
     @classmethod
-    def _over(cls, store: Any, sizes: np.ndarray) -> Self:
+    def _over(cls, store: Any, sizes: np.ndarray, names: np.ndarray | None = None) -> Self:
         """Wrap any store that has ``shape`` and ``dtype`` and gives arrays for its rows."""
         bags = cls.__new__(cls)
-        bags._store, bags._sizes, bags._starts = store, sizes, first_rows(sizes)
+        bags._hold(store, sizes)
+        bags._names = names
         return bags
 
     @property
@@ -109,8 +126,9 @@ class Bags:
 
     @property
     def feature_names(self) -> np.ndarray | None:
-        """The columns of the bags if they were DataFrames with named columns, or else None."""
-        return self._names
+        """The columns of the bags if they were DataFrames whose columns are named by text."""
+        named = self._names is not None and all(isinstance(name, str) for name in self._names)
+        return self._names if named else None
 
     @property
     def regions(self) -> list[Regions] | None:
@@ -123,6 +141,16 @@ class Bags:
     def is_lazy(self) -> bool:
         """Whether the instances stay in files, and are read whenever they are needed."""
         return isinstance(self._store, FileStore)
+
+    @property
+    def _is_sparse(self) -> bool:
+        return isinstance(self._store, SparseStore)
+
+    def _matrix(self) -> Any:
+        """Return all instances in a new sparse matrix, or None if they are not stored as one."""
+        if not self._is_sparse or self._store.steps:
+            return None
+        return self._store.matrix[member_rows(self._starts, self._sizes)]
 
     def _reading(self, **changes: Any) -> Self:
         """Return the same bags, whose files, if they have any, are read in another way."""
@@ -208,7 +236,8 @@ class Bags:
         ----------
         function : callable
             Takes an array of instances and returns one row for each of them. Lazy bags stay
-            lazy and call it on whatever they read, so it must treat each row on its own.
+            lazy and call it on whatever they read, so it must treat each row on its own. So do
+            large sparse bags, if it fills in their zeros without making them narrower.
 
         Returns
         -------
@@ -218,11 +247,24 @@ class Bags:
         if not len(self):
             return self
         if self.is_lazy:
-            example = transformed(function, next(self[:1]._chunks(16)))
-            given = example.shape[1:], example.dtype.name
-            return self._reading(steps=(*self._store.steps, function), given=given)
-        results = [transformed(function, chunk) for chunk in self.chunks()]
-        return Bags.from_instances(np.concatenate(results), self._sizes).with_regions(self.regions)
+            return self._deferring(function, transformed(function, next(self[:1]._chunks(16))))
+        results = (transformed(function, chunk) for chunk in self.chunks())
+        first = next(results)
+        large = self._is_sparse and self.n_instances > chunk_size(first.shape[1:])
+        if large and is_mostly_zero(first):
+            instances = stack_sparse(chain([first], results))
+        elif large and first[0].size >= prod(self.instance_shape):
+            return self._deferring(function, first)
+        else:
+            instances = np.concatenate([first, *results])
+        return Bags._over(instances, self._sizes).with_regions(self.regions)
+
+    def _deferring(self, function: Callable[[np.ndarray], Any], example: np.ndarray) -> Self:
+        """Return bags that apply a function to whatever they read, given one of its results."""
+        steps, given = (*self._store.steps, function), (example.shape[1:], example.dtype.name)
+        changed = self[:]
+        changed._store, changed._names = replace(self._store, steps=steps, given=given), None
+        return changed
 
     def split(self, values: Any) -> list[np.ndarray]:
         """Divide values that belong to the instances among the bags.
@@ -278,20 +320,26 @@ class Bags:
 
     def __getstate__(self) -> dict[str, Any]:
         # A subset leaves behind the bags that it does not hold.
-        held = (
-            {"files": self._store.state(self._starts)}
-            if self.is_lazy
-            else {"instances": self.pack()}
-        )
+        held: dict[str, Any]
+        if self.is_lazy:
+            held = {"files": self._store.state(self._starts)}
+        elif self._is_sparse:
+            matrix = self._store.matrix[member_rows(self._starts, self._sizes)]
+            held = {"sparse": vars(self._store) | {"matrix": matrix}}
+        else:
+            held = {"instances": self.pack()}
         regions = [] if self._regions is None else list(map(vars, self._regions))
         return held | {"sizes": self._sizes, "feature_names": self._names, "regions": regions}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._store = FileStore(**state["files"]) if "files" in state else state["instances"]
-        self._sizes, self._names = state["sizes"], state["feature_names"]
+        if "files" in state:
+            store = FileStore(**state["files"])
+        else:
+            store = SparseStore(**state["sparse"]) if "sparse" in state else state["instances"]
+        self._hold(store, state["sizes"])
+        self._names = state["feature_names"]
         if regions := state.get("regions"):
             self._regions = np.fromiter((Regions(**fields) for fields in regions), dtype=object)
-        self._starts = first_rows(self._sizes)
 
     def __repr__(self) -> str:
         if not len(self):
@@ -300,7 +348,7 @@ class Bags:
         return (
             f"Bags({_counted(len(self), 'bag')}, {_counted(self.n_instances, 'instance')} of shape "
             f"{self.instance_shape}, {low if low == high else f'{low} to {high}'} per bag, "
-            f"{self.dtype}{', lazy' if self.is_lazy else ''})"
+            f"{self.dtype}{', lazy' * self.is_lazy}{', sparse' * self._is_sparse})"
         )
 
 
@@ -311,6 +359,8 @@ def _counted(count: int, noun: str) -> str:
 def check_finite(bags: Bags, noun: str = "bag") -> None:
     """Raise, naming the bags, if any instance holds NaN or infinity."""
     if bags.dtype.kind != "f":
+        return
+    if (matrix := bags._matrix()) is not None and np.isfinite(matrix.data).all():
         return
     finite = [np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in bags.chunks()]
     if len(faulty := owners(bags.sizes, np.flatnonzero(~np.concatenate(finite)))):

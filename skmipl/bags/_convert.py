@@ -11,9 +11,9 @@ from skmipl._messages import name_items
 _EXPECTED = "(n_instances, n_features), or (n_instances, channels, height, width) for images"
 
 
-def pack(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Return the instances of all bags in one array, the bags' sizes, and any feature names."""
-    if getattr(X, "ndim", None) == 2:
+def pack(X: Any) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    """Return all instances in one array, sparse if any bag is, the sizes and any column names."""
+    if len(getattr(X, "shape", ())) == 2:
         raise _not_bags(f"X is a 2-D table of shape {tuple(X.shape)}")
     if isinstance(X, str | bytes | Mapping | set) or not isinstance(X, Iterable):
         raise TypeError(f"X must be a sequence of bags, such as a list; got {type(X).__name__}.")
@@ -22,12 +22,27 @@ def pack(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         check_instance_axes(instances.shape, "The array of all instances")
         return instances, np.full(len(X), X.shape[1]), None
     # Iterate, because indexing a Series that was split would look up its labels.
-    given = list(X)
+    given = X.to_list() if hasattr(X, "to_list") else list(X)
     if not given:
         raise ValueError("X holds no bags; at least one is needed.")
-    bags = [as_numbers(bag, f"Bag {index} of X") for index, bag in enumerate(given)]
+    bags = [as_instances(bag, f"Bag {index} of X") for index, bag in enumerate(given)]
     _check_shapes(bags)
-    return np.concatenate(bags), np.array([len(bag) for bag in bags]), _common_columns(given)
+    sizes, names = np.array([bag.shape[0] for bag in bags]), _common_columns(given)
+    if not any(map(sparse.issparse, bags)):
+        return np.concatenate(bags), sizes, names
+    dtype = np.result_type(*{bag.dtype for bag in bags})
+    return sparse.vstack([sparse.csr_array(bag.astype(dtype)) for bag in bags]), sizes, names
+
+
+def as_instances(values: Any, name: str) -> Any:
+    """Return a sparse matrix of real numbers as it is, and anything else as an array of them."""
+    stays = sparse.issparse(values) and values.ndim == 2 and values.dtype.kind in "biuf"
+    return values if stays else as_numbers(values, name)
+
+
+def columns_of(table: Any) -> np.ndarray | None:
+    """Return the names of a DataFrame's columns, whatever their type."""
+    return np.fromiter(table.columns, dtype=object) if hasattr(table, "columns") else None
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
@@ -90,10 +105,10 @@ def _not_bags(found: str) -> ValueError:
     )
 
 
-def _check_shapes(bags: list[np.ndarray]) -> None:
+def _check_shapes(bags: list[Any]) -> None:
     if all(bag.ndim == 1 and bag.size for bag in bags):
         raise _not_bags("X is 2-D, a sequence of plain vectors")
-    check_not_empty(np.array([len(bag) if bag.ndim else 1 for bag in bags]))
+    check_not_empty(np.array([bag.shape[0] if bag.ndim else 1 for bag in bags]))
     for index, bag in enumerate(bags):
         check_instance_axes(bag.shape, f"Bag {index} of X")
     shapes = [bag.shape[1:] for bag in bags]
@@ -114,5 +129,4 @@ def _common_columns(bags: list[Any]) -> np.ndarray | None:
             f"The columns of {name_items('bag', odd)} differ from those of bag {first} in name "
             "or order. Select the same columns in every bag."
         )
-    named = columns and all(isinstance(name, str) for name in columns[first])
-    return np.array(columns[first], dtype=object) if named else None
+    return columns_of(bags[first])

@@ -1,4 +1,7 @@
-"""Index arithmetic on bags that lie one after another."""
+"""Index arithmetic on bags that lie one after another.
+
+Sums name their type, because the default has 32 bits on Windows under NumPy 1.
+"""
 
 from collections.abc import Iterator
 from math import prod
@@ -13,24 +16,25 @@ def chunk_size(instance_shape: tuple[int, ...]) -> int:
 
 def owners(sizes: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return the distinct bags that some packed rows belong to."""
-    return np.unique(sizes.cumsum().searchsorted(rows, side="right"))
+    return np.unique(sizes.cumsum(dtype=np.int64).searchsorted(rows, side="right"))
 
 
 def first_rows(sizes: np.ndarray) -> np.ndarray:
     """Return the row at which each bag starts."""
-    return sizes.cumsum() - sizes
+    return sizes.cumsum(dtype=np.int64) - sizes
 
 
 def member_rows(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return the rows ``start, ..., start + size - 1`` of every bag, concatenated."""
-    return np.arange(sizes.sum()) + (starts - first_rows(sizes)).repeat(sizes)
+    offsets = (starts - first_rows(sizes)).repeat(sizes)
+    return offsets + np.arange(len(offsets))
 
 
 def batch_slices(
     sizes: np.ndarray, max_instances: int, max_bags: int | None = None
 ) -> Iterator[slice]:
     """Cut a sequence of bags into runs within both limits. A larger bag is a run by itself."""
-    ends = np.cumsum(sizes)
+    ends = np.cumsum(sizes, dtype=np.int64)
     start = 0
     while start < len(sizes):
         stop = int(ends.searchsorted(ends[start] - sizes[start] + max_instances, side="right"))

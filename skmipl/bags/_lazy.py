@@ -42,7 +42,7 @@ class FileStore:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of all instances together."""
-        return int(self.sizes.sum()), *self.given[0]
+        return int(self.sizes.sum(dtype=np.int64)), *self.given[0]
 
     @property
     def dtype(self) -> np.dtype:

@@ -12,31 +12,24 @@ from skmipl.bags._lazy import read_ahead
 REDUCTIONS = ("mean", "maxmin")
 
 
-class _SparseRows:
-    """A store that keeps a sparse matrix, and makes dense only the rows that are asked for."""
-
-    def __init__(self, matrix: Any) -> None:
-        self.matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
-
-    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        return self.matrix[rows].toarray()
-
-
-def wrap_rows(rows: Any) -> Bags:
+def wrap_rows(rows: Any, names: np.ndarray | None = None) -> Bags:
     """Make each row of an array or CSR matrix a bag, without copying."""
-    store = _SparseRows(sparse.csr_array(rows)) if sparse.issparse(rows) else rows
-    return Bags._over(store, np.ones(rows.shape[0], dtype=np.int64))
+    return Bags._over(rows, np.ones(rows.shape[0], dtype=np.int64), names)
 
 
 def as_table(rows: Bags) -> Any:
     """Return bags of one instance as a new 2-D table of floats, sparse if they came so."""
-    if isinstance(rows._store, _SparseRows):
-        return rows._store.matrix[rows._starts].astype(np.float64)
-    return rows.pack().reshape(len(rows), -1).astype(np.float64)
+    matrix = rows._matrix()
+    return (rows.pack().reshape(len(rows), -1) if matrix is None else matrix).astype(np.float64)
 
 
-def reduce_bags(bags: Bags, reduction: str) -> np.ndarray:
-    """Return each bag's mean, or its maxima followed by its minima along the first axis."""
+def reduce_bags(bags: Bags, reduction: str) -> Any:
+    """Return each bag's mean, or its maxima followed by its minima along the first axis.
+
+    Sparse bags give a sparse matrix.
+    """
+    if (matrix := bags._matrix()) is not None:
+        return _reduce_sparse(matrix.astype(np.float64), bags.sizes, reduction)
     reduced = []
     runs = batch_slices(bags.sizes, chunk_size(bags.instance_shape))
     packed = ((bags[run].pack(), bags[run].sizes) for run in runs)
@@ -49,6 +42,24 @@ def reduce_bags(bags: Bags, reduction: str) -> np.ndarray:
             extremes = [extreme.reduceat(instances, starts) for extreme in (np.maximum, np.minimum)]
             reduced.append(np.concatenate(extremes, axis=1, dtype=np.float64))
     return np.concatenate(reduced)
+
+
+def _reduce_sparse(matrix: Any, sizes: np.ndarray, reduction: str) -> Any:
+    matrix.sum_duplicates()
+    entries, (n_bags, width) = matrix.tocoo(), (len(sizes), matrix.shape[1])
+    cells = np.arange(n_bags, dtype=np.int64).repeat(sizes)[entries.row] * width + entries.col
+    values = entries.data[cells.argsort(kind="stable")]
+    cells, counts = np.unique(cells, return_counts=True)
+    (bag, column), starts = np.divmod(cells, width), first_rows(counts)
+    if reduction == "mean":
+        parts = [np.add.reduceat(values, starts) / sizes[bag]]
+    else:
+        parts = [extreme.reduceat(values, starts) for extreme in (np.maximum, np.minimum)]
+        for extreme, part in zip((np.maximum, np.minimum), parts, strict=True):
+            extreme(part, 0, out=part, where=counts < sizes[bag])  # the zeros that are not stored
+    # scikit-learn takes only 32-bit indices, which an array, unlike a matrix, would not choose.
+    blocks = [sparse.csr_matrix((part, (bag, column)), (n_bags, width)) for part in parts]
+    return sparse.hstack(blocks, format="csr")
 
 
 def instances_of(bags: Bags) -> Bags:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -78,13 +79,14 @@ class BagReducer(TransformerMixin, BagEstimator):
         Returns
         -------
         ndarray of shape (n_bags, n_features) or (n_bags, 2 * n_features)
-            One row per bag.
+            One row per bag, dense even if the bags are sparse.
         """
         check_is_fitted(self)
         check_parameters(self)
         bags = Bags(X)
         self._check_instances(bags, reset=False)
-        return reduce_bags(bags, self.reduction)
+        reduced = reduce_bags(bags, self.reduction)
+        return reduced.toarray() if sparse.issparse(reduced) else reduced
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of the result, as in ``max_x0``.

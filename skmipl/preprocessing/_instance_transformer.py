@@ -2,16 +2,18 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl import _rules as rule
 from skmipl._estimator import BagEstimator
+from skmipl._messages import warn
 from skmipl._validation import make_rng
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._layout import chunk_size
@@ -23,7 +25,8 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
 
     The transformer is fitted on the instances of all training bags, without labels. Lazy bags
     are never read at once: it learns from them by ``partial_fit``, or else from a sample, and
-    is applied whenever they are read.
+    is applied whenever they are read. It learns from large sparse bags as a sparse matrix, or
+    as from lazy ones if it refuses that.
 
     Parameters
     ----------
@@ -32,8 +35,9 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         vectors, and get their shape back if it maps each pixel to the same pixel, as a
         scaler does.
     max_instances : int, default=None
-        Fits on a sample of at most this many instances. By default only lazy bags are sampled,
-        down to 32 million values, and only for a transformer without ``partial_fit``.
+        Fits on a sample of at most this many instances. By default only lazy and sparse bags
+        are sampled, down to 32 million values, and only for a transformer that has no other way
+        to learn from them.
     random_state : int, NumPy generator or None, default=0
         Seeds that sample, and the order of ``partial_fit``. It does not seed ``transformer``.
 
@@ -92,7 +96,7 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         with self._fitting():
             bags = Bags(X)
             self._check_instances(bags, reset=True)
-            with _naming_bags(bags):
+            with _naming_bags(bags), config_context(transform_output="default"):
                 self.transformer_ = self._fit_copy(bags)
             self._keeps_images_ = len(self.instance_shape_) > 1 and self._keeps_features()
         return self
@@ -100,16 +104,23 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
     def _fit_copy(self, bags: Bags) -> Any:
         transformer, rng = clone(self.transformer), make_rng(self.random_state)
         most, chunk = self.max_instances, chunk_size(bags.instance_shape)
-        if most is None and bags.is_lazy and bags.n_instances > chunk:
+        large = (bags.is_lazy or bags._is_sparse) and bags.n_instances > chunk
+        if large and bags._is_sparse and (matrix := _sample(bags, most, rng)._matrix()) is not None:
+            # Only trying tells: its tags ignore settings such as PCA's, and a user's function.
+            with suppress(TypeError, ValueError, AttributeError, NotImplementedError):
+                return clone(transformer).fit(matrix)
+        if large and most is None:
             if hasattr(transformer, "partial_fit"):
                 for some in _mixed_chunks(bags, chunk, rng):
                     transformer.partial_fit(_flat_copy(some))
                 return transformer
             most = 8 * chunk
-        instances = instances_of(bags)
-        if most is not None and len(instances) > most:
-            instances = instances[np.sort(rng.permutation(len(instances))[:most])]
-        return transformer.fit(_flat_copy(instances.pack()))
+            if bags._is_sparse and bags.n_instances > most:
+                warn(
+                    f"{type(transformer).__name__} needs dense input, so it learns from {most:,} "
+                    f"of the {bags.n_instances:,} sparse instances. max_instances sets that number."
+                )
+        return transformer.fit(_flat_copy(_sample(bags, most, rng).pack()))
 
     def transform(self, X: Any) -> Bags:
         """Transform every instance.
@@ -131,8 +142,25 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
             # Lazy bags keep the function, and must not follow a later fit.
             return bags.map(copy.copy(self)._transform_chunk)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept a pipeline's choice of container. The result is always ``Bags``.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, default=None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The transformer.
+        """
+        return self
+
     def _transform_chunk(self, chunk: np.ndarray) -> Any:
-        result = self.transformer_.transform(_flat_copy(chunk))
+        # Lazy bags call this later and in other threads, where the global setting may differ.
+        with config_context(transform_output="default"):
+            result = self.transformer_.transform(_flat_copy(chunk))
         fits = self._keeps_images_ and result.shape == (len(chunk), self.n_features_in_)
         return np.asarray(result).reshape(chunk.shape) if fits else result
 
@@ -142,6 +170,14 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
             return list(self.transformer_.get_feature_names_out(names)) == names
         except AttributeError:  # it cannot say, as a FunctionTransformer: go by the width
             return True
+
+
+def _sample(bags: Bags, most: int | None, rng: np.random.RandomState) -> Bags:
+    """Return at most so many instances, in their order, each as a bag."""
+    instances = instances_of(bags)
+    if most is None or len(instances) <= most:
+        return instances
+    return instances[np.sort(rng.permutation(len(instances))[:most])]
 
 
 def _mixed_chunks(bags: Bags, most: int, rng: np.random.RandomState) -> Iterator[np.ndarray]:
