@@ -14,7 +14,7 @@ from skmipl._training.scaling import Scaling
 from skmipl.bags import Bags
 from skmipl.bags._layout import batch_slices, chunk_size, owners
 from skmipl.nn import Segments
-from skmipl.nn._devices import send
+from skmipl.nn._devices import finest_dtype, send
 from skmipl.nn._encoders import is_dense
 from skmipl.nn._networks import Network
 
@@ -34,7 +34,7 @@ def evaluate(
     """Encode at most ``max_instances`` at a time, and concatenate the readout of all bags."""
     # Single-precision rounding depends on the batch and on the order of a long sum. Double
     # precision hides that, and is used wherever it is cheap.
-    precise = torch.float32 if device.type == "mps" else torch.float64
+    precise = finest_dtype(device)
     encoding = precise if is_dense(network.encoder) else torch.float32
     network = copy.deepcopy(network).eval().to(device, precise)
     network.encoder.to(encoding)

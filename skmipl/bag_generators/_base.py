@@ -90,6 +90,21 @@ class BagGenerator(TransformerMixin, Estimator, metaclass=ABCMeta, auto_wrap_out
         progress = {"desc": type(self).__name__, "unit": "image", "disable": not self.verbose}
         return _collect(tqdm(self._generate(sources), total=len(sources), **progress), len(sources))
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept a pipeline's choice of table, which does not apply to bags.
+
+        Parameters
+        ----------
+        transform : str, default=None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The generator, which goes on giving ``Bags``.
+        """
+        return self
+
     def _generate(self, sources: list[Any]) -> Iterator[Described]:
         n_workers = effective_n_jobs(self.n_jobs)
         if n_workers == 1:  # dispatching would cost as much as describing a tile

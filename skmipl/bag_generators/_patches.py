@@ -33,12 +33,20 @@ class Patches(BagGenerator):
         scale of 0 to 1. Try 0.02 for the glass of a slide. The patch of the most contrast is
         always kept.
     encoder : str, path or torch.nn.Module, default=None
-        The name of a Hugging Face image model, such as "facebook/dinov2-small", or a folder
-        that holds one; both need the ``vision`` extra. Or a module of your own that maps
+        The name of a transformers or timm model on the Hugging Face hub, such as
+        "facebook/dinov2-small" or "timm/resnet18.a1_in1k", or a folder that holds one; these
+        need the ``vision`` or the ``timm`` extra. Or a timm module. Or any other module that maps
         ``(n, 3, side, side)``, with values from 0 to 1, to ``(n, n_features)``. It is not trained.
-    resize : int or "auto", default="auto"
-        The side to which patches are resampled. "auto" is a named model's own size. Otherwise
-        it is ``patch_size``, or without that 224 for a module and 32 for raw patches.
+    resize : int, "auto" or "processor", default="auto"
+        The side to which whole patches are resampled. "auto" is a named or timm model's own size.
+        Otherwise it is ``patch_size``, or without that 224 for a module and 32 for raw patches.
+        "processor" leaves resizing to the model's processor, which may crop off a patch's border.
+    recipe : {"own", "generic"}, default="own"
+        "own" gives a model's own image embedding, after its own processor. "generic" gives the
+        features of skmipl 0.1.0: a named model's pooled output, after its mean and spread only,
+        and a timm module's plain output. A generator that 0.1.0 stored opens with "generic".
+    trust_remote_code : bool, default=False
+        Whether a transformers model may run the Python code that comes with it. Read it first.
     batch_size : int, default=32
         The number of patches that the encoder sees at once.
     device : str or torch.device, default="auto"
@@ -67,6 +75,8 @@ class Patches(BagGenerator):
     min_contrast: float = 0.0
     encoder: Any = None
     resize: int | str = "auto"
+    recipe: str = "own"
+    trust_remote_code: bool = False
     batch_size: int = 32
     device: Any = "auto"
 
@@ -77,7 +87,9 @@ class Patches(BagGenerator):
         "encoder": rule.instance_of(str | os.PathLike, "a model's name or folder")
         | rule.Rule("a torch module", lambda v: hasattr(v, "forward") and not isinstance(v, type))
         | rule.NONE,
-        "resize": rule.POSITIVE_INT | rule.one_of("auto"),
+        "resize": rule.POSITIVE_INT | rule.one_of("auto", "processor"),
+        "recipe": rule.one_of("own", "generic"),
+        "trust_remote_code": rule.BOOLEAN,
         "batch_size": rule.POSITIVE_INT,
         "device": rule.Rule(
             "'auto' or a torch device", lambda v: isinstance(v, str) or hasattr(v, "type")
@@ -111,12 +123,23 @@ class Patches(BagGenerator):
 
     def _generate(self, sources: list[Any]) -> Iterator[Described]:
         if self.encoder is None:
+            if self.resize == "processor":
+                raise ValueError("resize='processor' needs an encoder. Use 'auto', or a number.")
             return super()._generate(sources)
         from skmipl.bag_generators._pretrained import PatchEncoder  # imports torch
 
-        encoder = PatchEncoder(self.encoder, self.device)
-        side = self._side(encoder.side or self.patch_size or 224)
+        encoder = PatchEncoder(self.encoder, self.device, self.recipe, self.trust_remote_code)
+        automatic = encoder.model.side or self.patch_size or 224
+        side = None if self.resize == "processor" else self._side(automatic)
         return encoder.encode(super()._generate(sources), side, self.batch_size)
 
     def _side(self, automatic: int) -> int:
         return automatic if self.resize == "auto" else int(self.resize)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"recipe": self.recipe}  # a subclass may never set it
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Before there was a choice, the next step was trained on the generic features.
+        earlier = {} if state.get("encoder") is None else {"recipe": "generic"}
+        super().__setstate__(earlier | state)

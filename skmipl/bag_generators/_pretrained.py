@@ -1,117 +1,106 @@
 """Run a frozen network over patches, in batches that span images."""
 
 import copy
-import inspect
 import os
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skmipl._messages import import_extra, name_items
+from skmipl._files import refuse_pointer
+from skmipl._messages import import_extra
 from skmipl.bag_generators._base import Described
 from skmipl.bag_generators._geometry import resize
+from skmipl.bag_generators._image_model import ImageModel, Inputs
+from skmipl.bag_generators._timm import PREFIXES, TimmModel, load_timm_model
+from skmipl.bag_generators._transformers import GenericModel, OwnModel
 from skmipl.bags import Regions
-from skmipl.nn._devices import resolve_device
+from skmipl.nn._devices import resolve_device, send
+from skmipl.nn._portable import make_portable
 
 
 class PatchEncoder:
     """A named model or a copy of the user's module, on its device."""
 
-    def __init__(self, encoder: Any, device: Any) -> None:
+    def __init__(self, encoder: Any, device: Any, recipe: str, trust_remote_code: bool) -> None:
         self.device = resolve_device(device)
-        self.side: int | None = None
         if isinstance(encoder, nn.Module):
-            encoder = copy.deepcopy(encoder)
+            of_timm = recipe == "own" and hasattr(encoder, "pretrained_cfg")
+            model = (TimmModel if of_timm else ImageModel)(copy.deepcopy(encoder))
         else:
-            load = _HubModel if os.path.isdir(encoder) else _cached_hub_model  # noqa: PTH112
-            encoder = load(os.fspath(encoder))
-            self.side = encoder.side
-        if any(map(nn.parameter.is_lazy, encoder.parameters())):
+            name = os.fspath(encoder)
+            local = os.path.isdir(name.removeprefix("local-dir:"))  # noqa: PTH112
+            model = (_load if local else _load_once)(name, recipe, trust_remote_code)
+        if any(map(nn.parameter.is_lazy, model.parameters())):
             raise ValueError("The encoder has lazy layers without weights. Run it once first.")
-        self.module = encoder.eval().to(self.device, torch.float32)
+        self.model = make_portable(model).eval().to(self.device, torch.float32)
 
     def encode(
-        self, images: Iterator[Described], side: int, batch_size: int
+        self, images: Iterator[Described], side: int | None, batch_size: int
     ) -> Iterator[Described]:
-        """Replace each image's patches by their features, holding one batch at a time."""
+        """Replace each image's patches by their features, holding one batch at a time.
+
+        Without a side, the model's processor resizes them.
+        """
         waiting: deque[Regions] = deque()
         features: list[np.ndarray] = []
 
-        def patches() -> Iterator[np.ndarray]:
+        def patches() -> Iterator[Any]:
             for of_image, regions in images:
                 waiting.append(regions)
-                yield from (resize(patch, side) for patch in of_image)
+                yield from (resize(patch, side) if side else _picture(patch) for patch in of_image)
 
         stream = patches()
         while batch := list(islice(stream, batch_size)):
-            features.extend(self._features(np.stack(batch)))
+            inputs = self.model.normalize(np.stack(batch)) if side else self.model.process(batch)
+            features.extend(self._features(inputs))
             while waiting and len(features) >= (size := len(waiting[0])):
                 yield np.stack(features[:size]), waiting.popleft()
                 del features[:size]
 
     @torch.no_grad()
-    def _features(self, patches: np.ndarray) -> np.ndarray:
-        inputs = torch.from_numpy(patches).to(self.device).permute(0, 3, 1, 2).contiguous()
-        expected = f"The encoder must map patches of shape {tuple(inputs.shape)} to a vector each"
+    def _features(self, inputs: Inputs) -> np.ndarray:
+        pixels = inputs["pixel_values"] = inputs["pixel_values"].float()
+        expected = f"The encoder must map patches of shape {tuple(pixels.shape)} to a vector each"
         try:
-            output = self.module(inputs)
-        except torch.cuda.OutOfMemoryError:
+            output = self.model(**{name: send(v, self.device) for name, v in inputs.items()})
+        except torch.OutOfMemoryError:
             raise
-        except (RuntimeError, ValueError, TypeError) as error:
-            raise ValueError(f"{expected}, but it failed: {error} Check resize.") from error
-        if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != len(inputs):
+        except (AssertionError, RuntimeError, ValueError, TypeError) as error:  # timm asserts
+            raise ValueError(f"{expected}, but it failed: {error!s:.1000} Check resize.") from error
+        if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != len(pixels):
             found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise ValueError(f"{expected}; it gave {found}.")
         return output.flatten(1).float().cpu().numpy()
 
 
-class _HubModel(nn.Module):
-    """A Hugging Face image model with its own normalisation.
-
-    Its image processor is read but not built, as that would need torchvision.
-    """
-
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        transformers = import_extra("transformers", "vision")
-        try:
-            settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
-            with torch.random.fork_rng([]):
-                model, report = transformers.AutoModel.from_pretrained(
-                    name, output_loading_info=True, trust_remote_code=False
-                )
-        except (OSError, ValueError, ImportError) as error:
-            raise ValueError(
-                f"Cannot load encoder={name!r}, which should name a Hugging Face image model or "
-                f"a folder that holds one: {error}"
-            ) from error
-        untrained = sorted(key for key in report["missing_keys"] if "mask_token" not in key)
-        if essential := [key for key in untrained if "pooler" not in key]:
-            raise ValueError(f"encoder={name!r} lacks the {name_items('weight', essential, 3)}.")
-        self.model, self.has_pooler = getattr(model, "vision_model", model), not untrained
-        for buffer, key, neutral in ("mean", "image_mean", 0.0), ("spread", "image_std", 1.0):
-            values = settings.get(key, neutral) if settings.get("do_normalize", True) else neutral
-            self.register_buffer(buffer, torch.tensor(values).reshape(-1, 1, 1))
-        size = settings.get("crop_size") or settings.get("size") or 224
-        self.side = int(min(filter(None, size.values())) if isinstance(size, dict) else size)
-
-    def forward(self, patches: Tensor) -> Tensor:
-        takes = inspect.signature(self.model.forward).parameters
-        options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
-        output = self.model(pixel_values=(patches - self.mean) / self.spread, **options)
-        if self.has_pooler and getattr(output, "pooler_output", None) is not None:
-            return output.pooler_output
-        states = output.last_hidden_state
-        return states.mean(dim=(2, 3)) if states.ndim == 4 else states[:, 0]
+def _picture(patch: np.ndarray) -> Any:
+    return import_extra("PIL.Image", "vision").fromarray(np.rint(255 * patch).astype(np.uint8))
 
 
-_cached_hub_model = lru_cache(1)(_HubModel)  # a search transforms many times
+def _load(name: str, recipe: str, trust_remote_code: bool) -> ImageModel:
+    """Load a model by the library that wrote it."""
+    configs = import_extra("transformers", "vision").PretrainedConfig
+    try:
+        for weights in Path(name).glob("*model*.safetensors"):
+            refuse_pointer(weights)
+        with torch.random.fork_rng([]):
+            if name.startswith(PREFIXES) or "architecture" in configs.get_config_dict(name)[0]:
+                return load_timm_model(name)
+            return (OwnModel if recipe == "own" else GenericModel)(name, trust_remote_code)
+    except (MemoryError, Warning):
+        raise
+    except Exception as error:  # each library, and each format of weights, has its own
+        raise ValueError(
+            f"Cannot load encoder={name!r}, which should name a transformers or timm image model, "
+            f"or a folder that holds one: {error!s:.1200}"
+        ) from error
+
+
+_load_once = lru_cache(1)(_load)  # a search transforms many times

@@ -27,6 +27,27 @@ def resolve_device(device: str | torch.device, *, fall_back: bool = False) -> to
         return CPU
 
 
+def resolve_precise_device(device: str | torch.device, *, fall_back: bool = False) -> torch.device:
+    """Return a device with double precision, which is the CPU if this one has none."""
+    if is_mps(resolved := resolve_device(device, fall_back=fall_back)):
+        warn(
+            f"device={device!r} has no double precision, which this method needs. Using the CPU; "
+            "set_params(device='auto') silences this."
+        )
+        return CPU
+    return resolved
+
+
+def is_mps(device: torch.device) -> bool:
+    """Tell whether this is Apple's GPU, which lacks double precision among other things."""
+    return device.type == "mps"
+
+
+def finest_dtype(device: torch.device) -> torch.dtype:
+    """Return the most precise type that a device has."""
+    return torch.float32 if is_mps(device) else torch.float64
+
+
 def allocate(shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Return an unfilled float32 tensor that is quick to write for the first time."""
     if device.type != "cpu":
@@ -40,11 +61,13 @@ def allocate(shape: tuple[int, ...], device: torch.device) -> Tensor:
 def send(values: np.ndarray | Tensor, device: torch.device | str) -> Tensor:
     """Copy to a device without waiting for its queue, as a copy from unpinned memory would."""
     tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
-    if (kind := torch.device(device).type) == "cpu":
+    if tensor.dtype == torch.int32:  # NumPy 1's default on Windows; torch scatters by int64 only
+        tensor = tensor.long()
+    if (target := torch.device(device)).type == "cpu":
         return tensor
-    if kind == "cuda":
+    if target.type == "cuda":
         tensor = tensor.pin_memory()
-    return tensor.to(device, non_blocking=kind != "mps")  # MPS would not keep the source alive
+    return tensor.to(target, non_blocking=not is_mps(target))  # MPS would not keep the source alive
 
 
 def free_bytes(device: torch.device) -> int:

@@ -7,6 +7,8 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
+from skmipl.nn._portable import make_portable
+
 DENSE_ENCODERS = ("linear", "mlp")
 IMAGE_ENCODERS = ("cnn", "lenet")
 ENCODERS = DENSE_ENCODERS + IMAGE_ENCODERS
@@ -104,7 +106,7 @@ def make_encoder(
     and so does ``smooth``, which takes GELU instead.
     """
     if isinstance(encoder, nn.Module):
-        module = copy.deepcopy(encoder).to("cpu", torch.float32)
+        module = make_portable(copy.deepcopy(encoder)).to("cpu", torch.float32)
         return module, _output_width(module, shape)
     if encoder in IMAGE_ENCODERS:
         blocks = _strided_blocks(shape) if encoder == "cnn" else _lenet_blocks(shape)

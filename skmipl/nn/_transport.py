@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from skmipl.nn._devices import finest_dtype
+
 
 def sinkhorn(proba: Tensor, prior: Tensor, candidates: Tensor) -> Tensor:
     """Rescale ``proba ** 3`` so that rows sum to 1 and column means approach ``prior``.
@@ -10,7 +12,7 @@ def sinkhorn(proba: Tensor, prior: Tensor, candidates: Tensor) -> Tensor:
     The last rows of ``proba`` are the batch, whose ``candidates`` are given. Only those rows
     are returned.
     """
-    proba = proba.to(torch.float32 if proba.is_mps else torch.float64)
+    proba = proba.to(finest_dtype(proba.device))
     # A class or a row without any mass would divide by zero.
     starved = (proba.sum(dim=0) == 0).any() | (proba.sum(dim=1) == 0).any()
     kernel = torch.where(starved & (proba == 0), 1e-5, proba) ** 3

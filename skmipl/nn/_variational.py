@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import Dirichlet, kl_divergence
 from torch.utils.checkpoint import checkpoint
 
-from skmipl.nn._devices import send
+from skmipl.nn._devices import is_mps, send
 from skmipl.nn._segments import Segments
 
 _CHUNK_PAIRS = 2**22
@@ -17,6 +17,8 @@ _CHUNK_PAIRS = 2**22
 
 def draw_dirichlet(concentration: Tensor) -> Tensor:
     """Draw one reparameterised sample per row. No entry is exactly 0."""
+    if is_mps(concentration.device):  # it lacks this sampler; the gradient passes the copies
+        return Dirichlet(concentration.cpu(), validate_args=False).rsample().to(concentration)
     return Dirichlet(concentration, validate_args=False).rsample()
 
 
@@ -47,6 +49,7 @@ class GraphEncoder(nn.Module):
             nn.ReLU(),
             nn.Linear(width, n_outputs, bias=False),
         )
+        self.graph: Any = None
         self.register_buffer("smoothed", None, persistent=False)
 
     def attach(self, graph: Any, inputs: Tensor) -> None:
