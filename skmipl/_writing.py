@@ -1,23 +1,49 @@
 """Write files all or not at all."""
 
+import glob
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Give a file that takes the place of ``path`` in one step, once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Replace a file, or the target of a link, in one step once the new one is on disk."""
+    target = path.resolve()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        while not _replace(target, content):
+            pass
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"Cannot write {path}: {error.strerror or error}. What was saved before is whole, and "
+            "the same call goes on from there once this is mended.",
+        ) from error
+
+
+def remove_unfinished(path: Path) -> None:
+    """Delete what killed writers of a file have left. A writer that is alive starts again."""
+    target = path.resolve()
+    for partial in target.parent.glob(f"{glob.escape(target.name)}.*.partial"):
+        with suppress(OSError):  # Windows keeps a file that is open
+            partial.unlink()
+
+
+def _replace(target: Path, content: bytes | memoryview) -> bool:
+    """Return False if ``remove_unfinished`` took the new file away."""
+    partial = target.with_name(f"{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:
-            yield file
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        with suppress(OSError):  # there may be no old file, or no permissions on this disk
+            shutil.copymode(target, partial)
+        with suppress(FileNotFoundError):
+            partial.replace(target)
+            return True
+        return False
     finally:
         partial.unlink(missing_ok=True)

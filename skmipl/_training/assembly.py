@@ -1,6 +1,6 @@
 """Translate an estimator's settings into a skorch net."""
 
-import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ def assemble_net(
     settings: Any,
     network: Network,
     objective: torch.nn.Module,
+    link: Callable[[torch.Tensor], torch.Tensor],
     device: torch.device = CPU,
     seed: int = 0,
     held_out: BagDataset | None = None,
@@ -50,14 +51,14 @@ def assemble_net(
         iterator_valid__max_batch_instances=settings.max_batch_instances,
         train_split=None if held_out is None else predefined_split(held_out),
         callbacks=_callbacks(name, settings) + ([Resume(checkpoint)] if checkpoint else []),
-        predict_nonlinearity=torch.nn.Softmax(dim=1),
+        predict_nonlinearity=link,
         verbose=int(settings.verbose > 1),
         device=device,
     )
 
 
 def _callbacks(name: str, settings: Any) -> list[Any]:
-    given = copy.deepcopy(list(settings.callbacks or []))  # training changes callbacks
+    given = own.copy_callbacks(list(settings.callbacks or []))  # training changes callbacks
     unnamed = [_check_callback(entry, settings) for entry in given]
     callbacks: list[Any] = [own.DivergenceCheck()]
     if settings.lr_schedule in SCHEDULES and not any(isinstance(c, LRScheduler) for c in unnamed):

@@ -1,12 +1,35 @@
-"""The skorch callbacks that the core installs itself."""
+"""The skorch callbacks that the core installs itself, and copies of the user's."""
 
-from collections.abc import Callable
+import copy
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from math import isfinite
 from typing import Any
 
+import numpy as np
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping
+from torch import Tensor, nn
 from tqdm.auto import tqdm
+
+_DATA = np.ndarray | np.random.Generator | np.random.RandomState | Tensor | nn.Module
+
+
+def copy_callbacks(callbacks: Any) -> Any:
+    """Copy callbacks with their data, but share other objects, such as a trial or a writer."""
+    return copy.deepcopy(callbacks, {id(live): live for live in _live_objects(callbacks, set())})
+
+
+def _live_objects(value: Any, seen: set[int]) -> Iterator[Any]:
+    if id(value) in seen or isinstance(value, _DATA):
+        return
+    seen.add(id(value))
+    if isinstance(value, Callback | Mapping | list | tuple | set | deque):
+        members = vars(value) if isinstance(value, Callback) else value
+        for member in members.values() if isinstance(members, Mapping) else members:
+            yield from _live_objects(member, seen)
+    elif not isinstance(getattr(value, "__self__", None), Callback):  # a method of its own
+        yield value
 
 
 class Schedule(Callback):
@@ -29,12 +52,15 @@ class Schedule(Callback):
 class DivergenceCheck(Callback):
     """Stop with advice once the loss or a parameter has blown up."""
 
+    def __init__(self) -> None:
+        self.limit_: float | None = None
+
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Compare the epoch's loss with the first one, or the first after a warm-up."""
         if net.criterion_.epoch in (0, net.criterion_.warmup_epochs):
             self.limit_ = 1e4 * max(abs(net.history[-1, "batches", 0, "train_loss"]), 1)
         loss = net.history[-1, "train_loss"]
-        exploded = not isfinite(loss) or loss > getattr(self, "limit_", loss)
+        exploded = not isfinite(loss) or loss > (self.limit_ or loss)
         if exploded or not all(p.isfinite().all() for p in net.module_.parameters()):
             settings = vars(net.criterion_.settings)
             own = any(callable(settings[name]) for name in settings if "augmentation" in name)

@@ -1,6 +1,10 @@
 """Keep the whole state of a fit on disk, so that it can go on after it was killed."""
 
+import io
 import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,9 +17,10 @@ from skorch.history import History
 from skmipl import _rules as rule
 from skmipl._estimator import FORMAT_VERSION, check_format
 from skmipl._files import load_torch, reporting_damage
-from skmipl._fingerprint import changed_parameters, fingerprint
-from skmipl._training.state import capture, decode, encode, plain_history, restore
-from skmipl._writing import replacing
+from skmipl._fingerprint import changed_parameters, fingerprint, outline_of
+from skmipl._training.callbacks import EpochBar
+from skmipl._training.state import MismatchError, capture, decode, encode, plain_history, restore
+from skmipl._writing import remove_unfinished, write_whole
 
 FOLDER = rule.instance_of(str | PathLike, "a folder's path") | rule.NONE
 
@@ -26,28 +31,49 @@ class CheckpointFile:
     def __init__(self, estimator: Any, *identity: Any) -> None:
         parameters = changed_parameters(estimator)
         parameters.pop("device", None)  # a fit may go on elsewhere
-        name = f"{type(estimator).__name__}-{fingerprint([parameters, identity])}.pt"
-        self.path = Path(estimator.checkpoint).expanduser() / name
-        for abandoned in self.path.parent.glob(f"{name}.*.partial"):
-            abandoned.unlink(missing_ok=True)
+        self.fit = fingerprint([parameters, identity])
+        folder, name = Path(estimator.checkpoint).expanduser(), type(estimator).__name__
+        # Older releases named the file by the outline. The first fit that matches it takes it over.
+        self.path = folder / f"{name}-{outline_of(self.fit)}.pt"
+        if not self.path.exists() or self._read().get("fit", self.fit) != self.fit:
+            self.path = folder / f"{name}-{self.fit}.pt"
+        remove_unfinished(self.path)
         # A folder that cannot be written should fail now, and not after a long epoch.
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=self.path.parent).close()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
 
     def save(self, state: dict[str, Any]) -> None:
         """Replace the checkpoint in one step."""
-        with replacing(self.path) as file:
-            torch.save({"format": FORMAT_VERSION, "state": encode(state)}, file)
+        # torch reports a full disk as an obscure RuntimeError, so it writes to memory.
+        content = io.BytesIO()
+        torch.save({"format": FORMAT_VERSION, "fit": self.fit, "state": encode(state)}, content)
+        write_whole(self.path, content.getbuffer())
 
     def load(self) -> Any:
         """Return the last state saved, or None."""
-        if not self.path.exists():
-            return None
+        return decode(self._read()["state"]) if self.path.exists() else None
+
+    def _read(self) -> dict[str, Any]:
         with reporting_damage(f"The checkpoint {self.path} is damaged. Delete it to start afresh"):
+            # torch does not read its checksums, and can be told to leave them all at 0.
+            with zipfile.ZipFile(self.path) as archive:
+                if any(member.CRC for member in archive.infolist()) and archive.testzip():
+                    raise ValueError("a checksum is wrong")
             content = load_torch(self.path)
-            version, state = content["format"], content["state"]
+            version = content["format"]
         check_format(version, f"The checkpoint {self.path}")
-        return decode(state)
+        return content
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Name the file if its state does not suit the fit."""
+        try:
+            yield
+        except MismatchError as error:
+            raise ValueError(
+                f"The checkpoint {self.path} belongs to another fit: {error}. Delete it to start "
+                "afresh, or choose another folder."
+            ) from error
 
 
 def first_seed(estimator: Any) -> rule.Seed:
@@ -66,22 +92,29 @@ class Resume(Callback):
         """Go back to the last epoch that was saved."""
         if (state := self.file.load()) is None:
             return
+        learning = [p.requires_grad for p in net.module_.parameters()]
+        with self.file.restoring():
+            restore(net.module_, state["network"], net.device)
+            restore(net.criterion_, state["objective"], net.device)
+            for name, callback in net.callbacks_:
+                if not isinstance(callback, PrintLog | EpochBar):
+                    restore(callback, state["callbacks"][name], net.device)
+            # The name of an older file does not tell a frozen encoder from one that learns.
+            frozen_otherwise = learning != [p.requires_grad for p in net.module_.parameters()]
+            if frozen_otherwise and not net.criterion_.settings.callbacks:
+                raise MismatchError("other parameters are frozen in it")
         net.history = History(state["history"])
-        restore(net.module_, state["network"], net.device)
-        restore(net.criterion_, state["objective"], net.device)
         net.optimizer_.load_state_dict(state["optimizer"])
         net.iterator_train__rng.bit_generator.state = state["batches"]
-        for name, callback in net.callbacks_:
-            restore(callback, state["callbacks"].get(name, {}), net.device)
         torch.set_rng_state(state["generators"]["cpu"])
-        if net.device.type == "cuda" and "cuda" in state["generators"]:
-            torch.cuda.set_rng_state(state["generators"]["cuda"], net.device)
+        if (kind := net.device.type) != "cpu" and kind in state["generators"]:
+            getattr(torch, kind).set_rng_state(state["generators"][kind], net.device)
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Save."""
         generators = {"cpu": torch.get_rng_state()}
-        if net.device.type == "cuda":
-            generators["cuda"] = torch.cuda.get_rng_state(net.device)
+        if (kind := net.device.type) in ("cuda", "mps", "xpu"):
+            generators[kind] = getattr(torch, kind).get_rng_state(net.device)
         callbacks = {name: capture(c) for name, c in net.callbacks_ if not isinstance(c, PrintLog)}
         self.file.save(
             {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from os import PathLike
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from skmipl._declaration import parameters
 from skmipl._messages import name_items, warn
 from skmipl._training.assembly import assemble_net
 from skmipl._training.batches import BagDataset
+from skmipl._training.callbacks import copy_callbacks
 from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
 from skmipl._training.class_weight import class_weights
 from skmipl._training.inference import Readout, evaluate
@@ -116,7 +117,8 @@ class NeuralClassifier(Classifier):
     n_iter_no_change : int, default=10
         The number of epochs without improvement after which to stop early.
     callbacks : list of skorch callbacks, default=None
-        They are copied in ``fit``; the copies that ran are in ``net_.callbacks_``.
+        They are copied in ``fit``, with their lists and arrays; the copies that ran are in
+        ``net_.callbacks_``. Other objects that they hold, such as a trial or a writer, are shared.
     checkpoint : path, default=None
         A folder in which to save the fit after every epoch. The same call then goes on from
         there. Other data or parameters get another file, so a search may share the folder.
@@ -166,6 +168,7 @@ class NeuralClassifier(Classifier):
     random_state: rule.Seed = None
 
     _objective: ClassVar[Callable[..., Objective]]
+    _link: ClassVar[nn.Module] = nn.Softmax(dim=1)  # from logits to probabilities
     _least: ClassVar = (30, 650)  # epochs and steps, for max_epochs="auto"
     _auto: ClassVar[dict[str, tuple[Any, Any]]] = {
         "augmentation": (None, "shift")
@@ -278,9 +281,8 @@ class NeuralClassifier(Classifier):
             objective.class_weight = torch.tensor(weights, dtype=torch.float32)
             network.expect(torch.tensor(shares, dtype=torch.float32))
         held_out = on_device(valid) if len(valid.bags) else None
-        name = type(self).__name__
-        net = assemble_net(name, settings, network, objective, device, seed, held_out, checkpoint)
-        return net, dataset
+        parts = type(self).__name__, settings, network, objective, self._link
+        return assemble_net(*parts, device, seed, held_out, checkpoint), dataset
 
     def _measure(self, bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
         """Return the arrays of the scaling."""
@@ -325,6 +327,16 @@ class NeuralClassifier(Classifier):
             self.net_.module_, bags, readout, self._scaling, device, self.max_batch_instances
         )
 
+    def __sklearn_clone__(self) -> Self:
+        if not self.callbacks:
+            return super().__sklearn_clone__()
+        # scikit-learn would copy whatever the callbacks hold, or fail to.
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), callbacks=None)
+        clone = bare.__sklearn_clone__()
+        clone.callbacks = copy_callbacks(self.callbacks)
+        return clone
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if (net := state.pop("net_", None)) is not None:
@@ -343,5 +355,6 @@ class NeuralClassifier(Classifier):
         with seeded(0, CPU), trainable():
             network = self._make_network(settings).eval()
         network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
-        self.net_ = assemble_net(type(self).__name__, settings, network, nn.Identity()).initialize()
+        parts = type(self).__name__, settings, network, nn.Identity(), self._link
+        self.net_ = assemble_net(*parts).initialize()
         self.net_.history = History(history)

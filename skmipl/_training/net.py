@@ -7,7 +7,7 @@ import torch
 from skorch import NeuralNet
 from torch import Tensor
 
-from skmipl._training.batches import Batch
+from skmipl._training.batches import BagDataset, Batch
 from skmipl._training.runtime import interruptible
 from skmipl.nn._losses import candidate_log_loss
 
@@ -28,6 +28,15 @@ class PackedNet(NeuralNet):
         """Run the epochs that remain, which are fewer after resuming."""
         remaining = self.max_epochs - len(self.history) if epochs is None else epochs
         return super().fit_loop(X, y, remaining, **fit_params)
+
+    def get_dataset(self, X: Any, y: Any = None) -> BagDataset:
+        """Refuse raw examples, which only the estimator can read and scale."""
+        if not isinstance(X, BagDataset):
+            raise TypeError(
+                f"net_ takes only the data set that callbacks receive, not a {type(X).__name__}. "
+                "Call fit, predict or predict_proba on the estimator instead."
+            )
+        return X
 
     def _without_training(self, hook: Callable[[Any], None]) -> None:
         self._set_training(False)

@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import sparse
+from skorch.callbacks import Callback
 from torch import Tensor, nn
 
+from skmipl._messages import name_items
+
 _OF_ANY_MODULE = vars(nn.Module()).keys()
+_GENERATOR = np.random.Generator | np.random.RandomState
 _STATEFUL = torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler
+
+
+class MismatchError(Exception):
+    """A stored state does not suit the object that should take it."""
 
 
 def capture(owner: Any) -> dict[str, Any]:
@@ -17,12 +25,8 @@ def capture(owner: Any) -> dict[str, Any]:
 
     ``state_dict`` would miss arrays, generators, and buffers that grow or appear later.
     """
-    named = vars(owner)
-    if isinstance(owner, nn.Module):
-        named = {name: value for name, value in named.items() if name not in _OF_ANY_MODULE}
-        named |= owner._parameters | owner._buffers | owner._modules
     state: dict[str, Any] = {}
-    for name, value in named.items():
+    for name, value in _attributes(owner).items():
         if isinstance(value, nn.Module):
             state[name] = capture(value)
         elif isinstance(value, nn.Parameter):
@@ -40,11 +44,14 @@ def capture(owner: Any) -> dict[str, Any]:
 
 def restore(owner: Any, state: dict[str, Any], device: torch.device) -> None:
     """Put what ``capture`` returned into an object that was built in the same way."""
+    _check_names(owner, state)
     for name, value in state.items():
         present = getattr(owner, name, None)
         if isinstance(present, nn.Module):
             restore(present, value, device)
         elif isinstance(present, nn.Parameter):
+            if present.shape != value[0].shape:
+                raise MismatchError(f"{type(owner).__name__}.{name} has another shape in it")
             present.requires_grad_(value[1]).data.copy_(value[0])
         elif isinstance(present, np.random.Generator):
             present.bit_generator.state = value
@@ -54,6 +61,36 @@ def restore(owner: Any, state: dict[str, Any], device: torch.device) -> None:
             present.load_state_dict(value)
         else:
             setattr(owner, name, value.to(device) if isinstance(value, Tensor) else value)
+
+
+def _attributes(owner: Any) -> dict[str, Any]:
+    if not isinstance(owner, nn.Module):
+        return vars(owner)
+    own = {name: value for name, value in vars(owner).items() if name not in _OF_ANY_MODULE}
+    return own | owner._parameters | owner._buffers | owner._modules
+
+
+def _check_names(owner: Any, state: dict[str, Any]) -> None:
+    """Refuse a state that leaves some of an object as it was built, or that has no place in it.
+
+    Our classes declare all their state. Others may add attributes as they run, or from one
+    version to the next, so only their layers and tensors must be there.
+    """
+    present, name = _attributes(owner), type(owner).__name__
+    ours = all(
+        cls in (nn.Module, Callback, object) or cls.__module__.startswith("skmipl.")
+        for cls in type(owner).__mro__
+    )
+    needed = {
+        key
+        for key, value in present.items()
+        if isinstance(value, nn.Module | Tensor | _GENERATOR | _STATEFUL)
+        or (ours and value is not None and _is_data(value))
+    }
+    if missing := needed - state.keys():
+        raise MismatchError(f"it lacks the {name_items('attribute', sorted(missing))} of {name}")
+    if ours and (unknown := state.keys() - present.keys()):
+        raise MismatchError(f"{name} has no {name_items('attribute', sorted(unknown))}")
 
 
 def _is_data(value: Any) -> bool:

@@ -24,7 +24,7 @@ from skmipl.bags import Bags
 from skmipl.bags._layout import first_rows
 from skmipl.mipl._miplgp_fit import Fit
 from skmipl.mipl._published import Cell, Published
-from skmipl.nn._devices import resolve_device
+from skmipl.nn._devices import resolve_precise_device
 from skmipl.nn._gaussian_process import Posterior, Prior
 
 
@@ -86,7 +86,8 @@ class MIPLGP(Published, BaseCandidateClassifier):
         A folder in which to save the fit after every ``update_every`` steps. The same call then
         goes on from there.
     device : str or torch.device, default="auto"
-        "auto" takes a CUDA GPU if there is one. The device must have double precision.
+        "auto" takes a CUDA GPU if there is one. Apple's MPS lacks double precision, so the CPU
+        stands in for it.
     verbose : int, default=0
         1 shows a progress bar.
     random_state : int, NumPy generator or None, default=None
@@ -180,7 +181,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
         return scores, bags.split(torch.cat(spreads).cpu().numpy())
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
-        rng, device = make_rng(first_seed(self)), resolve_device(self.device)
+        rng, device = make_rng(first_seed(self)), resolve_precise_device(self.device)
         # The kernel ignores a shift, and single precision needs centred values.
         mean, scale = measure(data.bags, self.instance_shape_)
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
@@ -207,7 +208,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
 
     def _probabilities(self, bags: Bags, draw: bool) -> Iterator[Tensor]:
         """Yield arrays of shape (n_chunk_instances, n_draws or 1, n_classes)."""
-        device = resolve_device(self.device, fall_back=True)
+        device = resolve_precise_device(self.device, fall_back=True)
         prior = Prior(len(self._prior_["mean"]), self._nu_).to(device, torch.float64)
         prior.requires_grad_(False).load_state_dict(_tensors(self._prior_, device))
         posterior = Posterior(**_tensors(self._posterior_, device))

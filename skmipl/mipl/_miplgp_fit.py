@@ -70,8 +70,9 @@ class Fit:
         optimizer = self.optimizer = resolve_optimizer(settings.optimizer, self.device)(
             self.prior.parameters(), lr=float(settings.lr), weight_decay=0.0
         )
-        if checkpoint:
-            restore(self, checkpoint.load() or {}, self.device)
+        if checkpoint and (state := checkpoint.load()):
+            with checkpoint.restoring():
+                restore(self, state, self.device)
         for step in trange(
             self.n_steps, settings.max_iter, desc="MIPLGP", disable=not settings.verbose
         ):
@@ -169,7 +170,8 @@ class Fit:
 
 
 def _check_memory(n_points: int, n_outputs: int, device: torch.device, parameter: str) -> None:
-    needed = 8 * n_points**2 * (n_outputs + 10)  # a matrix per output, and the kernel's gradient
+    # A matrix per output, and the kernel's gradient. NumPy's 32-bit integers would overflow.
+    needed = 8 * int(n_points) ** 2 * (n_outputs + 10)
     if needed > (available := free_bytes(device)):
         raise MemoryError(
             f"A Gaussian process on {n_points:,} points with {n_outputs} outputs needs about "

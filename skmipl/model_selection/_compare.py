@@ -1,28 +1,28 @@
 """Run every estimator on every split of every data set."""
 
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from skmipl import _rules as rule
 from skmipl._fingerprint import fingerprint
 from skmipl._messages import warn
+from skmipl._parallel import run_each
 from skmipl.metrics import get_scorer
 from skmipl.model_selection._comparison import Comparison
 from skmipl.model_selection._records import (
     Key,
     Record,
+    add_records,
     check_resumable,
+    finished,
     key_of,
     read_records,
-    write_records,
 )
 from skmipl.model_selection._tasks import Split, Task
 
@@ -92,7 +92,8 @@ def compare(
     path : str or path, default=None
         A JSON Lines file that receives every result as it arrives. Calling again fits only what
         is missing or failed. Results from other parameters, data, splits or scoring are
-        refused; changed code is not noticed. One call at a time may use a file.
+        refused; changed code is not noticed. Several calls may share a file, and take
+        turns through a hidden lock file beside it.
     n_jobs : int, default=None
         The number of fits to run at once, through joblib.
     verbose : int, default=1
@@ -124,21 +125,18 @@ def compare(
     scorer = get_scorer(scoring) if isinstance(scoring, str) else scoring
     jobs = list(_plan(estimators, datasets, cv, scorer, random_state))
     file = None if path is None else Path(path)
-    stored = {} if file is None else read_records(file)
-    done = {key: record for key, record in stored.items() if record["error"] is None}
+    stored = {} if file is None else finished(read_records(file))
     if file is not None:
         for cell, *_ in jobs:
-            for key in done:
-                if key[1:] == key_of(cell)[1:]:
-                    check_resumable(file, stored[key], cell)
-        write_records(file, stored.values())  # a path that cannot be written fails before any fit
+            check_resumable(file, stored, cell)
+        add_records(file, [])  # a path that cannot be written fails before any fit
 
-    pending = {key_of(job[0]): job for job in jobs if key_of(job[0]) not in done}
+    pending = {key_of(job[0]): job for job in jobs if key_of(job[0]) not in stored}
     progress = {"total": len(jobs), "initial": len(jobs) - len(pending), "disable": not verbose}
     for record in tqdm(_run(pending, scorer, n_jobs), unit="fit", **progress):
         stored[key_of(record)] = record
         if file is not None:
-            write_records(file, stored.values())
+            add_records(file, [record])
 
     result = Comparison([stored[key_of(cell)] for cell, *_ in jobs])
     if failures := result.failures:
@@ -191,21 +189,15 @@ def _seeded(estimator: Any, seed: int) -> Any:
 
 
 def _run(pending: dict[Key, _Job], scorer: Any, n_jobs: int | None) -> Iterator[Record]:
-    """Yield each record as it ends. After a worker dies, go on one by one to find the cause."""
-    parallel = Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
-    try:
-        for record in parallel([delayed(_measure)(*job, scorer) for job in pending.values()]):
-            del pending[key_of(record)]
-            yield record
-    except BrokenExecutor:
-        for job in pending.values():
-            try:
-                yield from Parallel(n_jobs)([delayed(_measure)(*job, scorer)])
-            except BrokenExecutor as error:
-                yield _failed(job[0], error)
+    """Yield each record as it ends."""
+    jobs = list(pending.values())
+    tasks = [task for _, _, task, _ in jobs]
+    calls = [(cell, model, split, scorer) for cell, model, _, split in jobs]
+    for number, result in run_each(_measure, tasks, calls, n_jobs):
+        yield _failed(jobs[number][0], result) if isinstance(result, Exception) else result
 
 
-def _measure(cell: Record, model: Any, task: Task, split: Split, scorer: Any) -> Record:
+def _measure(task: Task, cell: Record, model: Any, split: Split, scorer: Any) -> Record:
     try:
         return cell | task.evaluate(clone(model), split, scorer) | {"error": None}
     except Exception as error:

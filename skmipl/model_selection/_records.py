@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from skmipl._writing import replacing
+from filelock import FileLock
+
+from skmipl._fingerprint import outline_of
+from skmipl._writing import remove_unfinished, write_whole
 
 Record = dict[str, Any]
 Key = tuple[str, str, int]
@@ -41,20 +44,36 @@ def read_records(path: Path) -> dict[Key, Record]:
     return records
 
 
-def write_records(path: Path, records: Iterable[Record]) -> None:
-    """Replace the file in one step, so that an interruption leaves the old one whole."""
-    with replacing(path) as file:
-        file.write("".join(json.dumps(record) + "\n" for record in records).encode())
+def add_records(path: Path, new: Iterable[Record]) -> None:
+    """Add to what the file holds by now, which other processes may have added to."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        records = read_records(path)
+        for record in new:
+            done = finished(records)
+            check_resumable(path, done, record)
+            if key_of(record) not in done:
+                records[key_of(record)] = record
+        remove_unfinished(path)
+        write_whole(path, "".join(json.dumps(r) + "\n" for r in records.values()).encode())
 
 
-def check_resumable(path: Path, stored: Record, wanted: Record) -> None:
-    """Raise if a stored cell was made in another way than the one that is wanted now."""
-    for what, value in wanted["fingerprints"].items():
-        # Another estimator's result has its own parameters, but is paired with this one's.
-        applies = what != "parameters" or key_of(stored) == key_of(wanted)
-        if applies and stored["fingerprints"].get(what) != value:
-            estimator, dataset, split = key_of(stored)
-            raise ValueError(
-                f"Cannot resume from {path}: its result for {estimator!r} on {dataset!r}, split "
-                f"{split}, was made with other {what}. Use another name or path, or delete it."
-            )
+def finished(records: dict[Key, Record]) -> dict[Key, Record]:
+    """Leave out the fits that failed."""
+    return {key: record for key, record in records.items() if record["error"] is None}
+
+
+def check_resumable(path: Path, done: dict[Key, Record], wanted: Record) -> None:
+    """Raise if a stored result on the same split was made in another way than is wanted now."""
+    for key in (key for key in done if key[1:] == key_of(wanted)[1:]):
+        for what, value in wanted["fingerprints"].items():
+            # Another estimator's result has its own parameters, but is paired with this one's.
+            applies = what != "parameters" or key == key_of(wanted)
+            if applies and done[key]["fingerprints"].get(what) not in (value, outline_of(value)):
+                estimator, dataset, split = key
+                raise ValueError(
+                    f"Cannot resume from {path}: its result for {estimator!r} on {dataset!r}, "
+                    f"split {split}, was made with other {what}. Use another name or path, or "
+                    "delete it."
+                )

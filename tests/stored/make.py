@@ -1,6 +1,6 @@
 """Write the stored models and checkpoints of the present format, for later releases to open.
 
-It adds the estimators that the archive lacks. What is there never changes.
+It adds the estimators that the archives lack. What is there never changes.
 """
 
 import io
@@ -19,12 +19,12 @@ from sklearn.preprocessing import StandardScaler
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import ALL_CLASSIFIERS, examples_for, outputs, quick, small_bags
+from interrupted_fits import SMALL, fits, results
 
 import skmipl
 from skmipl._estimator import FORMAT_VERSION
 from skmipl._training.checkpoint import CheckpointFile
 
-SMALL = {"embedding_dim": 4, "auxiliary_dim": 4, "label_dim": 2, "n_draws": 4, "queue_size": 4}
 VARIANTS = {  # other networks than the defaults build
     **{p: (skmipl.AttentionMILClassifier, {"pooling": p}) for p in ("attention", "max", "mean")},
     "ordered": (skmipl.RGMILClassifier, {"ordered": True}),
@@ -78,20 +78,34 @@ def cases():
     yield "InstanceTransformer", skmipl.InstanceTransformer(StandardScaler()), bags, None
 
 
-def late_checkpoint(model, X, y):
-    """Return the name and content of a checkpoint from just before the end of a fit."""
-    save, saved = CheckpointFile.save, []
+def halfway(model, X, y):
+    """Return a finished fit, and the files that it had saved a little after half of its saves."""
+    save, folders = CheckpointFile.save, []
 
     def keep(self, state):
         save(self, state)
-        saved.append((self.path.name, self.path.read_bytes()))
+        folders.append({path.name: path.read_bytes() for path in self.path.parent.iterdir()})
 
     with tempfile.TemporaryDirectory() as folder, patch.object(CheckpointFile, "save", keep):
-        clone(model).set_params(checkpoint=folder).fit(X, y)
-    return saved[-2]
+        model = clone(model).set_params(checkpoint=folder).fit(X, y)
+    return model, folders[len(folders) // 2]
 
 
-def main():
+def write_interrupted_fits():
+    path = Path(__file__).with_name(f"format{FORMAT_VERSION}_interrupted.zip")
+    data = small_bags(sizes=[3, 40, 5, 24, 2] * 6)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_LZMA) as archive:
+        for name, model in fits(data[0][0].shape[1]).items():
+            if f"{name}/case.pickle" in archive.namelist():
+                continue
+            X, y = examples_for(type(model), *data)
+            finished, files = halfway(model, X, y)
+            archive.writestr(f"{name}/case.pickle", pickle.dumps((X, y, results(finished, X))))
+            for file, content in files.items():
+                archive.writestr(f"{name}/checkpoint/{file}", content)
+
+
+def write_models():
     path = Path(__file__).with_name(f"format{FORMAT_VERSION}.zip")
     with zipfile.ZipFile(path, "a", zipfile.ZIP_LZMA) as archive:
         for name, model, X, y in cases():
@@ -103,13 +117,11 @@ def main():
             archive.writestr(f"{name}/model.skops", skops.io.dumps(model))
             X = skmipl.Bags(X) if isinstance(X, list) else X
             archive.writestr(f"{name}/case.pickle", pickle.dumps((X, y, outputs(model, X))))
-            if hasattr(model, "checkpoint") and name == type(model).__name__:
-                file, content = late_checkpoint(model, X, y)
-                archive.writestr(f"{name}/checkpoint/{file}", content)
         if "binarizer.pickle" not in archive.namelist():
             binarizer = skmipl.CandidateBinarizer(separator=";").fit(["b; a", "c"])
             archive.writestr("binarizer.pickle", pickle.dumps(binarizer))
 
 
 if __name__ == "__main__":
-    main()
+    write_models()
+    write_interrupted_fits()

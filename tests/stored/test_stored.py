@@ -11,12 +11,10 @@ import pytest
 import skops.io
 from helpers import outputs, quick, small_bags
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import skmipl
 from skmipl._estimator import FORMAT_VERSION
-from skmipl._training.checkpoint import CheckpointFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -63,21 +61,6 @@ def test_a_stored_model_gives_what_it_gave(case, kind):
             assert_array_equal(found[name], value, err_msg=name)
     again = open_skops(skops.io.dumps(make_pipeline(model)))
     assert_equal(outputs(again[0], X), found)
-
-
-@pytest.mark.parametrize(
-    "case", [c for c in CASES if (c / "checkpoint").exists()], ids=lambda case: case.name
-)
-def test_a_stored_checkpoint_needs_only_its_last_epoch(case, tmp_path, monkeypatch):
-    model, X, y, expected = opened(case)
-    (stored,) = (case / "checkpoint").iterdir()
-    (tmp_path / stored.name).write_bytes(stored.read_bytes())
-    saves = []
-    monkeypatch.setattr(CheckpointFile, "save", lambda self, state: saves.append(self.path.name))
-    resumed = clone(model).set_params(checkpoint=tmp_path).fit(X, y)
-    assert saves.count(stored.name) == 1
-    # Another processor rounds, and draws normal numbers, a little differently.
-    assert_allclose(resumed.predict_proba(X), expected["predict_proba"], atol=0.02)
 
 
 def test_a_pipeline_from_images_and_unusual_settings_round_trip(tmp_path):

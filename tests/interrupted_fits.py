@@ -1,0 +1,48 @@
+"""Fits to interrupt halfway. stored/make.py keeps their checkpoints, and what they went on to.
+
+None has dropout, whose random masks differ between kinds of processor.
+"""
+
+import numpy as np
+import torch
+from helpers import ALL_CLASSIFIERS, quick
+from skorch.callbacks import LRScheduler
+
+import skmipl
+
+SMALL = {"embedding_dim": 4, "auxiliary_dim": 4, "label_dim": 2, "n_draws": 4, "queue_size": 4}
+LONG = {"max_epochs": 8, "batch_size": 10, "dropout": 0.0, "lr": 0.02}
+
+
+def fit_of(cls, **changes):
+    if cls is skmipl.MIPLGP:
+        return quick(cls, max_iter=6, update_every=1, n_inducing=9, batch_size=20, n_draws=4)
+    return quick(cls, **{k: v for k, v in (SMALL | LONG).items() if hasattr(cls, k)} | changes)
+
+
+def own_encoder(n_features):
+    layer = torch.nn.Linear(n_features, 4, bias=False)
+    layer.weight.data = torch.arange(4.0 * n_features).remainder(5).view(4, -1) / 4 - 0.5
+    return torch.nn.Sequential(layer, torch.nn.BatchNorm1d(4), torch.nn.Tanh())
+
+
+def fits(n_features):
+    elimipl, single = skmipl.ELIMIPLClassifier, skmipl.SinglePositiveClassifier
+    return {cls.__name__: fit_of(cls) for cls in ALL_CLASSIFIERS if hasattr(cls, "checkpoint")} | {
+        "calibrated": fit_of(skmipl.MIPLClassifier, calibration_fraction=0.4, max_epochs=4),
+        "early stopping": fit_of(elimipl, early_stopping=True, validation_fraction=0.3),
+        "scheduler": fit_of(elimipl, callbacks=[LRScheduler("StepLR", step_size=3, gamma=0.5)]),
+        "own encoder": fit_of(elimipl, encoder=own_encoder(n_features), max_bag_instances=3),
+        "class weights": fit_of(elimipl, class_weight="balanced", optimizer="nesterov"),
+        "purified": fit_of(skmipl.PRODENClassifier, stream_purify=True, purify_deadline=0.8),
+        "stored targets": fit_of(skmipl.DASMClassifier, targets="epoch"),
+        "graph": fit_of(skmipl.VALENClassifier, form="paper"),
+        "role": fit_of(single, loss="role", expected_labels=2),
+        "em-apl": fit_of(single, loss="em-apl", warmup_fraction=0.25),
+    }
+
+
+def results(model, X):
+    names = "label_distributions_", "loss_curve_", "length_scale_"
+    fitted = {name: np.asarray(getattr(model, name)) for name in names if hasattr(model, name)}
+    return fitted | {"predict_proba": model.predict_proba(X)}

@@ -1,0 +1,109 @@
+"""A fit that an earlier release began goes on to the model that it would have reached."""
+
+import pickle
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ALL_CLASSIFIERS
+from interrupted_fits import fits, own_encoder, results
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from skmipl._training import checkpoint
+from skmipl._training.checkpoint import CheckpointFile
+from skmipl._training.state import restore as real_restore
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+HALFWAY = zipfile.Path(Path(__file__).with_name("format1_interrupted.zip"))
+NEARLY_DONE = zipfile.Path(Path(__file__).with_name("format1.zip"))
+N_FEATURES = pickle.loads((HALFWAY / "role/case.pickle").read_bytes())[0].shape[1]
+FITS = fits(N_FEATURES)
+
+
+def resume(model, case, folder):
+    """Return the fit that went on from a stored checkpoint, its data, and the stored results."""
+    X, y, expected = pickle.loads((case / "case.pickle").read_bytes())
+    stored = {file.name: file.read_bytes() for file in (case / "checkpoint").iterdir()}
+    for name, content in stored.items():
+        (folder / name).write_bytes(content)
+    model = clone(model).set_params(checkpoint=folder).fit(X, y)
+    assert any((folder / name).read_bytes() != content for name, content in stored.items())
+    return model, X, expected
+
+
+def check_resumes(name, folder):
+    model, X, expected = resume(FITS[name], HALFWAY / name, folder)
+    for what, value in results(model, X).items():
+        assert_allclose(value, expected[what], rtol=5e-4, atol=5e-4, err_msg=what)
+
+
+def test_every_estimator_with_checkpoints_has_a_stored_one():
+    names = {case.name for case in HALFWAY.iterdir()}
+    assert names >= {cls.__name__ for cls in ALL_CLASSIFIERS if hasattr(cls, "checkpoint")}
+
+
+@pytest.mark.parametrize("name", [case.name for case in HALFWAY.iterdir()])
+def test_a_fit_from_halfway_reaches_its_model(name, tmp_path):
+    check_resumes(name, tmp_path)
+
+
+def forget_whatever_has(attribute):
+    def restore(owner, state, device):
+        if not hasattr(owner, attribute):
+            real_restore(owner, state, device)
+
+    return lambda patch: patch.setattr(checkpoint, "restore", restore)
+
+
+def forget_optimizer(patch):
+    patch.setattr(torch.optim.Optimizer, "load_state_dict", lambda self, state: None)
+
+
+def forget_generator(patch):
+    patch.setattr(torch, "set_rng_state", lambda state: None)
+
+
+@pytest.mark.parametrize(
+    ("forget", "name"),
+    [
+        (forget_whatever_has("encoder"), "CCClassifier"),
+        (forget_whatever_has("label_weights"), "ELIMIPLClassifier"),
+        (forget_whatever_has("label_weights"), "PRODENClassifier"),
+        (forget_whatever_has("label_weights"), "MIPLClassifier"),
+        (forget_whatever_has("policy"), "scheduler"),
+        (forget_optimizer, "AttentionMILClassifier"),
+        (forget_generator, "DPLLClassifier"),
+    ],
+)
+def test_it_does_not_if_a_part_is_left_unrestored(forget, name, tmp_path, monkeypatch):
+    forget(monkeypatch)
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        check_resumes(name, tmp_path)
+
+
+def test_an_older_checkpoint_is_not_taken_over_by_a_frozen_encoder(tmp_path):
+    model = clone(FITS["own encoder"])
+    model.set_params(encoder=own_encoder(N_FEATURES).requires_grad_(False))
+    with pytest.raises(ValueError, match="another fit: other parameters are frozen"):
+        resume(model, HALFWAY / "own encoder", tmp_path)
+    check_resumes("own encoder", tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in NEARLY_DONE.iterdir() if (c / "checkpoint").exists()], ids=lambda c: c.name
+)
+def test_a_fit_with_dropout_needs_only_its_last_epoch(case, tmp_path, monkeypatch):
+    save, saves = CheckpointFile.save, []
+    monkeypatch.setattr(
+        CheckpointFile, "save", lambda self, state: [save(self, state), saves.append(self.path)]
+    )
+    model = pickle.loads((case / "model.pickle").read_bytes())
+    model, X, expected = resume(model, case, tmp_path)
+    (stored,) = (case / "checkpoint").iterdir()
+    assert saves.count(tmp_path / stored.name) == 1
+    # Another kind of processor draws other masks.
+    assert_allclose(model.predict_proba(X), expected["predict_proba"], atol=0.02)
