@@ -57,6 +57,11 @@ def test_a_stored_model_gives_what_it_gave(case, kind):
     for name, value in expected.items():
         if value.dtype.kind == "f":
             assert_allclose(found[name], value, rtol=1e-4, atol=1e-5, err_msg=name)
+        elif value.dtype == np.uint8:
+            # The processor that wrote the archive chose how to round half-way between two levels.
+            assert_allclose(found[name], value.astype(int), atol=1, rtol=0, err_msg=name)
+            assert found[name].dtype == np.uint8
+            assert (found[name] != value).mean() < 0.01
         else:
             assert_array_equal(found[name], value, err_msg=name)
     again = open_skops(skops.io.dumps(make_pipeline(model)))
