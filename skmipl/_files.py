@@ -18,6 +18,7 @@ from skmipl._messages import warn
 
 MAX_BYTES = 2**32
 
+_USUAL = ["utf_16", "cp1252"]
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
@@ -111,16 +112,15 @@ def _only_member(file: IO[bytes], max_bytes: float) -> bytes:
 def read_text(path: Path, max_bytes: float, encoding: str | None) -> str:
     """Return the text of a file, in the encoding given or in one of three usual ones."""
     content = read_bytes(path, max_bytes)
-    try:
+    try:  # UTF-8 is not left to the library, which takes a short table with a β for Windows-1252
         return content.decode(encoding or "utf-8").removeprefix("\N{BYTE ORDER MARK}")
     except UnicodeDecodeError as error:
-        # UTF-8 is not left to the library, which takes a short table with a β for Windows-1252.
-        match = None if encoding else from_bytes(content, cp_isolation=["utf_16", "cp1252"]).best()
-        if match is None:
+        # Its default threshold refuses sound labels with many accents.
+        if encoding or not (found := from_bytes(content, threshold=99, cp_isolation=_USUAL).best()):
             raise ValueError(f"{error}. If it is text, pass its encoding=") from error
-    if match.encoding == "cp1252":
+    if found.encoding == "cp1252":
         warn(f"{path.name} was assumed to be in Windows-1252. Pass its encoding= to be sure.")
-    return str(match)
+    return str(found)
 
 
 def load_torch(path: Path, *, mmap: bool = False) -> Any:
@@ -128,11 +128,7 @@ def load_torch(path: Path, *, mmap: bool = False) -> Any:
     import torch
 
     rebuild = np.empty(0).__reduce__()[0]
-    allowed: list[Any] = [
-        np.ndarray,
-        np.dtype,
-        *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"},
-    ]
+    allowed: list[Any] = [np.ndarray, np.dtype, *{type(np.dtype(c)) for c in "?bBhHiIlLqQefd"}]
     allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
     with _TORCH_GLOBALS:
         present = torch.serialization.get_safe_globals()

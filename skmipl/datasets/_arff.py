@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl._files import MAX_BYTES, naming, read_bytes, reporting_damage
-from skmipl._labels import named_candidates
+from skmipl._label_matrix import named_candidates
 from skmipl._messages import name_items, warn
 from skmipl._rules import POSITIVE_INT
 from skmipl.bags import Bags
@@ -32,9 +32,8 @@ def load_arff(
         The file. One with a relational attribute holds bags, as in Weka.
     labels : int, path or list of str, default=None
         The 0/1 columns of a multi-label file: how many at the end, Mulan's XML file, or their
-        names. By default those of MEKA's "-C n", or of
-        the XML file of the same name, less any "-train", "-test" or "-sparse".
-        Without one, the last column is the only label.
+        names. By default those of MEKA's "-C n", or of the XML file of the same name, less any
+        "-train", "-test" or "-sparse". Without one, the last column is the only label.
     encoding : str, default=None
         By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     max_bytes : int, default=4294967296
@@ -92,9 +91,7 @@ def _label_columns(table: Table, path: Path, labels: Any) -> list[int]:
     if POSITIVE_INT.allows(labels) and labels < len(names):
         return list(range(len(names) - labels, len(names)))
     if not isinstance(labels, list | tuple) or not labels:
-        raise ValueError(
-            f"labels must name or count some of its {len(names)} columns; got {labels!r}."
-        )
+        raise ValueError(f"labels must name or count some of {len(names)} columns; got {labels!r}")
     if unknown := [name for name in labels if name not in names]:
         raise ValueError(f"it has no {name_items('column', unknown)}.")
     return sorted(set(map(names.index, labels)))
@@ -117,7 +114,7 @@ def _labels(table: Table, columns: list[int], several: bool) -> dict[str, Any]:
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in classes):
         classes = classes.astype(np.int64)
     candidates = named_candidates(codes == np.arange(len(classes)), classes)
-    return dict(target=classes[codes[:, 0].astype(int)], candidates=candidates, classes=classes)
+    return Bunch(target=classes[codes[:, 0].astype(int)], candidates=candidates, classes=classes)
 
 
 def _examples(table: Table, columns: list[int]) -> dict[str, Any]:
@@ -154,14 +151,12 @@ def _numbers(table: Table, columns: list[int]) -> np.ndarray:
 def _features(codes: np.ndarray, attributes: list[Attribute]) -> tuple[np.ndarray, np.ndarray]:
     """Return numeric columns and their names."""
     columns, names = [], []
-    for column, attribute in zip(codes.T, attributes, strict=True):
+    for column, attribute in zip(codes.T[..., None], attributes, strict=True):
         if attribute.kind == "numeric":
-            columns.append(column[:, None])
+            columns.append(column)
             names.append(attribute.name)
             continue
-        indicators = np.where(
-            np.isnan(column)[:, None], np.nan, column[:, None] == np.arange(len(attribute.values))
-        )
+        indicators = np.where(np.isnan(column), np.nan, column == np.arange(len(attribute.values)))
         try:
             columns.append(indicators @ [[float(value)] for value in attribute.values])
             names.append(attribute.name)

@@ -81,9 +81,8 @@ def read_row(line: str, attributes: list[Attribute]) -> list[Any]:
     """Read a dense or a sparse row."""
     if not line.startswith("{"):
         tokens = _VALUE.findall(line)  # apart by commas or tabs, or else by spaces
-        tokens = (
-            _WORD.findall(line) if "," not in line and len(tokens) < len(attributes) else tokens
-        )
+        if "," not in line and len(tokens) < len(attributes):
+            tokens = _WORD.findall(line)
         if len(tokens) != len(attributes):
             raise ValueError(f"expected {len(attributes)} values, found {len(tokens)}")
         return [attribute.read(token) for attribute, token in zip(attributes, tokens, strict=True)]

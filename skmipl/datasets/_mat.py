@@ -156,8 +156,6 @@ def _read_split(path: Path) -> tuple[np.ndarray, np.ndarray]:
         if not len(train) or not len(test):
             raise ValueError("trainIndex or testIndex is empty.")
         numbers, counts = np.unique(np.r_[train, test] + 1, return_counts=True)
-        if len(repeated := numbers[counts > 1]):
-            raise ValueError(
-                f"trainIndex and testIndex repeat the {name_items('number', repeated)}."
-            )
+        if len(twice := numbers[counts > 1]):
+            raise ValueError(f"trainIndex and testIndex repeat the {name_items('number', twice)}.")
     return train, test

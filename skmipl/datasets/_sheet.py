@@ -73,9 +73,7 @@ class Sheet:
             self._take_frame(source, range(len(source)))
             return
         if not isinstance(source, str | PathLike):
-            raise TypeError(
-                f"Expected a pandas or polars DataFrame, or a path; got {type(source)}."
-            )
+            raise TypeError(f"Expected a path, or a pandas or polars DataFrame; got {type(source)}")
         path = Path(source).expanduser()
         if path.is_dir():
             raise ValueError("it is a folder; expected one file, or a DataFrame")

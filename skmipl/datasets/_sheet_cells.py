@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._label_doubts import warn_of_doubtful_classes
 from skmipl._label_text import clean_text, find_look_alikes, find_placeholders, split_cell
-from skmipl._labels import check_classes, parse_labels, warn_of_joined_labels
-from skmipl._messages import name_items, warn
-from skmipl.datasets._sheet import JOINER, NUMBER, Sheet, as_text
+from skmipl._labels import check_classes, parse_labels
+from skmipl._messages import name_items
+from skmipl.datasets._sheet import JOINER, Sheet, as_text
 
 _TICKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?")
-_REAL = re.compile(r"[.,]\d*[1-9]")
 
 # The distinct candidate sets as a matrix, which of them each row has, and the classes.
-# A row without a label has an empty set.
 Sets = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -26,10 +25,10 @@ def distinct(cells: Any) -> tuple[np.ndarray, list[str]]:
     return codes, found.categories.to_numpy(object)[found.codes].tolist()
 
 
-def refuse(frame: Any, faulty: Any, problem: str) -> None:
+def refuse(frame: Any, faulty: Any, problem: str, remedy: str = "") -> None:
     """Raise, naming the rows, if any is faulty."""
     if (faulty := np.asarray(faulty)).any():
-        raise ValueError(f"{problem} in {name_items('row', frame.index[faulty])}")
+        raise ValueError(f"{problem} in {name_items('row', frame.index[faulty])}. {remedy}")
 
 
 def holds_ticks(cells: Any) -> bool:
@@ -37,20 +36,16 @@ def holds_ticks(cells: Any) -> bool:
     return all(as_text(cell).casefold() in (*_TICKS, "") for cell in cells.unique())
 
 
-def read_label_column(cells: Any, title: str, classes: Any, separator: str | None) -> Sets:
-    """Read cells such as ``a; b``."""
+def read_label_column(cells: Any, classes: Any, separator: str | None) -> Sets:
+    """Read cells such as ``a; b``. A blank or a placeholder gives an empty set."""
     codes, texts = distinct(cells)
+    sets = [{t for p in text.split(JOINER) for t in split_cell(p, separator)} for text in texts]
     # The user's own classes are taken at their word, be they "NA" or "[0, 5]".
-    sets = [
-        {t for part in text.split(JOINER) for t in split_cell(part, separator)} for text in texts
-    ]
     given = {} if classes is None else _meanings(set(texts).union(*sets), classes)
     sets = [{text} if text in given else s for text, s in zip(texts, sets, strict=True)]
     missing = find_placeholders(set().union(*sets)) - given.keys()
     sets = [set() if s & missing else s for s in sets]
     labels = list(dict.fromkeys(label for s in sets for label in sorted(s)))
-    if not labels:
-        raise ValueError(f"{title} has a blank or missing label in every row")
 
     def rows_with(*wanted: str) -> np.ndarray:
         return ~np.array(list(map(set(wanted).isdisjoint, sets)))[codes]
@@ -59,19 +54,13 @@ def read_label_column(cells: Any, title: str, classes: Any, separator: str | Non
     if unknown := [label for label in labels if label not in meaning]:
         refuse(cells, rows_with(*unknown), f"classes lacks the {name_items('label', unknown)}")
     if classes is None and (pair := find_look_alikes(labels)):
-        raise ValueError(
-            f"the label {pair[1]!r} in row {cells.index[rows_with(pair[1]).argmax()]} differs from "
-            f"{pair[0]!r} only in case or the like. Mend it, or pass classes="
-        )
+        row = cells.index[rows_with(pair[1]).argmax()]
+        problem = f"the label {pair[1]!r} in row {row} differs from {pair[0]!r}"
+        raise ValueError(f"{problem} only in case or the like. Mend it, or pass classes=")
     meant = [{meaning[text] for text in s} for s in sets]
     candidates, found = parse_labels(meant, classes, allow_empty=True)
     if classes is None:
-        warn_of_joined_labels(found, "pass the separator= between them")
-        if all(map(NUMBER.fullmatch, labels)) and (real := list(filter(_REAL.search, labels))):
-            warn(
-                f"The {title} holds real numbers, such as {real[0]}, and each became a class. "
-                "Choose another label=, or pass classes= if they are classes."
-            )
+        warn_of_doubtful_classes(found, "pass the separator= between them")
     candidates, same = np.unique(candidates, axis=0, return_inverse=True)  # "a; b" is "b; a"
     return candidates, same.ravel()[codes], found
 
@@ -89,8 +78,6 @@ def read_tick_columns(sheet: Sheet, frame: Any, columns: Sequence[int], classes:
     labels = [meaning.get(name, name) for name in names]
     marked, codes = np.unique(ticks > 0, axis=0, return_inverse=True)
     sets = [{labels[place] for place in np.flatnonzero(row)} for row in marked]
-    if not any(sets):
-        raise ValueError("no class is marked in any row")
     candidates, found = parse_labels(sets, labels if classes is None else classes, allow_empty=True)
     return candidates, codes.ravel(), found
 

@@ -8,8 +8,9 @@ from sklearn.utils import Bunch
 
 from skmipl import _rules as rule
 from skmipl._files import naming, shorten
-from skmipl._label_text import clean_text, find_look_alikes, find_placeholders
-from skmipl._labels import named_candidates
+from skmipl._label_doubts import warn_of_look_alikes
+from skmipl._label_matrix import named_candidates
+from skmipl._label_text import clean_text, find_placeholders
 from skmipl._messages import name_items, warn
 from skmipl.datasets import _sheet_cells as cells
 from skmipl.datasets._sheet import DOUBTFUL_HEADER, Column, Sheet, plain_name
@@ -25,8 +26,7 @@ _COLUMN = rule.Rule(
     lambda v: isinstance(v, str | int | np.integer) and not isinstance(v, bool),
 )
 COLUMNS = rule.Rule(
-    "a list of columns",
-    lambda v: np.ndim(v) == 1 and len(v) > 0 and all(map(_COLUMN.allows, v)),
+    "a list of columns", lambda v: np.ndim(v) == 1 and len(v) > 0 and all(map(_COLUMN.allows, v))
 )
 RULES = {
     "bag_id": _COLUMN,
@@ -71,17 +71,10 @@ class Columns:
 
     def __post_init__(self) -> None:
         self.label = list(self.label) if np.ndim(self.label) else self.label
-        self.labels = (
-            [] if self.label is None else self.label if np.ndim(self.label) else [self.label]
-        )
+        self.labels = self.label if np.ndim(self.label) else [self.label] * (self.label is not None)
 
     def open(
-        self,
-        source: Any,
-        header: bool | str,
-        max_bytes: float,
-        *hints: str,
-        encoding: str | None = None,
+        self, source: Any, header: Any, max_bytes: float, *hints: str, encoding: str | None = None
     ) -> Sheet:
         """Open a table whose header, if it has one, holds these columns."""
         # The usual names of groups are no sign of a header: "case" and "patient" are labels too.
@@ -125,15 +118,17 @@ class Columns:
             return values[first]
 
         if labels:
-            sets, codes, bags.classes = self._read_labels(sheet, frame, labels)
-            if (blank := ~sets.any(axis=1)[codes]).any():
-                if on_error == "raise":
-                    raise ValueError(
-                        f"it has a blank or missing label in {name_items('row', frame.index[blank])}"
-                        ". Fill it in, or leave the bag out with on_error='drop'"
-                    )
-                kept = ~np.isin(owner, owner[blank])
-                bags.faults = dict.fromkeys(bags.ids[owner[blank]].tolist(), "its label is missing")
+            sets, codes, bags.classes = (
+                cells.read_tick_columns(sheet, frame, labels, self.classes)
+                if len(labels) > 1
+                else cells.read_label_column(frame[labels[0]], self.classes, self.separator)
+            )
+            blank = ~sets.any(axis=1)[codes]
+            if on_error == "raise":
+                remedy = "Fill it in, or leave the bag out with on_error='drop'"
+                cells.refuse(frame, blank, "it has a blank or missing label", remedy)
+            kept = ~np.isin(owner, owner[blank])
+            bags.faults = dict.fromkeys(bags.ids[owner[blank]].tolist(), "its label is missing")
             bags.candidates = sets[per_bag(codes, "label")].astype(int)
             # A first row with a bag and a label of its own may be the names of the columns.
             alone = (owner == 0).sum() == 1 and not (bags.candidates[1:] @ bags.candidates[0]).any()
@@ -143,12 +138,6 @@ class Columns:
             codes, groups = _read_groups(frame[group], kept, sheet.title(group))
             bags.groups = groups[per_bag(codes, "group")]
         return bags, owner
-
-    def _read_labels(self, sheet: Sheet, frame: Any, columns: list[int]) -> cells.Sets:
-        if len(columns) > 1:
-            return cells.read_tick_columns(sheet, frame, columns, self.classes)
-        column, title = frame[columns[0]], sheet.title(columns[0])
-        return cells.read_label_column(column, title, self.classes, self.separator)
 
     def read_label_table(
         self,
@@ -160,11 +149,9 @@ class Columns:
         encoding: str | None = None,
         on_error: str = "raise",
     ) -> Labelled:
-        """Read a table with one row per bag.
+        """Read a table with one row per bag. The caller reports and leaves out its ``faults``.
 
-        Given ``id_names``, its ids are in such a column, or a usual one, or the first. With
-        ``on_error="drop"``, bags with a blank label are listed in ``faults``, for the caller to
-        report and leave out.
+        Given ``id_names``, its ids are in such a column, or a usual one, or the first.
         """
         with naming(source, "the table of labels"):
             own = self if id_names is None else replace(self, bag_id=0)
@@ -195,8 +182,7 @@ def _read_groups(column: Any, kept: np.ndarray, title: str) -> tuple[np.ndarray,
     groups, same = np.unique(list(map(clean_text, texts)), return_inverse=True)
     blank = np.isin(groups, list(find_placeholders(groups.tolist())))[same[codes]]
     cells.refuse(column, blank & kept, f"{title} has no group (group=None ignores it)")
-    if pair := find_look_alikes(groups.tolist()):
-        warn(f"The {title} has {pair[0]!r} and {pair[1]!r}, which a split takes for two groups.")
+    warn_of_look_alikes(groups.tolist(), "groups", "spell them alike, or a split may divide them.")
     return same[codes], groups
 
 

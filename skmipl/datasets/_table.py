@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from itertools import chain
 from os import PathLike
 from typing import Any
 
@@ -18,13 +17,12 @@ from skmipl.datasets._sheet_cells import holds_ticks
 from skmipl.datasets._sheet_columns import COLUMNS, RULES, USUAL, Columns, report
 from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
 
+_SLICE = rule.Rule(
+    "a slice of positions",
+    lambda v: isinstance(v, slice) and str not in map(type, (v.start, v.stop)),
+)
 _RULES = RULES | {
-    "features": COLUMNS
-    | rule.Rule(
-        "a slice of positions",
-        lambda v: isinstance(v, slice) and str not in map(type, (v.start, v.stop)),
-    )
-    | rule.NONE,
+    "features": COLUMNS | _SLICE | rule.NONE,
     "decimal": rule.one_of("auto", ".", ","),
     "encoding": rule.TEXT | rule.NONE,
 }
@@ -128,8 +126,7 @@ def load_bag_table(
         text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
         frame = sheet.read(text, "." if decimal == "auto" else decimal)
         bags, owner = own.read(sheet, frame, on_error)
-        known = None if labelled is None else labelled.classes
-        chosen = _feature_columns(sheet, frame, features, text, columns.names, known)
+        chosen = _feature_columns(sheet, frame, features, text, columns.names, labelled)
         if decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read(text, decimal)
         instances = read_numbers(sheet, frame[chosen], decimal, _places(owner))
@@ -163,28 +160,23 @@ def _places(owner: np.ndarray) -> np.ndarray | None:
 
 
 def _feature_columns(
-    sheet: Sheet, frame: Any, features: Any, taken: list[int], given: list[str], classes: Any
+    sheet: Sheet, frame: Any, features: Any, taken: list[int], given: list[str], labelled: Any
 ) -> list[int]:
     everything = list(range(len(sheet.names)))
-    chosen: list[Any]
     if features is not None:
-        chosen = (
-            everything[features] if isinstance(features, slice) else list(map(sheet.find, features))
-        )
+        chosen = everything[features] if isinstance(features, slice) else features
+        chosen = list(map(sheet.find, chosen))
         if clash := [column for column in chosen if column in taken]:
             raise ValueError(f"{sheet.title(clash[0])} describes the bag, and cannot be a feature")
     else:
         named = (c for c in everything if not re.fullmatch(r"(Unnamed: [\d.]+)?", sheet.names[c]))
-        reserved = set(map(plain_name, chain(given, *USUAL.values())))
-        chosen = [
-            c
-            for c in everything[next(named, 0) :]
-            if c not in taken and plain_name(sheet.names[c]) not in reserved
-            if sheet.names[c] or frame[c].notna().any()
-        ]
-        alike = set() if classes is None else set(map(plain_name, classes))
-        marks = [c for c in chosen if plain_name(sheet.names[c]) in alike and holds_ticks(frame[c])]
-        if marks:
+        classes = () if labelled is None or labelled.classes is None else labelled.classes
+        alike, names = set(map(plain_name, classes)), list(map(plain_name, sheet.names))
+        reserved = (set(map(plain_name, given)) - alike).union(*USUAL.values())
+        chosen = [c for c in everything[next(named, 0) :] if c not in taken]
+        chosen = [c for c in chosen if names[c] not in reserved]
+        chosen = [c for c in chosen if names[c] or frame[c].notna().any()]
+        if marks := [c for c in chosen if names[c] in alike and holds_ticks(frame[c])]:
             warn(
                 f"The 0/1 {name_items('column', (sheet.names[c] for c in marks))} may mark a "
                 "class of the same name. Such columns are left out, unless features= lists them."
