@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.stats import norm
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import gen_batches
 from torch import Tensor
 
 from skmipl.bags import Bags
@@ -74,13 +75,16 @@ def measure(bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]
     return scaler.mean_.reshape(broadcast), scaler.scale_.reshape(broadcast)
 
 
-def measure_knots(bags: Bags, scaling: Scaling) -> np.ndarray:
+def measure_knots(bags: Bags, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Return the knots that take standardised vectors halfway to a normal distribution."""
     instances = instances_of(bags)
-    rows = np.unique(np.linspace(0, len(instances) - 1, 5000).astype(int))
+    n_rows = np.clip(2**24 // len(mean), 500, 5000)
+    sample = instances[np.unique(np.linspace(0, len(instances) - 1, n_rows).astype(int))].pack()
     levels = (np.arange(100) + 0.5) / 100
-    quantiles = np.quantile(
-        scaling(instances[rows].pack(), torch.float64).numpy(), levels, axis=0
-    ).T
-    tied = quantiles[:, :, None] == quantiles[:, None]
-    return np.stack([quantiles, norm.ppf(tied @ levels / tied.sum(axis=2))], axis=1)
+    knots = np.empty((len(mean), 2, len(levels)))
+    for columns in gen_batches(len(knots), 128):
+        values = np.subtract(sample[:, columns], mean[columns], dtype=np.float64) / scale[columns]
+        quantiles = np.quantile(values, levels, axis=0).T
+        tied = quantiles[:, :, None] == quantiles[:, None]
+        knots[columns] = np.stack([quantiles, norm.ppf(tied @ levels / tied.sum(axis=2))], axis=1)
+    return knots

@@ -1,10 +1,10 @@
 """Choose one factor on the logits from the candidate sets of bags that were held out."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 from skmipl._classifier import TrainingSet
 from skmipl._training.class_weight import estimate_class_shares
+from skmipl.bags._layout import first_rows
 from skmipl.model_selection import CandidateShuffleSplit
 
 FEWEST_HELD_OUT = 10
@@ -41,10 +41,15 @@ def best_sharpness(
     log_prior: np.ndarray | float = 0.0,
 ) -> float:
     """Return the factor on the logits under which the candidate sets are likeliest."""
-    inside = np.where(candidates, logits, -1e30)
-    likelihoods = [
-        weight
-        @ (logsumexp(np.where(candidates, f * inside, -np.inf), 1) - logsumexp(f * logits, 1))
-        for f in factors
-    ]
-    return float(factors[np.argmax(np.array(likelihoods) + log_prior)])
+    rows, columns = np.nonzero(candidates)
+    starts = first_rows(candidates.sum(axis=1))
+    # Each sum is taken relative to its largest term.
+    relative = logits - logits.max(axis=1, keepdims=True)
+    best = np.maximum.reduceat(relative[rows, columns], starts)
+    inside, relative = relative[rows, columns] - best[rows], relative.astype(np.float32)
+
+    def likelihood(factor: float) -> float:
+        odds = np.add.reduceat(np.exp(factor * inside), starts) / np.exp(factor * relative).sum(1)
+        return weight @ (factor * best + np.log(odds))
+
+    return float(factors[np.argmax(np.array([*map(likelihood, factors.tolist())]) + log_prior)])

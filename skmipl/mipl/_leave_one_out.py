@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from math import prod
+from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.special import softmax
+from sklearn import config_context
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.preprocessing import QuantileTransformer
 from sklearn.utils.extmath import randomized_svd
 
 from skmipl._classifier import TrainingSet
-from skmipl._labels import uniform_weights
 from skmipl._validation import number_groups
 from skmipl.bags import Bags
 from skmipl.bags._layout import chunk_size
@@ -28,7 +29,8 @@ Representation = Callable[[np.ndarray], np.ndarray]
 def leave_one_out_weights(data: TrainingSet, images: bool, seed: int) -> np.ndarray:
     """Return label weights that are as sharp as the candidates of unseen bags bear out."""
     rng = np.random.RandomState(seed)
-    histograms = prototype_histograms(data.bags, images, rng)
+    with config_context(transform_output="default"):
+        histograms = prototype_histograms(data.bags, images, rng)
     weight = data.sample_weight / data.sample_weight.mean()
     # Over the rounds a bag's candidates return to it through its neighbours, so that even random
     # ones seem predictable. Trust is measured on bags that took no part.
@@ -46,25 +48,38 @@ def leave_one_out_weights(data: TrainingSet, images: bool, seed: int) -> np.ndar
 
 def _disambiguate(histograms: np.ndarray, candidates: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return standardised class scores, each round learning from the shares of the last."""
-    predict, shares = leave_one_out_ridge(histograms, weight), uniform_weights(candidates)
+    predict, shares = (
+        leave_one_out_ridge(histograms, weight),
+        sparse.csr_array(candidates, dtype=float),
+    )
+    starts, sizes = shares.indptr[:-1], np.diff(shares.indptr)
+    rows = np.arange(len(sizes)).repeat(sizes)
     for _ in range(_N_ROUNDS):
+        shares.data /= np.add.reduceat(shares.data, starts)[rows]
         scores = predict(shares)
-        scores /= scores.std(axis=0) + 1e-6
-        shares = _on_candidates(2 * scores, candidates)
-    return scores
+        spread = scores.std(axis=0) + 1e-6
+        chosen = 2 * scores[rows, shares.indices] / spread[shares.indices]
+        shares.data[:] = np.exp(chosen - np.maximum.reduceat(chosen, starts)[rows])
+    return scores / spread
 
 
-def leave_one_out_ridge(features: np.ndarray, weight: np.ndarray) -> Representation:
-    """Return a function from targets to each row's prediction by all the other rows."""
+def leave_one_out_ridge(features: np.ndarray, weight: np.ndarray) -> Callable[[Any], np.ndarray]:
+    """Return a function from sparse targets to each row's prediction by all the other rows."""
     weighted = features * weight[:, None]
     gram = features.T @ weighted
     penalty = _PENALTY * np.trace(gram) / len(features) + 1e-6
-    solved = linalg.solve(gram + penalty * np.eye(len(gram)), weighted.T, assume_a="pos")
-    leverage = np.einsum("ij,ji->i", features, solved)[:, None]
+    solved = weighted @ linalg.inv(gram + penalty * np.eye(len(gram)))
+    leverage = np.einsum("ij,ij->i", features, solved)
+    # The last column of each carries the mean of the targets, which are not centred.
+    mean = weight / weight.sum()
+    to_coefficients = np.column_stack([solved - np.outer(mean, solved.sum(axis=0)), mean])
+    to_scores = (np.column_stack([features, leverage]) / (1 - leverage[:, None])).astype(np.float32)
 
-    def predict(targets: np.ndarray) -> np.ndarray:
-        centred = targets - np.average(targets, axis=0, weights=weight)
-        return (features @ (solved @ centred) - leverage * centred) / (1 - leverage)
+    def predict(targets: Any) -> np.ndarray:
+        scores = to_scores @ (targets.T @ to_coefficients).astype(np.float32).T
+        own = targets.tocoo()
+        scores[own.row, own.col] -= own.data * (leverage / (1 - leverage))[own.row]
+        return scores
 
     return predict
 

@@ -8,7 +8,7 @@ from skmipl import _rules as rule
 from skmipl._classifier import TrainingSet
 from skmipl._declaration import parameters
 from skmipl._training.estimator import Adjustment
-from skmipl._training.scaling import Scaling, measure_knots
+from skmipl._training.scaling import measure_knots
 from skmipl.bags import Bags
 from skmipl.mipl._base import DecayByBags
 from skmipl.mipl._calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
@@ -166,9 +166,7 @@ class MIPLClassifier(DecayByBags):
 
     def _measure(self, bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
         moments = super()._measure(bags, shape)
-        return (
-            moments if len(shape) > 1 else (*moments, measure_knots(bags, Scaling(shape, *moments)))
-        )
+        return moments if len(shape) > 1 else (*moments, measure_knots(bags, *moments))
 
     def _start_objective(self, objective: Any, train: TrainingSet, seed: int) -> None:
         super()._start_objective(objective, train, seed)

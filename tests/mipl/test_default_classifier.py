@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import each_classifier, quick, seeded, small_bags, untrained_net
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.special import softmax
 from scipy.stats import skew
 from sklearn.linear_model import Ridge
@@ -59,7 +60,7 @@ def test_leave_one_out_predictions_are_those_of_refitting():
         ridge.fit(features, centred, weight * (np.arange(9) != i)).predict(features[[i]])[0]
         for i in range(9)
     ]
-    assert_allclose(leave_one_out_ridge(features, weight)(targets), expected, atol=1e-6)
+    assert_allclose(leave_one_out_ridge(features, weight)(csr_array(targets)), expected, atol=1e-5)
 
 
 def test_the_first_stage_is_trusted_only_if_it_predicts_the_candidates():

@@ -1,14 +1,19 @@
 import csv
 import io
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import dask
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 from scipy import stats
 from sklearn.exceptions import FitFailedWarning
@@ -124,6 +129,34 @@ def test_a_foreign_file_is_left_alone(tmp_path, content):
     assert (tmp_path / "r").read_bytes() == content
 
 
+def test_two_calls_share_a_file(tmp_path):
+    path = tmp_path / "r"
+
+    def score(model, X, y):
+        if model.n_neighbors == 3:
+            run({"far": KNN["far"]}, scoring=score, path=path)
+        return 1.0
+
+    run({"near": KNN["near"]}, scoring=score, path=path)
+    names = [json.loads(line)["estimator"] for line in path.read_text().splitlines()]
+    assert sorted(names) == ["far"] * 3 + ["near"] * 3
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+def test_results_go_through_a_link(tmp_path):
+    (link := tmp_path / "link").symlink_to(tmp_path / "kept")
+    run(path=link)
+    assert link.is_symlink()
+    assert len((tmp_path / "kept").read_text().splitlines()) == 6
+
+
+def test_results_of_the_first_release_are_reused(tmp_path):
+    path = shutil.copy(Path(__file__).parents[1] / "stored/format1_results.jsonl", tmp_path)
+    X = np.arange(24.0).reshape(6, 4)
+    result = run({"near": KNN["near"]}, (X, [0, 1] * 3), [([0, 1, 2, 3], [4, 5])], path=path)
+    assert result.summary()[0]["fit_time"] == json.loads(Path(path).read_text())["fit_time"]
+
+
 def hard_to_hash(seed=0):
     torch.manual_seed(seed)
     model = ELIMIPLClassifier(encoder=torch.nn.Linear(2, 2), augmentation=lambda x: x + 1)
@@ -216,3 +249,20 @@ def test_names_stay_text_in_every_export():
     rows = list(csv.reader(io.StringIO(result.to_csv()), quoting=csv.QUOTE_NONNUMERIC))
     assert [row[0] for row in rows] == ["estimator", "'=A1", "007", "[a]|*b*\nc"]
     assert rows[1][2:4] == pytest.approx([0.6, 0.1])
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning:distributed")
+def test_a_dask_worker_that_dies_costs_only_its_own_cell():
+    def fatal(model, X, y):
+        return os._exit(1) if model.n_neighbors == 20 else 0.5
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, silence_logs=50, **options) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+        pytest.warns(FitFailedWarning, match="1 of 2 fits failed.*KilledWorker"),
+    ):
+        result = run(cv=[(np.arange(40), np.arange(40, 60))], scoring=fatal, n_jobs=-1)
+    assert result.scores("near", "toy") == [0.5]

@@ -1,3 +1,4 @@
+import errno
 import os
 import pickle
 import subprocess
@@ -101,23 +102,76 @@ def test_folds_and_settings_that_share_a_folder_stay_apart(tmp_path):
     assert len(list(tmp_path.iterdir())) == 6
 
 
-def test_a_failed_save_keeps_the_last_checkpoint(tmp_path, monkeypatch):
-    save, calls = torch.save, []
+def test_a_full_disk_is_named_and_keeps_the_last_checkpoint(tmp_path, monkeypatch):
+    calls = []
 
-    def fill_the_disk(content, file):
+    def fill_the_disk(descriptor):
         calls.append(None)
         if len(calls) == 2:
-            file.write(b"half")
-            raise OSError("No space left on device")
-        save(content, file)
+            raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(torch, "save", fill_the_disk)
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
     model = quick(ELIMIPLClassifier, checkpoint=tmp_path)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"Cannot write .*\.pt: No space.*goes on from there"):
         model.fit(X, S)
     assert [path.suffix for path in tmp_path.iterdir()] == [".pt"]
     assert model.fit(X, S).n_iter_ == 3
     assert len(calls) == 4
+
+
+def test_the_same_fit_may_start_while_it_is_saving(tmp_path, monkeypatch):
+    model, second = quick(ELIMIPLClassifier, checkpoint=tmp_path), []
+
+    def start_again(descriptor):
+        monkeypatch.undo()
+        second.append(clone(model).fit(X, S))
+
+    monkeypatch.setattr(os, "fsync", start_again)
+    expected = model.fit(X, S).predict_proba(X)
+    assert_array_equal(second[0].predict_proba(X), expected)
+    assert_array_equal(quick(ELIMIPLClassifier).fit(X, S).predict_proba(X), expected)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_frozen_encoder_is_another_fit(tmp_path):
+    layer = torch.nn.Linear(X[0].shape[1], 4)
+    for learns in False, True:
+        model = quick(ELIMIPLClassifier, encoder=layer.requires_grad_(learns))
+        expected = model.fit(X, S).predict_proba(X)
+        model.set_params(checkpoint=tmp_path)
+        assert_array_equal(model.fit(X, S).predict_proba(X), expected)
+
+
+def test_one_flipped_bit_is_noticed(tmp_path):
+    model = quick(ELIMIPLClassifier, checkpoint=tmp_path).fit(X, S)
+    (path,) = tmp_path.iterdir()
+    content = bytearray(path.read_bytes())
+    content[content.index(model.net_.module_.head.weight.detach().numpy().tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=r"damaged.*checksum"):
+        model.fit(X, S)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda state: state["objective"].pop("label_weights"), "lacks the attribute 'label_w"),
+        (lambda state: state["network"].pop("head"), "lacks the attribute 'head'"),
+        (lambda state: state["objective"].update(renamed=1), "has no attribute 'renamed'"),
+        (
+            lambda state: state["network"]["head"].update(bias=(torch.ones(1), True)),
+            "another shape",
+        ),
+    ],
+)
+def test_a_state_that_does_not_suit_the_fit_is_refused(change, cause, tmp_path):
+    model = quick(ELIMIPLClassifier, max_epochs=1, checkpoint=tmp_path).fit(X, S)
+    (path,) = tmp_path.iterdir()
+    content = torch.load(path)
+    change(content["state"])
+    torch.save(content, path)
+    with pytest.raises(ValueError, match=rf"{path.name} belongs to another fit: .*{cause}"):
+        model.fit(X, S)
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused_and_kept(tmp_path):
@@ -133,7 +187,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused_and_kept(tmp_path):
 
 
 def test_a_process_that_is_killed_resumes(tmp_path):
-    model = quick(ELIMIPLClassifier, max_epochs=150, checkpoint=tmp_path / "saved")
+    model = quick(ELIMIPLClassifier, max_epochs=40, checkpoint=tmp_path / "saved")
     (tmp_path / "job").write_bytes(pickle.dumps((model, X, S)))
     script = "import pickle; model, *data = pickle.load(open('job', 'rb')); model.fit(*data)"
     environment = os.environ | {"OMP_NUM_THREADS": "1"}

@@ -1,0 +1,67 @@
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import StandardScaler
+from skorch.callbacks import Callback
+
+from skmipl import Bags
+from skmipl._fingerprint import fingerprint, outline_of
+
+
+def linear():
+    torch.manual_seed(0)
+    return torch.nn.Linear(2, 2)
+
+
+def layers(names):
+    made = {"a": torch.nn.ReLU(), "b": torch.nn.Tanh()}
+    network = torch.nn.Sequential()
+    for name in names:
+        network.add_module(name, made[name])
+    return network
+
+
+class Slotted:
+    __slots__ = ("amount",)
+
+    def __init__(self, amount):
+        self.amount = amount
+
+    def shift(self, x):
+        return x + self.amount
+
+
+class Holder(Callback):
+    def __init__(self, every):
+        self.every, self.lock = every, threading.Lock()
+
+
+MAKERS = {
+    "frozen weights": lambda n: linear().requires_grad_(bool(n)),
+    "precision": lambda n: linear().to([torch.float32, torch.float64][n]),
+    "order of layers": lambda n: layers(["ab", "ba"][n]),
+    "torch generator": lambda n: torch.Generator().manual_seed(n),
+    "global constant": lambda n: eval("lambda x: x + amount", {"amount": n}),
+    "slots": Slotted,
+    "bound method": lambda n: Slotted(n).shift,
+    "fitted part": lambda n: FrozenEstimator(StandardScaler().fit([[0], [1 + n]])),
+    "output setting": lambda n: StandardScaler().set_output(transform=["default", "pandas"][n]),
+    "index": lambda n: pd.Series([1, 2], index=[n, 5]),
+    "column names": lambda n: Bags([pd.DataFrame({"ab"[n]: [1.0]})]),
+    "shape of objects": lambda n: np.full([(1, 2), (2, 1)][n], None),
+    "callback with a lock": Holder,
+}
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+def test_whatever_changes_a_fit_changes_the_fingerprint(make):
+    assert fingerprint(make(0)) == fingerprint(make(0)) != fingerprint(make(1))
+
+
+def test_the_outline_is_the_hash_that_older_files_hold():
+    value = [{"a": 1.5}, np.arange(3.0), Bags([np.ones((2, 2))]), StandardScaler(with_std=False)]
+    assert outline_of(fingerprint(value)) == "2577c6dcd303"
