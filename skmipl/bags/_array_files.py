@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from skmipl._files import check_archive, load_torch, reporting_damage
+from skmipl._files import check_archive, load_torch, refuse_pointer, reporting_damage
 from skmipl._messages import import_extra
 
 
@@ -25,11 +25,14 @@ class Arrays:
 
     def find(self, name: str) -> Any:
         """Return the array of that name, or the only one if the file gave it none."""
-        if name in self.names:
-            return self.get(name)
-        if list(self.names) == [_UNNAMED]:
-            return self.get(_UNNAMED)
-        raise ValueError(f"it has no array {name!r}, only {list(self.names)}. Choose one with key=")
+        if name not in self.names and (names := list(self.names)) != [_UNNAMED]:
+            advice = "Choose one with key=" if set(names) - {"coords"} else "Extract the features"
+            raise ValueError(f"it has no array {name!r}, only {names}. {advice}")
+        array = self.get(name if name in self.names else _UNNAMED)
+        if len(shape := getattr(array, "shape", None) or ()) != 3 or shape[0] != 1:
+            return array
+        read = lambda r: array[0, r] if isinstance(r, slice) else array[0][r]  # noqa: E731
+        return _Deferred(shape[1:], array.dtype, read)  # it was saved as a batch of one bag
 
 
 _UNNAMED = "arr_0"  # as NumPy calls it
@@ -41,11 +44,12 @@ def open_arrays(path: Path, max_bytes: float) -> Iterator[Arrays]:
     try:
         if not path.stat().st_size:
             raise ValueError("it is empty")
+        refuse_pointer(path)
         with FORMATS[path.suffix.lower()](path, max_bytes) as arrays:
             yield arrays
     except (ValueError, ImportError):
         raise
-    except (FileNotFoundError, PermissionError) as error:
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ValueError(f"it cannot be opened ({error.strerror})") from error
     except Exception:
         with reporting_damage():
@@ -70,8 +74,12 @@ def check_own(member: Any, group: Any) -> Any:
 
 @contextmanager
 def _open_hdf5(path: Path, max_bytes: float) -> Iterator[Arrays]:
-    # Shared storage often cannot lock, and reading needs neither a lock nor a cache of chunks.
-    with import_extra("h5py", "io").File(path, "r", locking=False, rdcc_nbytes=0) as file:
+    h5py = import_extra("h5py", "io")
+    try:  # Shared storage often cannot lock, and reading needs no cache of chunks.
+        file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+    except OSError:  # HDF5 refuses other settings for a file that this process has open.
+        file = h5py.File(path, "r")
+    with file:
         yield Arrays(file, lambda name: own_member(file, name))
 
 

@@ -13,18 +13,20 @@ from sklearn.utils import Bunch
 
 from skmipl import _rules as rule
 from skmipl._files import MAX_BYTES, check_size
-from skmipl._messages import name_items
+from skmipl._messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS, open_arrays
 from skmipl.bags._convert import check_instance_axes
 from skmipl.bags._lazy import FileStore
-from skmipl.bags._tiles import INDEX_SUFFIX
+from skmipl.datasets._folder_csv import TEXT_FORMATS, TextBags
 from skmipl.datasets._sheet import Column
-from skmipl.datasets._sheet_columns import RULES, Columns, Labelled, report
+from skmipl.datasets._sheet_columns import Columns, Labelled, report
+from skmipl.datasets._table import _RULES as RULES
 
-_RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS) | rule.NONE}
-_LAYOUTS = ("h5_files", "pt_files", "features_*", "*/features_*")  # CLAM's, then TRIDENT's
-_SUFFIX = re.compile(r"\.(svs|tiff?|ndpi|mrxs|scn|czi|png|jpe?g|h5|hdf5|pt|np[yz])$", re.IGNORECASE)
+_RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE}
+_NO_BAG = re.compile(r"^\.|^~\$|^labels\.[ct]sv$|\.index\.np[yz]$", re.IGNORECASE)
+_ENDING = re.compile(r"\.[a-z][a-z\d]{1,6}$", re.IGNORECASE)  # not a number, a letter or a UUID
+_Files = dict[str, list[Path]]  # by their folded stems
 
 
 def load_bag_folder(
@@ -39,26 +41,28 @@ def load_bag_folder(
     header: bool | str = "auto",
     key: str = "features",
     suffix: str | None = None,
+    features: Any = None,
+    decimal: str = "auto",
+    encoding: str | None = None,
     on_error: str = "raise",
     max_bytes: float = MAX_BYTES,
 ) -> Bunch:
     """Open a folder with one file of features per bag, as lazy bags.
 
-    Only the shapes are read now, so the folder may be larger than memory. The layouts of CLAM,
-    TRIDENT and slideflow are recognised, and their tile coordinates become the bags' ``regions``.
+    Only the shapes are read now, so the folder may be larger than memory. The tile coordinates
+    of CLAM, TRIDENT, STAMP and slideflow become the bags' ``regions``. CSV files are read whole.
 
     Parameters
     ----------
     folder : path
-        Holds ``<id>.h5``, ``.pt``, ``.npy`` or ``.npz``, itself or in ``h5_files``,
-        ``pt_files`` or one ``features_<encoder>``.
+        Holds a file ``<id><suffix>`` per bag, itself or in ``h5_files``, ``pt_files`` or one
+        ``features_<encoder>``.
     labels : DataFrame, path or None, default="labels.csv"
         A table with one row per bag, in any format of :func:`load_bag_table`. A relative path
-        is tried in ``folder`` first. Files without a row are ignored. None opens every file,
-        without labels.
+        is tried in ``folder`` first. Files without a row are ignored. None opens every file.
     bag_id : str or int, default="auto"
         The column of ids. "auto" looks for ``slide_id``, ``slide``, ``bag_id``, ``bag`` or
-        ``id``. An id may end like a slide's file, as in ``.svs``.
+        ``id``. An id may end like the raw file, as in ``.svs`` or ``.ome.tiff``.
     label : str, int, list or None, default="auto"
         The column of labels or candidate sets, or a list of 0/1 columns, one per class. "auto"
         looks for ``label``, ``labels``, ``candidates`` or ``class``, or else takes all other
@@ -72,20 +76,26 @@ def load_bag_folder(
     separator : str or None, default=";"
         What stands between the candidates in a cell.
     header : bool or "auto", default="auto"
-        Whether the table has a row of names, if its columns are given by position.
+        Whether the bags' CSV files, or else the table of labels, have a row of names.
     key : str, default="features"
         The array to read from a file that names its arrays.
-    suffix : {".h5", ".hdf5", ".pt", ".npy", ".npz"}, default=None
-        The files to read, if a bag has several.
+    suffix : {".h5", ".hdf5", ".pt", ".npy", ".npz", ".csv", ".tsv"}, default=None
+        The files to read, if a bag has several. By default text only if there is nothing else.
+    features : list or slice, default=None
+        The columns to read from the bags' CSV files, as in :func:`load_bag_table`.
+    decimal : {"auto", ".", ","}, default="auto"
+        The decimal mark of those files.
+    encoding : str, default=None
+        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     on_error : {"raise", "drop"}, default="raise"
-        What to do with bags whose files are missing, empty, truncated or of another width.
+        What to do with a bag whose label is blank, or whose file is missing or faulty.
     max_bytes : int, default=4294967296
         A file that would unpack to more is refused.
 
     Returns
     -------
     Bunch
-        ``data`` (lazy :class:`~skmipl.bags.Bags`, in the order of the table), ``candidates``
+        ``data`` (:class:`~skmipl.bags.Bags`, in the order of the table), ``candidates``
         (a 0/1 matrix of shape ``(n_bags, n_classes)``), ``classes``, ``target`` (the labels if
         all are exact), ``ids`` and ``groups`` (as text), and ``dropped`` (the reason for each id
         left out). What the table lacks is None.
@@ -106,61 +116,79 @@ def load_bag_folder(
     """
     rule.check_arguments("load_bag_folder", _RULES, locals())
     root = Path(folder).expanduser().resolve()
-    files = _list_files(root, [suffix] if suffix else list(FORMATS))
-    if labels is None:
+    table = _find_table(root, labels)
+    files = _list_files(root, suffix, table)
+    text = TextBags.of(next(iter(files.values()))[0], features, header, decimal, encoding)
+    if table is None:
         bags = Labelled(np.array(sorted({path.stem for paths in files.values() for path in paths})))
     else:
-        columns = Columns(bag_id, label, group, classes, separator)
-        bags = columns.read_label_table(_find_table(root, labels), header, max_bytes)
+        bags = Columns(bag_id, label, group, classes, separator).read_label_table(
+            table, "auto" if text else header, max_bytes, encoding=encoding, on_error=on_error
+        )
 
-    found, faults = {}, {}
-    for bag in bags.ids.tolist():
+    paths, shapes, dtypes, faults = {}, {}, {}, dict(bags.faults)
+    for bag in (bag for bag in bags.ids.tolist() if bag not in bags.faults):
         try:
-            path = _file_of(bag, files)
-            found[bag] = path, *_inspect(path, key, max_bytes)
+            paths[bag] = path = _file_of(bag, files)
+            found = text.read(bag, path, max_bytes) if text else _inspect(path, key, max_bytes)
+            shapes[bag], dtypes[bag] = found
         except ValueError as error:
             faults[bag] = str(error).rstrip(".")
-    widths = Counter(shape[1:] for _, shape, _ in found.values())
-    uses = Counter(path for path, _, _ in found.values())
+    widths, uses = Counter(shape[1:] for shape in shapes.values()), Counter(paths.values())
     usual = max(widths, key=widths.__getitem__, default=())
-    for bag, (path, shape, _) in found.items():
+    for bag, shape in shapes.items():
         if shape[1:] != usual:
             faults[bag] = f"its instances have shape {shape[1:]}, but most have {usual}"
-        elif uses[path] > 1:
-            faults[bag] = f"several ids stand for {path.name}"
+        elif uses[paths[bag]] > 1:
+            faults[bag] = f"several ids stand for {paths[bag].name}"
+    faults |= text.misnamed() if text else {}
     report(faults, len(bags.ids), folder, on_error)
 
-    paths, shapes, dtypes = zip(*(found[bag] for bag in found if bag not in faults), strict=True)
-    sizes, dtype = np.array([shape[0] for shape in shapes]), np.result_type(*set(dtypes)).name
-    store = FileStore(list(map(str, paths)), sizes, key, max_bytes, (usual, dtype), (usual, dtype))
-    kept = [bag not in faults for bag in bags.ids.tolist()]
-    return bags.bunch(kept, data=Bags._over(store, sizes), dropped=faults)
-
-
-def _list_files(root: Path, suffixes: list[str]) -> dict[str, list[Path]]:
-    """Return the files by their names in lower case. Ids are only ever looked up here."""
-
-    def files_in(folder: Path) -> list[Path]:
-        paths = (p for p in folder.iterdir() if p.suffix.lower() in suffixes)
-        return [p for p in paths if p.name[0] != "." and not p.name.endswith(INDEX_SUFFIX)]
-
-    paths = files_in(root)  # perhaps only a few strays
-    for layout in _LAYOUTS:
-        folders = sorted(
-            p for p in root.glob(layout) if p.is_dir() and len(files_in(p)) > len(paths)
+    kept = [bag for bag in shapes if bag not in faults]
+    if unfinished := [bag for bag in kept if _is_unfinished(paths[bag])]:
+        warn(
+            f"The extraction of {name_items('id', unfinished)} may be unfinished: the file has a "
+            ".lock, or no twin in pt_files. Extract it again, or take it out of the labels."
         )
+    sizes = np.array([shapes[bag][0] for bag in kept])
+    kind = usual, np.result_type(*{dtypes[bag] for bag in kept}).name
+    store = FileStore([str(paths[bag]) for bag in kept], sizes, key, max_bytes, kind, kind)
+    data = text.join(kept) if text else Bags._over(store, sizes)
+    return bags.bunch(np.isin(bags.ids, kept), data=data, dropped=faults)
+
+
+def _list_files(root: Path, suffix: str | None, table: Any) -> _Files:
+    """Return the files of the bags. Ids are only ever looked up here."""
+
+    def files_in(folder: Path, suffixes: Any = [suffix] if suffix else FORMATS) -> _Files:
+        files: _Files = {}
+        for path in folder.iterdir() if folder.is_dir() else ():
+            is_table = isinstance(table, Path) and path == table
+            if path.suffix.lower() in suffixes and not (is_table or _NO_BAG.search(path.name)):
+                files.setdefault(_folded(path.stem), []).append(path)
+        return files
+
+    own = files_in(root)  # perhaps only a few strays
+    if len(clam := files_in(root / "pt_files") | files_in(root / "h5_files")) > len(own):
+        return clam
+    for layout in "features_*", "*/features_*":
+        folders = sorted(p for p in root.glob(layout) if len(files_in(p)) > len(own))
         if len(folders) > 1:
             names = name_items("folder", (str(p.relative_to(root)) for p in folders))
             raise ValueError(f"{root} has features in the {names}. Pass one of them.")
         if folders:
-            paths = files_in(folders[0])
-            break
-    if not paths:
-        raise FileNotFoundError(f"{root} holds no files that end in {' or '.join(suffixes)}.")
-    files: dict[str, list[Path]] = {}
-    for path in paths:
-        files.setdefault(_folded(path.stem), []).append(path)
-    return files
+            return files_in(folders[0])
+    if files := own or files_in(root, [suffix] if suffix else TEXT_FORMATS):
+        return files
+    endings = suffix or " or ".join([*FORMATS, *TEXT_FORMATS])
+    raise FileNotFoundError(f"{root} holds no files of bags that end in {endings}.")
+
+
+def _is_unfinished(path: Path) -> bool:
+    """Go by TRIDENT's lock, and by the .pt that CLAM writes once the .h5 is complete."""
+    twin = path.parent.parent / "pt_files" / f"{path.stem}.pt"
+    lone = path.parent.name == "h5_files" and not twin.exists() and any(twin.parent.glob("*.pt"))
+    return lone or Path(f"{path}.lock").exists()
 
 
 def _folded(name: str) -> str:
@@ -180,10 +208,13 @@ def _find_table(root: Path, labels: Any) -> Any:
     return table
 
 
-def _file_of(bag: str, files: dict[str, list[Path]]) -> Path:
-    stem = bag if _folded(bag) in files else _SUFFIX.sub("", bag)
+def _file_of(bag: str, files: _Files) -> Path:
+    stems = bag, (shorter := _ENDING.sub("", bag)), _ENDING.sub("", shorter)
+    stem = next((stem for stem in stems if _folded(stem) in files), bag)
     if not (alike := files.get(_folded(stem))):
-        raise ValueError("the folder has no such file")
+        raise ValueError(
+            f"the folder has no such file, only ones like {next(iter(files.values()))[0].name}"
+        )
     alike = [p for p in alike if p.name == bag] or [p for p in alike if p.stem == stem] or alike
     if len(alike) > 1:
         kinds = " and ".join(sorted(path.suffix for path in alike))

@@ -113,3 +113,10 @@ def test_repr():
 def test_misuse(action, message):
     with pytest.raises((IndexError, TypeError, ValueError), match=message):
         action()
+
+
+def test_sizes_of_32_bits_do_not_overflow():
+    instances = np.broadcast_to(np.float32(1), (3 * 2**30 + 2, 1))
+    bags = Bags.from_instances(instances, np.array([2**30] * 3 + [2], np.int32))
+    assert (bags.n_instances, bags.sizes.dtype) == (len(instances), np.int64)
+    assert bags[3].shape == (2, 1)

@@ -1,4 +1,5 @@
 import os
+import pickle
 
 import h5py
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skmipl import ELIMIPLClassifier, InstanceTransformer
+from skmipl.bags._rows import instances_of
 from skmipl.datasets import load_bag_folder
 from skmipl.inspection import EvidenceDisplay
 
@@ -170,6 +172,7 @@ def test_an_absurd_size_is_refused_against_a_limit_that_can_be_raised(tmp_path):
         (256, {"patch_size": 256, "patch_size_level0": 256}),
         (512, {"patch_size": 256, "patch_size_level0": 512}),
         (448, {}),
+        (512, {"patch_size": 256, "patch_level": 1}),
     ],
 )
 def test_tiles_abut(tmp_path, step, attributes):
@@ -189,6 +192,132 @@ def test_slideflow_records_centres(tmp_path):
     np.savez(tmp_path / "a.index.npz", GRID[:5])
     with pytest.raises(ValueError, match=r"coordinates .* for 6 tiles"):
         _ = bags.regions
+
+
+def second_box(folder, **options):
+    return load_bag_folder(folder, None, **options).data.regions[0].boxes[1].tolist()
+
+
+def test_slideflow_indexes_in_other_forms_are_positions_and_no_bags(tmp_path):
+    write_bag(tmp_path / "a.pt", BAG)
+    np.save(tmp_path / "a.index.npy", 10 * GRID + 5)
+    assert load_bag_folder(tmp_path, None).ids.tolist() == ["a"]
+    assert second_box(tmp_path) == [0, 10, 10, 20]
+    np.savez(tmp_path / "a.index.npz", 999 * GRID, locations=20 * GRID + 10)
+    assert second_box(tmp_path) == [0, 20, 20, 40]
+
+
+def test_overlapping_tiles_keep_their_recorded_size(tmp_path):
+    write_bag(tmp_path / "a.h5", BAG, 100 * GRID, patch_size=300, patch_level=0)
+    assert second_box(tmp_path) == [0, 100, 300, 400]
+
+
+def test_stamp_records_micrometres(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(feats=BAG, coords=128.0 * GRID)
+        file.attrs.update(unit=np.bytes_("um"), tile_size_um=128.0, tile_size_px=224)
+    assert second_box(tmp_path, key="feats") == [0, 224, 224, 448]
+
+
+def test_trident_keeps_the_positions_of_pt_files_apart(tmp_path):
+    for name in "features_uni", "patches":
+        (tmp_path / name).mkdir()
+    write_bag(tmp_path / "features_uni" / "a.pt", BAG)
+    assert load_bag_folder(tmp_path, None).data.regions is None
+    write_bag(tmp_path / "patches" / "a_patches.h5", [], 64 * GRID, patch_size_level0=96)
+    assert second_box(tmp_path) == [0, 64, 96, 160]
+    write_bag(tmp_path / "patches" / "a_patches.h5", [], GRID * np.nan)
+    with pytest.raises(ValueError, match="coordinates hold NaN"):
+        second_box(tmp_path)
+
+
+def test_half_finished_extractions(tmp_path):
+    for folder, names in ("h5_files", ["a.h5", "b.h5"]), ("pt_files", ["a.pt", "c.pt", "d.pt"]):
+        (tmp_path / folder).mkdir()
+        for name in names:
+            write_bag(tmp_path / folder / name, BAG)
+    with pytest.warns(UserWarning, match="of id 'b' may be unfinished"):
+        assert load_bag_folder(tmp_path, None).ids.tolist() == ["a", "b", "c", "d"]
+    with pytest.warns(UserWarning, match="of id 'b' may be unfinished"):
+        load_bag_folder(tmp_path / "h5_files", None)
+    assert len(load_bag_folder(tmp_path, labels("a", "c")).data) == 2
+    for path in (tmp_path / "pt_files").iterdir():
+        path.unlink()
+    (tmp_path / "h5_files" / "a.h5.lock").touch()
+    with pytest.warns(UserWarning, match="of id 'a' may be unfinished"):
+        load_bag_folder(tmp_path, None)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_the_user_has_open(tmp_path, mode):
+    write_bag(tmp_path / "a.h5", BAG, GRID)
+    with h5py.File(tmp_path / "a.h5", mode) as own:
+        assert_array_equal(load_bag_folder(tmp_path, None).data[0], BAG)
+        assert second_box(tmp_path) == [0, 1, 1, 2]
+        assert_array_equal(own["features"], BAG)
+
+
+def test_metadata_beside_the_features(tmp_path):
+    notes = {"mpp": np.float64(0.5), "name": np.str_("a"), "tiles": np.array(list("uvwxyz"))}
+    torch.save({"features": torch.tensor(BAG), "coords": GRID.tolist(), **notes}, tmp_path / "a.pt")
+    for name in "a.json", "a.csv", "process_list.csv", "~$labels.xlsx":
+        (tmp_path / name).write_text("notes")
+    assert_array_equal(list(load_bag_folder(tmp_path, None).data), [BAG])
+    assert second_box(tmp_path) == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".pt", ".npy", ".npz"])
+def test_a_bag_saved_as_a_batch_of_one(tmp_path, suffix):
+    write_bag(tmp_path / f"a{suffix}", BAG[None], GRID[None])
+    bags = pickle.loads(pickle.dumps(load_bag_folder(tmp_path, None).data))
+    assert_array_equal(np.concatenate(list(bags.chunks(4))), BAG)
+    assert_array_equal(instances_of(bags)[[4, 0, 4]].pack(), BAG[[4, 0, 4]])
+    assert suffix != ".h5" or second_box(tmp_path) == [0, 1, 1, 2]
+
+
+def test_ids_lose_a_file_ending_but_no_other_part(tmp_path):
+    for value, name in enumerate(["a", "b", "c", "c.nii", "d"]):
+        write_bag(tmp_path / f"{name}.npy", BAG + value)
+    slides = load_bag_folder(tmp_path, labels("a.ome.TIFF", "b.nd2", "c.nii.gz", "d.isyntax"))
+    assert [bag[0, 0] for bag in slides.data] == [0, 1, 3, 4]
+    with pytest.raises(ValueError, match=r"(?s)3 of the 3.*no such file, only ones like .*\.npy"):
+        load_bag_folder(tmp_path, labels("a.2", "b.B", "d.ed8ade3b-d49b"))
+
+
+def test_labels_in_another_encoding_with_a_blank(tmp_path):
+    for value, name in enumerate("abc"):
+        write_bag(tmp_path / f"{name}.npy", BAG + value)
+    (tmp_path / "labels.csv").write_text("slide,label\na,да\nb,\nc,нет", encoding="cp1251")
+    with pytest.warns(UserWarning, match="id 'b': its label is missing"):
+        slides = load_bag_folder(tmp_path, encoding="cp1251", on_error="drop")
+    assert (slides.target.tolist(), list(slides.dropped)) == (["да", "нет"], ["b"])
+    assert_array_equal(list(slides.data), [BAG, BAG + 2])
+
+
+def test_errors_name_the_true_cause(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"no files of bags that end in \.h5"):
+        load_bag_folder(tmp_path, None)
+    write_bag(tmp_path / "good.npy", BAG)
+    write_bag(tmp_path / "cube.npy", np.ones((2, 3, 4)))
+    np.savez(tmp_path / "tiles.npz", coords=GRID)
+    (tmp_path / "folder.h5").mkdir()
+    (tmp_path / "clone.pt").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.warns(UserWarning, match="4 of the 5"):
+        causes = load_bag_folder(tmp_path, None, on_error="drop").dropped
+    assert "shape (2, 3, 4)" in causes["cube"]
+    assert causes["tiles"].endswith("only ['coords']. Extract the features")
+    assert "cannot be opened" in causes["folder"]
+    assert "git lfs pull" in causes["clone"]
+    with pytest.raises(ValueError, match="features= chooses columns of CSV files"):
+        load_bag_folder(tmp_path, None, features=[0])
+
+
+def test_an_error_stays_short_however_many_bags_and_causes(tmp_path):
+    for width in range(1, 60):
+        write_bag(tmp_path / f"{width}.npy", np.ones((1, width)))
+    with pytest.raises(ValueError, match="998 of the 999") as error:
+        load_bag_folder(tmp_path, labels(*map(str, range(1, 1000))))
+    assert len(str(error.value)) < 2000
 
 
 def test_a_pipeline_draws_a_heatmap_of_a_slide(tmp_path):

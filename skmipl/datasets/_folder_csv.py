@@ -1,0 +1,101 @@
+"""Bags from a folder with one table of instances for each."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from skmipl._messages import name_items, warn
+from skmipl.bags import Bags
+from skmipl.datasets._sheet import DOUBTFUL_HEADER, Sheet
+from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
+from skmipl.datasets._table import _feature_columns
+
+TEXT_FORMATS = (".csv", ".tsv")
+
+
+@dataclass
+class TextBags:
+    """Reads the files one by one, and keeps their values, as text cannot be read in parts."""
+
+    features: Any
+    header: bool | str
+    decimal: str
+    encoding: str | None
+    values: dict[str, np.ndarray] = field(default_factory=dict)
+    names: dict[str, list[str]] = field(default_factory=dict)  # empty strings without a header
+    doubts: dict[str, str] = field(default_factory=dict)  # what reading a bag warned of
+
+    @classmethod
+    def of(cls, example: Path, features: Any, *options: Any) -> Self | None:
+        """Return a reader if the bags' files, such as this one, are text."""
+        if example.suffix.lower() in TEXT_FORMATS:
+            return cls(features, *options)
+        if features is not None:
+            raise ValueError(
+                f"features= chooses columns of CSV files, but the bags are like {example.name}. "
+                "Pass suffix='.csv', or choose their features with InstanceTransformer."
+            )
+        return None
+
+    def read(self, bag: str, path: Path, max_bytes: float) -> tuple[tuple[int, ...], np.dtype]:
+        """Read one bag, and return the shape and type of its features."""
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            try:
+                values, self.names[bag] = self._parse(path, max_bytes)
+            except OSError as error:
+                raise ValueError(f"it cannot be opened ({error.strerror})") from error
+        if caught:
+            self.doubts[bag] = " ".join(dict.fromkeys(str(doubt.message) for doubt in caught))
+        self.values[bag] = values
+        return values.shape, values.dtype
+
+    def _parse(self, path: Path, max_bytes: float) -> tuple[np.ndarray, list[str]]:
+        named = [c for c in self.features if isinstance(c, str)] if np.ndim(self.features) else []
+        sheet = Sheet(path, named, (), self.header, max_bytes, self.encoding)
+        decimal = "." if self.decimal == "auto" else self.decimal
+        frame = sheet.read([0], decimal).astype({0: object})
+        chosen = _feature_columns(sheet, frame, self.features, [], [], None)
+        if self.decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
+            frame = sheet.read([0], decimal).astype({0: object})
+        return read_numbers(sheet, frame[chosen], decimal, None), [sheet.names[c] for c in chosen]
+
+    def misnamed(self) -> dict[str, str]:
+        """Return the bags whose columns cannot be paired with those of most, and why."""
+        counts = Counter(tuple(sorted(names)) for names in self.names.values())
+        usual = max(counts, key=counts.__getitem__, default=())
+        starts = {tuple(values[0]) for values in self.values.values()}
+        # Numbers can be names, such as wavelengths. They then head every file, and all differ.
+        alike = len(self.values) > 1 and len(starts) == 1 and len(set(*starts)) == len(usual)
+        if alike and self.header == "auto" and not any(usual):
+            return dict.fromkeys(self.values, DOUBTFUL_HEADER)
+        order = next((names for names in self.names.values() if tuple(sorted(names)) == usual), [])
+        return {
+            bag: f"it has {_describe(names, order)}, where most have {_describe(order, names)}"
+            for bag, names in self.names.items()
+            if names != order and (tuple(sorted(names)) != usual or len(set(names)) < len(names))
+        }
+
+    def join(self, kept: list[str]) -> Bags:
+        """Return these bags, with the columns of each in the order of the first."""
+        if doubted := [bag for bag in kept if bag in self.doubts]:
+            warn(f"Check {name_items('id', doubted)}. In the first: {self.doubts[doubted[0]]}")
+        order = self.names[kept[0]]
+        for bag in kept:
+            if self.names[bag] != order:
+                place = {name: column for column, name in enumerate(self.names[bag])}
+                self.values[bag] = self.values[bag][:, [place[name] for name in order]]
+        bags = Bags([self.values[bag] for bag in kept])
+        bags._names = np.array(order, dtype=object) if all(order) else None
+        return bags
+
+
+def _describe(names: list[str], others: list[str]) -> str:
+    """Say what sets some columns apart from others."""
+    if not any(names):
+        return f"{len(names)} columns without a header"
+    shared = set(others)
+    return f"the {name_items('column', [name for name in names if name not in shared] or names)}"

@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from skmipl.datasets import load_bag_folder
+
+A, B = [[0.5, 1], [2, 3.5]], [[4, 5.5]]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(files, labels=None, **options):
+        for name, text in files.items():
+            (tmp_path / f"{name}.csv").write_text(text, encoding=options.get("encoding"))
+        return load_bag_folder(tmp_path, labels, **options)
+
+    return write_and_load
+
+
+def values(bunch):
+    return [bag.tolist() for bag in bunch.data]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("u,v\n0.5,1\n2,3.5", {}),
+        ("v,u\n1,0.5\n3.5,2", {}),
+        (",u,v\n0,0.5,1\n1,2,3.5", {}),
+        ("u;v\n0,5;1\n\n2;3,5\n", {}),
+        ("slide,u,v,label\na,0.5,1,x\na,2,3.5,x", {}),
+        ("плитка,v,x,u\nt0,1,0,0.5\nt1,3.5,256,2", {"features": ["u", "v"], "encoding": "cp1251"}),
+    ],
+)
+def test_files_as_people_save_them_are_paired_by_column_name(load, text, options):
+    files = {"a": text, "b": "u,v\n4,5.5", "sheet": "slide,label\nb.fcs,x\na.fcs,y"}
+    cells = load(files, "sheet.csv", **options)
+    assert (values(cells), cells.target.tolist()) == ([B, A], ["x", "y"])
+    assert cells.data.feature_names.tolist() == ["u", "v"]
+
+
+def test_only_the_files_of_bags_are_bags(load, tmp_path):
+    cells = load({"a": "0.5,1\n2,3.5", "b": "4,5.5", "Labels": "id,label", "~$a": "open"})
+    assert (values(cells), cells.data.feature_names) == ([A, B], None)
+    np.save(tmp_path / "a.npy", B)
+    assert values(load({})) == [B]
+    assert values(load({}, suffix=".csv")) == [A, B]
+
+
+@pytest.mark.parametrize("names", ["0,1,2", "450,520,700"])
+def test_numbers_as_names_are_no_instance(load, names):
+    files = {"a": f"{names}\n1,2,4", "b": f"{names}\n3,4,7"}
+    with pytest.raises(ValueError, match="header=True"):
+        load(files)
+    assert values(load(files, header=True)) == [[[1, 2, 4]], [[3, 4, 7]]]
+    assert load(files, header=False).data.sizes.tolist() == [2, 2]
+
+
+def test_faulty_files_are_named_with_their_causes(load, tmp_path):
+    files = dict.fromkeys("ab", "u,v\n4,5.5") | {"other": "u,w\n1,2", "bare": "1,2"}
+    files |= {"text": "u,v\n1,high", "rowless": "u,v\n", "empty": ""}
+    (tmp_path / "gone.csv").mkdir()
+    with pytest.warns(UserWarning, match="6 of the 8"):
+        cells = load(files, header="auto", on_error="drop")
+    assert values(cells) == [B, B]
+    assert cells.dropped["other"] == "it has the column 'w', where most have the column 'v'"
+    assert "without a header" in cells.dropped["bare"]
+    assert "empty" in cells.dropped["empty"]
+
+
+def test_blank_features_give_one_warning_that_names_the_bags(load):
+    files = {"a": "u,v\n,1\n2,3", "b": "u,v\n4,5", "c": "u,v\n4,5\n6,"}
+    with pytest.warns(UserWarning, match="ids 'a', 'c'.*blank in row 2") as caught:
+        cells = load(files, pd.DataFrame({"id": list("abc")}), label=None)
+    assert len(caught) == 1
+    assert_array_equal(cells.data[0], [[np.nan, 1], [2, 3]])
