@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 import torch
 from pages import markdown_table, measure
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from skorch.callbacks import Callback
-from timing import in_fresh_process, one_thread, peak, typical_seconds
+from timing import in_fresh_process, one_thread, peak, seconds, typical_seconds
 
-from skmipl import Bags, ELIMIPLClassifier, MIPLClassifier
+from skmipl import BagReducer, Bags, ELIMIPLClassifier, MIPLClassifier
 from skmipl.datasets import load_bag_folder, load_bag_table, make_mipl_bags
 from skmipl.model_selection import CandidateKFold
 
@@ -130,7 +131,7 @@ def opening():
         folder = write_slides(f"many{suffix}", [8] * 10_000, suffix)
         readers = [partial(load_bag_folder, folder), partial(_shapes_by_library, folder, suffix)]
         times = typical_seconds(readers, clock=time.perf_counter)
-        rows.append([f"`{suffix}`", *(f"{seconds:.1f} s" for seconds in times)])
+        rows.append([f"`{suffix}`", *(f"{taken:.1f} s" for taken in times)])
     return markdown_table(["10,000 files", "`load_bag_folder`", "The library alone"], rows)
 
 
@@ -148,6 +149,46 @@ def large_table():
         name = f"{width} features, rows {'adjacent' if order is np.sort else 'shuffled'}"
         rows.append([name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}"])
     return markdown_table(["A million rows", "`load_bag_table`", "`read_csv`", "Ratio"], rows)
+
+
+def _cost(case, *arguments):
+    one_thread()
+    call = case(np.random.default_rng(0), *arguments)
+    before = peak()
+    return [f"{seconds(call):.2f} s", f"{peak() - before:,.0f} MB"]
+
+
+def _two_epochs(rng, n_bags, width, n_classes):
+    model, rows = MIPLClassifier(max_epochs=2, device="cpu", random_state=0), np.arange(n_bags)
+    model.fit(rng.normal(size=(20, 4, 3)), [0, 1] * 10)
+    candidates = np.zeros((n_bags, n_classes), int)
+    candidates[rows, rows % n_classes] = candidates[rows, rng.integers(n_classes, size=n_bags)] = 1
+    return partial(model.fit, rng.standard_normal((n_bags, 5, width), np.float32), candidates)
+
+
+def _choosing_columns(rng, named):
+    table = pd.DataFrame(rng.normal(size=(8, 4000))).add_prefix("gene")
+    features = list(table) if named else slice(4000)
+    table = pd.concat([table, pd.DataFrame({"bag": [*"abcd"] * 2, "label": [*"xy"] * 4})], axis=1)
+    return partial(load_bag_table, table, features=features)
+
+
+def _sparse_means(rng):
+    bags = [sparse.random(20, 50_000, 2e-4, "csr", np.float32, rng) for _ in range(200)]
+    return partial(BagReducer().fit_transform, bags)
+
+
+def wide():
+    cases = {
+        "Two epochs on 40 bags of 30,000 features": (_two_epochs, 40, 30_000, 4),
+        "Two epochs on 1,000 bags of 10 classes": (_two_epochs, 1000, 16, 10),
+        "Two epochs on 1,000 bags of 1,000 classes": (_two_epochs, 1000, 16, 1000),
+        "Choosing 4,000 columns by a slice": (_choosing_columns, False),
+        "Choosing 4,000 columns by name": (_choosing_columns, True),
+        "The means of 200 sparse bags of 50,000 features": (_sparse_means,),
+    }
+    rows = [[name, *in_fresh_process(_cost, *case)] for name, case in cases.items()]
+    return markdown_table(["", "CPU time", "Extra memory"], rows)
 
 
 class EpochLog(Callback):
@@ -208,6 +249,7 @@ MEASUREMENTS = {
     "lazy-epoch": lazy_epoch,
     "opening": opening,
     "large-table": large_table,
+    "wide": wide,
     "kills": kills,
 }
 
