@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._declaration import parameters
 from skmipl._estimator import BagEstimator
-from skmipl._label_matrix import column_names
-from skmipl._labels import discover_labels, for_model, parse_labels
+from skmipl._labels import discover_labels, for_model, parse_labels, training_columns
 from skmipl._messages import name_items, warn
 from skmipl._validation import check_lengths, check_order, check_sample_weight, number_groups
 from skmipl.bags._bags import Bags, check_finite
@@ -89,8 +88,7 @@ class Classifier(ClassifierMixin, BagEstimator, metaclass=ABCMeta):
         with self._fitting():
             bags = self._read_examples(X, reset=True)
             candidates, self.classes_ = self._read_labels(y)
-            if (names := column_names(y)) and np.array_equal(candidates, y):
-                self._column_names_ = names  # for_model matches later candidates to these
+            self._column_names_ = training_columns(y, candidates)
             if getattr(y, "shape", ())[1:] == (1,):
                 warn(
                     "A column-vector y was passed when a 1d array was expected. It is read as "

@@ -34,20 +34,36 @@ def is_numbering(names: Sequence[Any] | np.ndarray) -> bool:
     return list(names) == list(range(len(names)))
 
 
-def read_header(header: Iterable[Any], classes: np.ndarray) -> list[Any] | None:
-    """Return the names of a table's columns, or None if it only numbers them.
+def is_renumbering(names: Sequence[Any], classes: np.ndarray) -> bool:
+    """Tell whether one of the two counts from 0, and the other from 1."""
+    return {tuple(names), tuple(classes)} == {tuple(range(n, n + len(names))) for n in (0, 1)}
 
-    If every column spells another class, as "2" and "proba_cat" do, those classes are returned.
-    """
+
+def read_header(header: Iterable[Any], classes: np.ndarray) -> list[Any] | None:
+    """Return the labels that a table's columns name, or None if it only numbers them."""
     names = list(header)
-    endings = [_endings(name) for name in names]
-    if not names or set(names) == set(classes.tolist()):
-        return None if is_numbering(names) else names
-    if all(str(column) in found for column, found in enumerate(endings)):
-        return None  # pandas counts 0, 1, 2, and polars column_0, column_1, column_2
-    spelt = {clean_text(str(label)): label for label in classes.tolist()}
-    meant = [next((spelt[end] for end in found if end in spelt), None) for found in endings]
-    return meant if len(meant) == len(spelt) and set(meant) == set(spelt.values()) else names
+    if is_numbering(names):
+        return None
+    if (find_columns(names, classes) >= 0).all():
+        return names
+    if names == [f"column_{number}" for number in range(len(names))]:  # as polars numbers them
+        return None
+    spelt = {str(label): label for label in classes.tolist()}  # a saved header is text
+    return [spelt[str(name)] for name in names] if spelt.keys() >= set(map(str, names)) else names
+
+
+def read_score_header(header: Iterable[Any], classes: np.ndarray) -> list[Any] | None:
+    """Read a header that may put the same words round every class, as "P(cat)" and "P(dog)" do."""
+    names = read_header(header, classes)
+    if names is None or len(names) != len(classes) or (find_columns(names, classes) >= 0).all():
+        return names
+    first, *_ = texts = [clean_text(str(name)).casefold() for name in names]
+    spelt = {clean_text(str(label)).casefold(): label for label in classes.tolist()}
+    for place in (found for text in spelt for found in re.finditer(re.escape(text), first)):
+        meant = {first[: place.start()] + t + first[place.end() :]: c for t, c in spelt.items()}
+        if sorted(meant) == sorted(texts):
+            return [meant[text] for text in texts]
+    return names
 
 
 def pairs_by_name(names: Sequence[Any], classes: np.ndarray, what: str) -> bool:
@@ -58,7 +74,7 @@ def pairs_by_name(names: Sequence[Any], classes: np.ndarray, what: str) -> bool:
         return bool(shared.any())
     if shared.all():
         return True
-    if is_numbering(names) or is_numbering(classes):
+    if is_renumbering(names, classes):
         return False
     # Numbers are often renumbered, and one word respelt; but nobody gives a class another's word.
     if classes.dtype.kind == "U" and (columns != np.arange(len(names)))[shared].any():
@@ -80,9 +96,3 @@ def warn_of_pairing_by_position(names: Sequence[Any], classes: Any, what: str) -
 
 def _cleaned(label: Any) -> Any:
     return clean_text(label) if isinstance(label, str) else label
-
-
-def _endings(name: Any) -> list[str]:
-    """Return a name, and what follows each mark in it that could end a prefix."""
-    text = clean_text(str(name))
-    return [text, *(text[mark.end() :] for mark in re.finditer(r"[\s_:=]|(?<=\D)[.-]", text))]

@@ -13,6 +13,9 @@ class CandidateMatrix(np.ndarray):
     Forgetting is always safe: the columns are then paired by position, like any array's.
     """
 
+    # A pickled data set names this class, so it is named by a path that will not move.
+    __module__ = "skmipl.datasets"
+
     _names: tuple[Any, ...] | None = None
 
     def __getitem__(self, key: Any) -> Any:

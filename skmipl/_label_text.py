@@ -33,6 +33,11 @@ def is_placeholder(text: str) -> bool:
     return _PLACEHOLDER.fullmatch(_DASHES.sub("-", clean_text(text)).casefold()) is not None
 
 
+def is_negative_code(label: object) -> bool:
+    """Tell whether a label is, or spells, a negative whole number such as -1 or -99."""
+    return re.fullmatch(r"-[1-9]\d*(\.0)?", str(label)) is not None
+
+
 def find_placeholders(texts: Iterable[str]) -> set[str]:
     """Return the placeholders among the values of one column. Beside "+", "-" is a grade."""
     texts = set(texts)

@@ -10,17 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from skmipl._label_doubts import warn_of_doubtful_classes
-from skmipl._label_doubts import warn_of_joined_labels as warn_of_joined_labels
 from skmipl._label_matching import (
     find_columns,
     is_numbering,
+    is_renumbering,
     merge_spellings,
     pairs_by_name,
     read_header,
     warn_of_pairing_by_position,
 )
 from skmipl._label_matrix import column_names
-from skmipl._label_matrix import named_candidates as named_candidates
 from skmipl._label_text import find_look_alikes
 from skmipl._messages import name_items, shorten, warn
 
@@ -76,6 +75,16 @@ def discover_labels(
     return candidates, found
 
 
+def training_columns(y: Any, candidates: np.ndarray) -> tuple[Any, ...] | None:
+    """Return what a model keeps for ``for_model``: the names that y remembers for its columns.
+
+    There are none to keep if the classes are y's own labels, and None means they are not known.
+    """
+    if (names := column_names(y)) and np.array_equal(candidates, y):
+        return names
+    return None if is_plain_matrix(y) else ()
+
+
 def for_model(y: Any, model: Any) -> Any:
     """Return y for ``parse_labels(y, model.classes_)``, matched to the model's training columns.
 
@@ -84,7 +93,9 @@ def for_model(y: Any, model: Any) -> Any:
     while hasattr(model, "best_estimator_") or hasattr(model, "steps"):
         model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
     names, trained = column_names(y), getattr(model, "_column_names_", None)
-    if names is None or trained is None:
+    if names and trained == () and is_renumbering(names, model.classes_):
+        warn_of_pairing_by_position(names, model.classes_, "y")
+    if not names or not trained:
         return y
     columns, classes = find_columns(names, np.array(trained)), model.classes_.tolist()
     if (columns < 0).all():
@@ -172,15 +183,14 @@ def _name_columns(y: Any, width: int, classes: np.ndarray | None) -> np.ndarray:
     numbered, header = np.arange(width), list(getattr(y, "columns", ()))
     if classes is None:
         return numbered if is_numbering(header) else check_classes(header, "The header of y")
-    if set(header) == set(classes.tolist()) and len(header) == len(classes):
+    if len(header) == len(classes) and set(header) == set(classes.tolist()):
         return np.array(header)
     if names := read_header(header, classes):
         return check_classes(names, "The header of y")
     if (remembered := column_names(y)) and pairs_by_name(remembered, classes, "y"):
-        found = np.array(remembered)
-        if width != len(classes) or not (is_numbering(found) or is_numbering(classes)):
-            return found
-        if not np.array_equal(found, classes):  # 0, 1, 2 may be positions as well as labels
+        if width != len(classes) or not (is_numbering(remembered) or is_numbering(classes)):
+            return np.array(remembered)
+        if list(remembered) != classes.tolist():  # 0, 1, 2 may be positions as well as labels
             warn_of_pairing_by_position(remembered, classes, "y")
     if len(classes) != width:
         raise ValueError(

@@ -23,7 +23,7 @@ def make_rng(random_state: Seed) -> np.random.RandomState:
 
 
 def check_lengths(**named: Any) -> None:
-    """Raise unless the given sequences, None aside, are equally long."""
+    """Raise unless the given sequences, None aside, are equally long. Check their order too."""
     lengths = {name: length(value) for name, value in named.items() if value is not None}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{name} has {count}" for name, count in lengths.items())

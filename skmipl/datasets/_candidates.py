@@ -14,7 +14,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from skmipl import _rules as rule
-from skmipl._label_matching import find_columns, read_header
+from skmipl._label_matching import find_columns, read_score_header
 from skmipl._label_matrix import labelled_candidates
 from skmipl._labels import discover_labels
 from skmipl._messages import name_items
@@ -108,7 +108,7 @@ def _in_class_order(table: Any, axes: tuple[str, ...], classes: np.ndarray) -> A
     values = table
     for axis in axes:
         names = getattr(table, axis, ()) if hasattr(table, "shape") else ()
-        columns = find_columns(read_header(names, classes) or (), classes)
+        columns = find_columns(read_score_header(names, classes) or (), classes)
         if np.array_equal(np.sort(columns), np.arange(len(classes))):
             values = np.asarray(values).take(columns.argsort(), axis=int(axis == "columns"))
     return values

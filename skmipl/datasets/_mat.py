@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl._files import MAX_BYTES
-from skmipl._labels import named_candidates, parse_labels
+from skmipl._label_matrix import named_candidates
+from skmipl._labels import parse_labels
 from skmipl._messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers

@@ -8,7 +8,8 @@ from sklearn.utils import Bunch
 
 from skmipl import _rules as rule
 from skmipl._label_matching import find_columns
-from skmipl._labels import check_classes, named_candidates
+from skmipl._label_matrix import named_candidates
+from skmipl._labels import check_classes
 from skmipl._messages import name_items
 from skmipl._validation import check_order, make_rng
 from skmipl.bags import Bags

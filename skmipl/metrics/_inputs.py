@@ -5,23 +5,36 @@ from typing import Any
 import numpy as np
 
 from skmipl._label_doubts import warn_of_look_alikes
-from skmipl._label_matching import find_columns, pairs_by_name, read_header
+from skmipl._label_matching import find_columns, is_numbering, pairs_by_name, read_score_header
 from skmipl._label_matrix import column_names
-from skmipl._labels import align, check_classes, parse_labels
-from skmipl._messages import name_items
+from skmipl._labels import align, check_classes, is_plain_matrix, parse_labels
+from skmipl._messages import name_items, warn
 from skmipl._validation import check_lengths
 
 
 def match_columns(
-    candidates: np.ndarray, classes: np.ndarray, table: Any, values: np.ndarray, name: str
+    y: Any, classes: Any, table: Any, values: np.ndarray, name: str, allow_empty: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give candidates and the ``values`` of a table the same columns, by name if it has names."""
-    header = read_header(getattr(table, "columns", ()), classes)
+    """Give y and the ``values`` of a table the same columns, by name if both have names."""
+    columns = list(getattr(table, "columns", ()))
+    if classes is None and not is_numbering(columns):
+        classes = column_names(y)
+    declared = classes is not None
+    candidates, classes = parse_labels(y, classes, skip_unknown=True, allow_empty=allow_empty)
+    check_lengths(**{"y": candidates, name: values})
+    header = read_score_header(columns, classes)
+    if header and len(header) == len(classes) and not declared and is_plain_matrix(y):
+        if set(header) == set(classes.tolist()) and not is_numbering(header):
+            warn(
+                f"{name} has the {name_items('column', header)}, and is paired by position with "
+                "the columns of y, which have no names. Name those with classes=."
+            )
+        return candidates, values
     if header and pairs_by_name(header, classes, name):
         names = check_classes(header, f"The header of {name}")
         # In the order of the classes, so that a tie is broken alike however the table is ordered.
-        columns = find_columns(names.tolist(), classes)
-        order = np.argsort(np.where(columns < 0, len(classes), columns), kind="stable")
+        places = find_columns(names.tolist(), classes)
+        order = np.argsort(np.where(places < 0, len(classes), places), kind="stable")
         return align(candidates, classes, names[order], skip_unknown=True), values[:, order]
     if len(classes) != values.shape[1]:
         raise ValueError(
@@ -45,17 +58,7 @@ def read_probabilities(y: Any, y_proba: Any, classes: Any) -> tuple[np.ndarray, 
             "y_proba must be non-negative and sum to 1 in each row, which fails for "
             f"{name_items('example', np.flatnonzero(~valid))}."
         )
-    candidates, classes = parse_labels(y, classes_of(y, classes, y_proba), skip_unknown=True)
-    check_lengths(y=candidates, y_proba=proba)
-    return match_columns(candidates, classes, y_proba, proba, "y_proba")
-
-
-def classes_of(y: Any, classes: Any, table: Any) -> Any:
-    """Return the classes, which y remembers if it needs them to meet the columns of a table."""
-    names = column_names(y)
-    if classes is None and names and read_header(getattr(table, "columns", ()), np.array(names)):
-        return names
-    return classes
+    return match_columns(y, classes, y_proba, proba, "y_proba")
 
 
 def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
@@ -78,6 +81,12 @@ def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
             f"y_pred has the {name_items('label', predicted)}, but y has the "
             f"{name_items('class', known)}. Name the columns of a candidate matrix with "
             "classes=estimator.classes_."
+        )
+    names = column_names(y) if classes is None else None
+    if names and not is_numbering(names) and set(names) >= set(predicted.tolist()):
+        warn(
+            f"y_pred is read as positions in y, counted from 0, but y was made for the "
+            f"{name_items('class', names)}. Say which is meant with classes=estimator.classes_."
         )
     if classes is None and known.dtype.kind == "U":
         texts = [*known.tolist(), *predicted[columns < 0].tolist()]

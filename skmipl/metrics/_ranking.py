@@ -7,8 +7,8 @@ from sklearn.metrics import coverage_error, label_ranking_average_precision_scor
 from sklearn.utils import check_array
 
 from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths, check_order, check_sample_weight
-from skmipl.metrics._inputs import classes_of, match_columns
+from skmipl._validation import check_order, check_sample_weight
+from skmipl.metrics._inputs import match_columns
 
 
 def one_error(
@@ -85,11 +85,8 @@ def ranking_precision(y: Any, y_score: Any, *, classes: Any, sample_weight: Any)
 
 def _labelled_rows(y: Any, y_score: Any, classes: Any, sample_weight: Any) -> list[np.ndarray]:
     check_order(y=y, y_score=y_score, sample_weight=sample_weight)
-    classes = classes_of(y, classes, y_score)
-    truth, classes = parse_labels(y, classes, skip_unknown=True, allow_empty=True)
     scores = check_array(y_score, input_name="y_score")
-    check_lengths(y=truth, y_score=scores)
-    truth, scores = match_columns(truth, classes, y_score, scores, "y_score")
+    truth, scores = match_columns(y, classes, y_score, scores, "y_score", allow_empty=True)
     unknown = parse_labels(y, allow_empty=True)[0].sum(axis=1) > truth.sum(axis=1)
     if unknown.any():  # a label that the model never saw ranks last
         truth = np.column_stack([truth, unknown])

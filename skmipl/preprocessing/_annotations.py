@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from skmipl import _rules
-from skmipl._label_doubts import warn_of_doubtful_classes, warn_of_negative_code
+from skmipl._label_doubts import warn_of_doubtful_texts, warn_of_negative_code
 from skmipl._label_matching import find_columns
-from skmipl._label_text import find_placeholders, split_as_spelt
+from skmipl._label_text import find_placeholders, is_negative_code, split_as_spelt
 from skmipl._labels import check_classes, is_blank, parse_labels, plain
 from skmipl._messages import name_items, shorten, warn
 
@@ -137,10 +137,10 @@ def _read_table(table: Any, classes: Any, separator: str | None) -> tuple[np.nda
     named = [set().union(*row) for row in rows]
     _check_answered(np.array([bool(labels) for labels in named]))
     classes = parse_labels(named, known)[1]
-    if known is None and classes.dtype.kind == "U":
-        warn_of_doubtful_classes(classes, "pass separator=")
-    elif known is None:
+    if known is None:
         warn_of_negative_code(classes, "pass classes= without it")
+        if classes.dtype.kind == "U":
+            warn_of_doubtful_texts(classes, "pass separator=")
     labels = _labels(rows)
     column = dict(zip(labels, find_columns(labels, classes), strict=True))
     confidence = np.zeros((len(rows), max(map(len, rows)), len(classes)))
@@ -182,7 +182,7 @@ def _drop_abstentions(rows: Answers, classes: np.ndarray | None) -> Answers:
     labels = _labels(rows)
     marks: set[Any] = find_placeholders(label for label in labels if isinstance(label, str))
     if classes is not None:
-        marks |= {label for label in labels if isinstance(label, int) and label < 0}
+        marks |= set(filter(is_negative_code, labels))
         marks &= {x for x, c in zip(labels, find_columns(labels, classes), strict=True) if c < 0}
     elif marks:
         warn(

@@ -23,7 +23,7 @@ def test_ties_count_against_the_model_and_unlabelled_rows_are_left_out():
     assert one_error(truth, scores) == 0.5
     assert one_error(truth, scores, sample_weight=[3, 1, 9]) == 0.75
     assert normalized_coverage(truth, scores) == pytest.approx((1 + 2) / 2 / 3)
-    with pytest.raises(ValueError, match="2 columns for 3 labels"):
+    with pytest.raises(ValueError, match="2 columns for 3 classes"):
         one_error(truth, np.ones((3, 2)))
 
 
