@@ -128,8 +128,10 @@ def load_torch(path: Path, *, mmap: bool = False) -> Any:
     import torch
 
     rebuild = np.empty(0).__reduce__()[0]
-    allowed: list[Any] = [np.ndarray, np.dtype, *{type(np.dtype(c)) for c in "?bBhHiIlLqQefd"}]
+    allowed: list[Any] = [np.ndarray, np.dtype, *{type(np.dtype(c)) for c in "?bBhHiIlLqQefdSU"}]
     allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
+    scalar = np.float64().__reduce__()[0]  # metadata beside the features
+    allowed += [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
     with _TORCH_GLOBALS:
         present = torch.serialization.get_safe_globals()
         with torch.serialization.safe_globals([kind for kind in allowed if kind not in present]):

@@ -109,7 +109,7 @@ def _labels(table: Table, columns: list[int], several: bool) -> dict[str, Any]:
             raise ValueError("its label columns must be numeric, or declared as {0,1}.")
         _check_rows(table, ~np.isin(values, (0, 1)).all(axis=1), "a label is not 0 or 1")
         names = np.array([attribute.name for attribute in attributes])
-        return {"target": values.astype(int), "candidates": None, "classes": names}
+        return {"target": named_candidates(values, names), "candidates": None, "classes": names}
     classes = np.array(list(attributes[0].values))
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in classes):
         classes = classes.astype(np.int64)
@@ -140,8 +140,9 @@ def _examples(table: Table, columns: list[int]) -> dict[str, Any]:
     bags = [row[relations[0]] for row in table.rows]
     _check_rows(table, np.array([np.ndim(bag) != 2 for bag in bags]), "the bag is empty or missing")
     data, names = _features(np.concatenate(bags), table.attributes[relations[0]].members)
-    sizes = [len(bag) for bag in bags]
-    return {"data": Bags.from_instances(data, sizes), "feature_names": names, "ids": ids}
+    named = Bags.from_instances(data, [len(bag) for bag in bags])
+    named._names = names.astype(object)
+    return {"data": named, "feature_names": names, "ids": ids}
 
 
 def _numbers(table: Table, columns: list[int]) -> np.ndarray:

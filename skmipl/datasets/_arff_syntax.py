@@ -79,6 +79,8 @@ def read_arff(path: Path, max_bytes: float, encoding: str | None) -> Table:
 
 def read_row(line: str, attributes: list[Attribute]) -> list[Any]:
     """Read a dense or a sparse row."""
+    if re.search(r"[,\s]\{[\d. ]+\}$", line[-40:]):
+        raise ValueError("it ends in a weight. Remove the weights, and pass fit a sample_weight")
     if not line.startswith("{"):
         tokens = _VALUE.findall(line)  # apart by commas or tabs, or else by spaces
         if "," not in line and len(tokens) < len(attributes):

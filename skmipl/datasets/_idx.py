@@ -32,9 +32,6 @@ def _read_idx(path: Path, n_axes: int) -> np.ndarray:
     if len(content) < header or content[:4] != bytes([0, 0, 8, n_axes]):
         raise ValueError(f"{path} is not an IDX file of bytes with {n_axes} axes.")
     shape = np.frombuffer(content, ">u4", count=n_axes, offset=4).tolist()
-    if len(content) - header != prod(shape):
-        raise ValueError(
-            f"{path} is truncated or damaged: it declares {prod(shape)} values and holds "
-            f"{len(content) - header}."
-        )
+    if (held := len(content) - header) != prod(shape):
+        raise ValueError(f"{path} is truncated or damaged: it has {held} of {prod(shape)} values.")
     return np.frombuffer(content, np.uint8, offset=header).reshape(shape)

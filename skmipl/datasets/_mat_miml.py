@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from skmipl._label_matrix import labelled_candidates
 from skmipl._labels import check_classes
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
@@ -28,4 +29,5 @@ def read_multi_label_bags(variables: dict[str, Any]) -> Bunch:
         if len(texts) != len(classes):
             raise ValueError(f"'class_name' has {len(texts)} names, for {len(classes)} classes")
         classes = check_classes(texts, "'class_name'")
-    return Bunch(data=bags, candidates=None, target=(marks == 1).astype(np.int64), classes=classes)
+    target = labelled_candidates(marks == 1, classes)
+    return Bunch(data=bags, candidates=None, target=target, classes=classes)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._label_doubts import warn_of_doubtful_classes
+from skmipl._label_doubts import warn_of_doubtful_classes, warn_of_doubtful_texts
 from skmipl._label_text import clean_text, find_look_alikes, find_placeholders, split_cell
 from skmipl._labels import check_classes, parse_labels
 from skmipl._messages import name_items
@@ -59,8 +59,10 @@ def read_label_column(cells: Any, classes: Any, separator: str | None) -> Sets:
         raise ValueError(f"{problem} only in case or the like. Mend it, or pass classes=")
     meant = [{meaning[text] for text in s} for s in sets]
     candidates, found = parse_labels(meant, classes, allow_empty=True)
-    if classes is None:
-        warn_of_doubtful_classes(found, "pass the separator= between them")
+    if classes is None and found.dtype.kind == "U":
+        warn_of_doubtful_texts(found, "pass the separator= between them")
+    elif classes is None:
+        warn_of_doubtful_classes(found)
     candidates, same = np.unique(candidates, axis=0, return_inverse=True)  # "a; b" is "b; a"
     return candidates, same.ravel()[codes], found
 

@@ -37,7 +37,7 @@ class TextFile:
         """Return the whole text in UTF-8, with line ends that pandas counts as we do."""
         content = read_text(self.path, self.max_bytes, self.encoding).encode()
         if b"\0" in content[:4096]:
-            raise ValueError("it is not named .xlsx, .xls or .parquet. If text, pass its encoding=")
+            raise ValueError("it has null bytes. Name it .xlsx, .xls or .parquet, or set encoding=")
         return re.sub(rb"\r(?!\n)", b"\n", content)
 
     def split(self, separator: str) -> list[list[str]]:

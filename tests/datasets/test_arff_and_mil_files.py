@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
+from skmipl._label_matrix import column_names
 from skmipl.datasets import load_arff, load_mat
 
 BAGS = r"""% a comment
@@ -50,6 +51,7 @@ def test_relational_bags(tmp_path, content):
     assert_array_equal(bunch.data.pack(), [[1.5, 1, 0], [np.nan, 0, 1], [2, 1, 0]])
     assert bunch.data.sizes.tolist() == [2, 1]
     assert bunch.feature_names.tolist() == ["x 1", "colour=red", "colour=blue"]
+    assert bunch.data.feature_names.tolist() == bunch.feature_names.tolist()
     assert (bunch.ids.tolist(), bunch.target.tolist()) == (["007", "b, c"], [1, 0])
 
 
@@ -60,7 +62,17 @@ def test_every_way_to_name_the_labels(tmp_path):
         bunch = load_arff(file, labels=labels)
         assert bunch.data.tolist() == [[2, 0], [3, 1], [0, 1]]  # a sparse row omits the first value
         assert bunch.target.tolist() == [[1, 1], [0, 1], [0, 0]]
-        assert bunch.classes.tolist() == ["cat", "dog"]
+        assert tuple(bunch.classes) == column_names(bunch.target) == ("cat", "dog")
+
+
+@pytest.mark.parametrize(
+    "row", ["0.5,?,'a b',", "0.5\t?\ta b", "0.5  ? 'a b'", "0.5,\t? , a b ,", "{0 .5,1 ? ,2 a b,}"]
+)
+def test_values_apart_as_weka_allows(tmp_path, row):
+    header = "@attribute x real\n@attribute y real\n@attribute c {c, a b}\n@data\n"
+    bunch = load_arff(written(tmp_path, header + row))
+    assert_array_equal(bunch.data, [[0.5, np.nan]])
+    assert bunch.target.tolist() == ["a b"]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +83,11 @@ def test_every_way_to_name_the_labels(tmp_path):
         (TABLE + "1,0,1,2\n", "line 9 .*not among its declared values"),
         (TABLE + "{4 1}\n", "line 9 .*index 4"),
         (TABLE + "{0 1\n", "line 9 .*must end with"),
+        (TABLE + "{0 1, 2}\n", "line 9 .*found '2'"),
+        (TABLE + "1,,1,1\n", "line 9 .*expected 4 values, found 3"),
+        (TABLE + "1,0,1,1,{2}\n", "line 9 .*ends in a weight"),
+        (TABLE + "{0 1}, {0.5}\n", "line 9 .*ends in a weight"),
+        (TABLE + "1,0,1,'1\n", "line 9 .*quote .* not closed"),
         (TABLE + "1,0,1,?\n", "a label is missing in line 9"),
         (BAGS + '007,"1,red,1\n', "line 12 is malformed"),
         (BAGS + "007,?,1\n", "empty or missing in line 12"),
@@ -79,11 +96,21 @@ def test_every_way_to_name_the_labels(tmp_path):
         ("", "no rows"),
         (gzip.compress(TABLE.encode(), mtime=0)[:40], "truncated or damaged"),
     ],
-    ids=range(12),
+    ids=range(17),
 )
 def test_a_fault_is_named_with_its_line(tmp_path, text, message):
     with pytest.raises(ValueError, match=rf"file\.arff: .*{message}"):
         load_arff(written(tmp_path, text), labels=1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(9, "count some of 4 columns"), (["fox"], "no column 'fox'"), ("file.arff", "is not XML")],
+)
+def test_labels_that_the_file_lacks(tmp_path, monkeypatch, labels, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=message):
+        load_arff(written(tmp_path, TABLE), labels=labels)
 
 
 @pytest.mark.parametrize("last", [[1, 1, 0], [0, 1, 0], [0, 1, 1]])

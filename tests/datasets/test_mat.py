@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import savemat
 
+from skmipl._label_matrix import column_names
 from skmipl.datasets import load_mat, load_splits
 
 BAGS = [np.arange(4.0).reshape(1, 4), np.arange(16.0).reshape(4, 4)]
@@ -154,6 +155,41 @@ def test_the_real_tables_have_their_published_statistics(
     assert bunch.candidates.sum(axis=1).mean() == pytest.approx(set_size, abs=0.006)
 
 
+SCENES = {
+    "bags": cells()[:, :1],
+    "targets": [[1, -1], [-1, -1], [1, 1]],
+    "class_name": np.array([["sea"], ["sky"], ["trees"]], object),
+}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"targets": [[1, 0, 1], [0, 0, 1]]}, {"class_name": ["sea", "sky", "trees"]}],
+    ids=["as published", "rows of 0 and 1", "padded names"],
+)
+def test_bags_with_several_labels(path, changes):
+    savemat(path, SCENES | changes)
+    bunch = load_mat(path)
+    assert [bag.tolist() for bag in bunch.data] == [bag.tolist() for bag in BAGS]
+    assert (bunch.target.tolist(), bunch.candidates) == ([[1, 0, 1], [0, 0, 1]], None)
+    assert tuple(bunch.classes) == column_names(bunch.target) == ("sea", "sky", "trees")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"bags": TABLE}, "must be a cell array"),
+        ({"targets": np.ones((3, 4))}, r"shape \(3, 4\), for 2 bags"),
+        ({"targets": [[1, 0], [-1, 1], [1, 1]]}, "only -1 and 1, or only 0 and 1"),
+        ({"class_name": ["sea"]}, "1 names, for 3 classes"),
+    ],
+)
+def test_inconsistent_bags_with_several_labels(path, changes, message):
+    savemat(path, SCENES | changes)
+    with pytest.raises(ValueError, match=rf"bags\.mat.*{message}"):
+        load_mat(path)
+
+
 def save_v73(path, variables):
     """Write as MATLAB's -v7.3 does: HDF5 behind a header, with every array transposed."""
 
@@ -171,6 +207,9 @@ def save_v73(path, variables):
             for index, member in np.ndenumerate(value):
                 links[index] = write(store, str(len(store)), member).ref
             node = group.create_dataset(name, data=links.T)
+        elif value.dtype.kind == "U":
+            node = group.create_dataset(name, data=value[..., None].view("u4").astype("u2").T)
+            node.attrs["MATLAB_class"] = np.bytes_("char")
         else:
             node = group.create_dataset(name, data=value.T if value.size else value.shape)
             node.attrs["MATLAB_empty"] = not value.size
@@ -189,8 +228,9 @@ def save_v73(path, variables):
         {"data": cells()},
         {"data": BAGS[1][:3], "partial_target": sparse.csc_array([[1.0, 0, 1], [1, 1, 0]])},
         {"x": {"data": BAGS[1], "nlab": [1, 1, 2, 2], "ident": {"milbag": [5, 5, 9, 7]}}},
+        SCENES,
     ],
-    ids=["cells", "table", "prtools"],
+    ids=["cells", "table", "prtools", "several labels"],
 )
 def test_v73_gives_what_v5_gives(path, variables):
     savemat(path, variables)

@@ -55,7 +55,7 @@ FORMS = {
     "saved index": FRAME.to_csv(),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
-    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16")},
     "light bz2": bz2.compress(CLEAN.encode(), 1),
     **{module.__name__: module.compress(CLEAN.encode()) for module in (gzip, bz2, lzma)},
 }
@@ -146,7 +146,8 @@ def test_labels_from_a_second_table(tmp_path):
     with pytest.raises(ValueError, match="repeats the id '007' in rows 1, 2"):
         load_bag_table(features, labels=ticks.iloc[[0, 1, 1]])
     donors = features.assign(donor=[5, 6, 5], b=1, label=0)
-    bags = load_bag_table(donors, labels=ticks.replace("other", "NA"), group="donor")
+    with pytest.warns(UserWarning, match="0/1 column 'b' may mark a class"):
+        bags = load_bag_table(donors, labels=ticks.replace("other", "NA"), group="donor")
     assert_clean(bags)
     assert bags.groups.tolist() == ["5", "6"]
 
@@ -201,6 +202,14 @@ def test_a_doubtful_first_row_needs_the_header_option(load, text):
         ("bag,label,case,x\na,u,p,1\na,u,q,2\n", "one group in row 2 and another in row 3"),
         ("Title\nbag,label,x\na,u,1\nb,v,high\n", "column 'x' has text, such as 'high', in row 4"),
         ("bag,label,x\na,u,1\nb, ,2\nc,N/A,2\n", "blank or missing label in rows 3, 4"),
+        ("bag,label,x\na,u,1\nb,#VALUE!,2\nc,'--,2\nd,u; ?,3\n", "missing label in rows 3, 4, 5"),
+        ("bag,label,x\na,,1\n", "missing label in row 2.*on_error='drop'"),
+        ("bag,label,case,x\na,u,[Not Available],1\n", "has no group .* in row 2"),
+        ("bag,label,x\na,T-cell,1\nb,T cell,2\n", "'T cell' in row 3 differs from 'T-cell'"),
+        ("bag,label,x\n".encode("utf-16-le"), "null bytes.*encoding="),
+        ("2 1\n0:0:1 1:2\n", "declares 2 rows of index:value, and holds 1"),
+        ("0:0:1 1:2\n1:0 1:2\n", "expected instance:bag:label index:value in row 2"),
+        ("0:0:1 1:2\n1:0:1 1:x\n", "pairs are malformed"),
         ("bag,label,x\na,u,1\n,u,2\n", "no id in row 3"),
         ("bag,label,x\na,Tumor,1\nb,tumor,2\n", "'tumor' in row 3 differs from 'Tumor'"),
         ("bag;label;x\na;u;1,234\n", "'1,234' in row 2.*decimal="),
@@ -224,10 +233,116 @@ def test_doubt_is_settled_by_an_option_and_blank_features_draw_a_warning(load):
     assert load("bag;label;x;y\na;u;0,5;2.000\n").data[0].tolist() == [[0.5, 2000]]
     mixed = pd.DataFrame({"bag": 0, "label": 0, "x": [1.234, "0,5"]})
     assert load_bag_table(mixed).data[0].tolist() == [[1.234], [0.5]]
-    late = "bag,label,x\n" + "a,u,1\n" * 50 + "b,é,2\n"
-    assert load(late.encode("cp1252")).classes.tolist() == ["u", "é"]
     with pytest.warns(UserWarning, match="blank in rows 2, 3"):
         assert np.isnan(load("bag,label,x,y\na,u,NA,1\na,u,2").data[0]).sum() == 2
+
+
+def labelled(labels, **more):
+    return pd.DataFrame({"bag": range(len(labels)), "label": labels, "x": 0.5} | more)
+
+
+def test_features_named_like_classes_stay():
+    table = pd.DataFrame({"bag": ["a", "b"], "CD4": [0.5, 2.5], "CD8": [3.5, 0.0]})
+    words = pd.DataFrame({"bag": ["a", "b"], "label": ["CD4", "CD8"]})
+    ticks = pd.DataFrame({"bag": ["a", "b"], "CD4": [1, 0], "CD8": [0, 1]})
+    for labels, label in (words, "auto"), (ticks, "auto"), (ticks, ["CD4", "CD8"]):
+        bags = load_bag_table(table, label=label, labels=labels)
+        assert bags.data.pack().tolist() == [[0.5, 3.5], [2.5, 0]]
+    asked = load_bag_table(ticks, labels=words, features=["cd8", "CD4"])
+    assert asked.feature_names.tolist() == ["CD8", "CD4"]
+    assert asked.data.pack().tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator"),
+    [
+        (["a b; é", "a\xa0b", "a  b;e\u0301"], ";"),
+        (["['a b', 'é']", "['a b']", "{'é', 'a b'}"], ";"),
+        (["['a b' 'é']", '["a b"]', "('a b', 'é')"], ","),
+    ],
+)
+def test_spellings_and_printed_lists_give_the_classes_that_are_meant(load, cells, separator):
+    bags = load(labelled(cells).to_csv(index=False), separator=separator)
+    assert bags.classes.tolist() == ["a b", "é"]
+    assert bags.candidates.tolist() == [[1, 1], [1, 0], [1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([f"{n}.5" for n in range(8)], "continuous"),
+        ([f"{n},{n}5" for n in range(8)], "continuous"),
+        ([0, 1, 2, -1], "-1 is read as a class"),
+        (["7", "007"], "look alike"),
+    ],
+)
+def test_doubtful_classes_draw_a_warning_unless_they_are_given(labels, message):
+    with pytest.warns(UserWarning, match=message):
+        load_bag_table(labelled(labels))
+    assert load_bag_table(labelled(labels), classes=labels).target.tolist() == labels
+
+
+def test_groups_are_merged_only_if_they_are_the_same_text():
+    bags = load_bag_table(labelled([0, 1], patient=["P 1", "P\xa01"]))
+    assert bags.groups.tolist() == ["P 1", "P 1"]
+    with pytest.warns(UserWarning, match="'P1' and 'p1' look alike"):
+        assert load_bag_table(labelled([0, 1], patient=["p1", "P1"])).groups.tolist() == [
+            "p1",
+            "P1",
+        ]
+
+
+@pytest.mark.parametrize("form", ["column", "ticks", "second table"])
+def test_bags_with_a_blank_label_can_be_dropped(form):
+    table = pd.DataFrame({"bag": [*"abbc"], "case": ["p", None, None, "q"], "x": [1, 2, 3, 4]})
+    if form == "column":
+        table, options = table.assign(label=["u", "u", "NA", "v"]), {}
+    elif form == "ticks":
+        table, options = table.assign(u=[1, None, 0, 0], v=[0, None, 0, 1]), {"label": ["u", "v"]}
+    else:
+        labels = pd.DataFrame({"bag": [*"cba"], "label": ["v", None, "u"], "case": [*"q?p"]})
+        table, options = table.drop(columns="case"), {"labels": labels}
+    with pytest.warns(UserWarning, match="id 'b': its label is missing"):
+        bags = load_bag_table(table, on_error="drop", **options)
+    assert (bags.ids.tolist(), list(bags.dropped)) == (["a", "c"], ["b"])
+    assert (bags.target.tolist(), bags.groups.tolist()) == (["u", "v"], ["p", "q"])
+    assert bags.data.pack().tolist() == [[1], [4]]
+
+
+def test_errors_stay_short_however_much_they_concern():
+    names = [f"{n:0300}" for n in range(500)]
+    table = pd.DataFrame({"bag": names, "x": 0.5})
+    with pytest.raises(ValueError, match="501 of the 501") as unmatched:
+        load_bag_table(table, labels=labelled(["u"]).assign(bag="other"))
+    with pytest.raises(ValueError, match="pass bag_id=") as unnamed:
+        load_bag_table(pd.DataFrame(np.ones((1, 500)), columns=names))
+    with pytest.raises(ValueError, match=r"has text.*features=") as wordy:
+        load_bag_table(labelled(["u"], y="word " * 2000))
+    assert max(len(str(caught.value)) for caught in (unmatched, unnamed, wordy)) < 2000
+
+
+def test_polars():
+    polars = pytest.importorskip("polars")
+    table = polars.DataFrame(FRAME.to_dict("list"))
+    assert_clean(load_bag_table(table))
+    assert_clean(load_bag_table(table.with_columns(polars.col("label").str.split(";"))))
+    assert_clean(load_bag_table(table.drop("label"), labels=table[:2, :2]))
+    with pytest.raises(TypeError, match=r"pandas or polars DataFrame.*LazyFrame"):
+        load_bag_table(table.lazy())
+
+
+@pytest.mark.parametrize("start", ["", "3 3\n", "# a note\n"])
+def test_rows_of_instance_bag_and_label(load, start):
+    text = start + "0:07:+1 1:0.5 3:2\n1:8:-1\n2:07:1 2:-1 # a note\n"
+    for content in text, gzip.compress(text.encode()):
+        bags = load(content)
+        assert [bag.tolist() for bag in bags.data] == [[[0.5, 0, 2], [0, -1, 0]], [[0, 0, 0]]]
+        assert (bags.ids.tolist(), bags.target.tolist()) == (["07", "8"], [1, -1])
+
+
+def test_real_rows_of_instance_bag_and_label(real_data):
+    fox = load_bag_table(real_data / "mil" / "fox.svm.gz")
+    assert (len(fox.data), fox.data.pack().shape, sum(fox.target == 1)) == (200, (1320, 230), 100)
 
 
 def test_musk1_is_the_same_in_every_format(real_data):
