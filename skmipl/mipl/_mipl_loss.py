@@ -62,7 +62,7 @@ class EvidenceLoss(Objective):
             return torch.column_stack([self.weigh(logits.new_ones(len(batch)), batch), logits])
 
         rows = self.waiting.cpu().numpy().nonzero()[0]
-        held_out = self.over_all(outputs, rows).double().cpu().numpy()
+        held_out = self.over_all(outputs, rows).cpu().numpy().astype(np.float64)
         candidates = self.data.candidates[self.waiting].cpu().numpy()
         network.sharpness.fill_(calibrated_sharpness(held_out[:, 1:], candidates, held_out[:, 0]))
         self.waiting.fill_(False)

@@ -21,6 +21,7 @@ from skmipl.nn._portable import adaptive_pool
 X, S, TARGET = small_bags()
 IMAGES = [np.resize(bag, (len(bag), 1, 19, 18)) for bag in X]
 ON_THE_HOST = {"lift_fresh", "detach"}  # how an array of NumPy comes and goes
+COPIES = {"_to_copy", "copy_"}
 BY_LONG_INDEX = {"scatter", "scatter_reduce", "scatter_add", "gather", "index_copy", "index_fill"}
 
 
@@ -28,7 +29,8 @@ class RefuseWhatOthersLack(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         name, result = operation.overloadpacket.__name__, operation(*args, **kwargs or {})
         dtypes = {x.dtype for x in tree_leaves((args, kwargs, result)) if torch.is_tensor(x)}
-        assert torch.float64 not in dtypes or name in ON_THE_HOST, f"float64 in {name}"
+        narrows = name in COPIES and result.dtype != torch.float64  # torch does that on the host
+        assert torch.float64 not in dtypes or name in ON_THE_HOST or narrows, f"float64 in {name}"
         assert torch.int32 not in dtypes or name.strip("_") not in BY_LONG_INDEX, f"int32 in {name}"
         if "adaptive" in name and "backward" not in name:
             sides = zip(args[0].shape[-2:], result.shape[-2:], strict=True)
@@ -95,6 +97,15 @@ def test_a_whole_fit_and_every_output_keep_within_the_limits(cls):
 @pytest.mark.usefixtures("as_mps", "short_integers")
 def test_so_do_the_forms_with_other_operations(model, bags):
     assert_works_within_the_limits(model, bags)
+
+
+@pytest.mark.parametrize("options", [{"calibration_fraction": 0.5}, {"early_stopping": True}])
+@pytest.mark.usefixtures("as_mps", "short_integers")
+def test_so_does_calibration_on_held_out_bags(options):
+    bags, candidates, _ = small_bags(sizes=[2, 3] * 30)
+    model = quick(skmipl.MIPLClassifier, max_epochs=2, validation_fraction=0.5, **options)
+    with RefuseWhatOthersLack():
+        assert np.isfinite(model.fit(bags, candidates).predict_proba(bags)).all()
 
 
 def test_so_does_a_pretrained_encoder(request):

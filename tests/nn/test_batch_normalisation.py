@@ -5,8 +5,8 @@ import pickle
 
 import pytest
 import torch
-from helpers import quick, small_bags
-from numpy.testing import assert_array_equal
+from helpers import ALL_CLASSIFIERS, each_classifier, examples_for, quick, small_bags
+from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from skmipl import ELIMIPLClassifier
@@ -23,6 +23,14 @@ def test_a_step_on_a_single_instance_trains(limit):
     assert_array_equal(opened.predict_proba(bags), model.predict_proba(bags))
     with pytest.raises(ValueError, match="more than 1 value"):  # the user's module is unchanged
         encoder(torch.zeros(1, 4))
+
+
+@each_classifier("encoder", "batch_size", among=ALL_CLASSIFIERS)
+def test_every_method_takes_a_last_step_of_one_and_predicts_each_example_alone(cls):
+    X, y = examples_for(cls, *small_bags(sizes=[1] * 7))
+    encoder = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU())
+    model = quick(cls, encoder=encoder, batch_size=6, max_epochs=2).fit(X, y)
+    assert_allclose(model.predict_proba(X[:1]), model.predict_proba(X)[:1], atol=1e-5)
 
 
 @pytest.mark.parametrize(
