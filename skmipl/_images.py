@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._messages import import_extra
+from skmipl._files import refuse_pointer
+from skmipl._messages import import_extra, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 
 _FORMS = "a sequence of images: arrays of shape (height, width, 3), Pillow images or file paths"
+_PHOTOMETRIC = 262  # the TIFF tag that is 0 if white is stored as 0
 
 
 def list_images(X: Any) -> list[Any]:
@@ -74,30 +76,63 @@ def _decode(source: Any, name: str, max_pixels: int | None) -> np.ndarray:
     try:
         if _is_pillow(source):
             return _pixels_of(source, name, max_pixels)
+        refuse_pointer(Path(source))
         # Given a name, Pillow scrambles some rotated TIFF files.
         with Path(source).open("rb") as file, pillow.open(file) as opened:
-            return _pixels_of(opened, name, max_pixels)
+            stacked = _is_stack(opened)
+            pixels = _pixels_of(opened, name, max_pixels)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"{name} does not exist.") from error
-    except _TooLargeError:
+    except pillow.UnidentifiedImageError as error:
+        cause = (
+            "its format is unknown, or it is damaged"
+            if Path(source).stat().st_size
+            else "it is empty"
+        )
+        raise ValueError(
+            f"{name} cannot be read as an image: {cause}. Expected a file that Pillow opens, such "
+            "as PNG, JPEG or TIFF."
+        ) from error
+    except (MemoryError, _TooLargeError):
         raise
     except (pillow.DecompressionBombError, pillow.DecompressionBombWarning) as error:
         raise _TooLargeError(f"{name} is past Pillow's own limit on pixels: {error}") from error
-    except MemoryError:
-        raise
     except Exception as error:  # Pillow's decoders raise many kinds
         raise ValueError(
             f"{name} cannot be read as an image: {str(error) or 'it may be closed.'}"
         ) from error
+    if stacked:  # without the name, so that a folder of such files warns once
+        warn(
+            "A TIFF file holds several pages of one size, such as channels or slices, and only "
+            "the first is read. To choose or combine them, pass arrays or Pillow images."
+        )
+    return pixels
+
+
+def _is_stack(image: Any) -> bool:
+    """Tell whether a TIFF file has a second page that is no smaller copy of the first."""
+    if image.format != "TIFF" or not image.is_animated:
+        return False
+    size = image.size
+    try:
+        image.seek(1)
+        return image.size == size
+    except Exception:  # a page that Pillow cannot read must not cost the first
+        return False
+    finally:
+        image.seek(0)
 
 
 def _pixels_of(image: Any, name: str, max_pixels: int | None) -> np.ndarray:
     _check_size(image.height, image.width, name, max_pixels)
     deep = image.format in ("PNG", "PPM")  # their 16 bits may open as mode I
+    inverted = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == 0
     image = import_extra("PIL.ImageOps", "io").exif_transpose(image)
     if image.mode.startswith("I"):  # grey of 16 or 32 bits, which convert() would clip
-        pixels = np.asarray(image)
-        return pixels.astype(np.uint16) if deep else pixels
+        pixels = np.asarray(image, np.uint16 if deep else None)
+        if "transparency" in image.info:
+            return np.where(pixels == image.info["transparency"], np.uint16(65535), pixels)
+        return ~pixels if inverted else pixels  # Pillow does this for 8 bits only
     if image.mode == "F":
         return np.asarray(image)
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))

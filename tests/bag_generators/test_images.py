@@ -2,6 +2,7 @@
 
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,13 +57,36 @@ def test_a_bag_ignores_its_companions_and_the_workers(cls):
     alone = cls().transform(RGB[None])[0]
     for X in [RGB[:30], RGB, GREY], pd.Series([GREY, RGB], index=[7, 3]), np.stack([~RGB, RGB]):
         assert_array_equal(cls().transform(X)[1], alone)
-    many = cls(n_jobs=2).transform([GREY] * 33 + [RGB])
+    with joblib.parallel_config("threading"):  # processes take seconds to start
+        many = cls(n_jobs=2).transform([GREY] * 33 + [RGB])
     assert_array_equal(many[33], alone)
 
 
 def test_transparent_pixels_are_white():
     clear = np.dstack([RGB, 0 * GREY])
     assert_all_alike(Row(), [np.ones((40, 52)), clear, Image.fromarray(clear), clear[..., 2:]])
+
+
+def test_sixteen_bits_of_grey_may_be_inverted_or_transparent(tmp_path):
+    deep, key = GREY.astype(np.uint16) * 257, int(GREY[0, 0])
+    inverted = saved(Image.fromarray(~deep), tmp_path / "white is 0.tif", tiffinfo={262: 0})
+    assert_all_alike(Row(), [GREY, inverted, saved(Image.fromarray(deep), tmp_path / "plain.tif")])
+    clear = saved(Image.fromarray(deep), tmp_path / "clear.png", transparency=key * 257)
+    assert_all_alike(Row(), [np.where(key == GREY, 255, GREY), clear])
+
+
+def test_pages_that_are_left_out_are_mentioned_unless_they_are_smaller_copies(tmp_path):
+    def with_page(name, page):
+        pages = {"save_all": True, "append_images": [Image.fromarray(page)]}
+        return saved(Image.fromarray(GREY), tmp_path / name, **pages)
+
+    damaged = with_page("damaged.tif", RGB[..., 1])
+    damaged.write_bytes(damaged.read_bytes()[: -GREY.size - 100])
+    assert_all_alike(Row(), [GREY, with_page("pyramid.tif", GREY[::2, ::2])])
+    with pytest.warns(UserWarning, match="Corrupt|Truncated"):  # Pillow's own words
+        assert_all_alike(Row(), [GREY, damaged])
+    with pytest.warns(UserWarning, match="several pages .* only the first"):
+        assert_all_alike(Row(), [GREY, with_page("channels.tif", RGB[..., 1])])
 
 
 @each_generator
@@ -101,18 +125,37 @@ def test_one_image_with_its_channels_first_is_not_three_grey_ones():
 
 def test_a_bad_file_is_named(tmp_path):
     whole = saved(Image.fromarray(RGB), tmp_path / "whole.jpg").read_bytes()
-    for name, content in {"cut.jpg": whole[:900], "empty.png": b"", "text.png": b"a,b"}.items():
+    for name, content, cause in [
+        ("cut.jpg", whole[:900], "truncated"),
+        ("empty.png", b"", "it is empty"),
+        ("text.png", b"a,b", "format is unknown"),
+        ("clone.png", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "LFS"),
+    ]:
         (tmp_path / name).write_bytes(content)
-        with pytest.raises(ValueError, match=rf"Image 0 \(.*{name}'\) cannot be read"):
+        with pytest.raises(ValueError, match=rf"Image 0 \(.*{name}'\) cannot be read.*{cause}"):
             Row().transform([tmp_path / name])
     with pytest.raises(FileNotFoundError, match=r"Image 1 \('gone.png'\) does not exist"):
         Row(n_jobs=2).transform([RGB, "gone.png"])
+
+
+def test_x_may_be_a_column_of_paths_but_neither_empty_nor_unordered(tmp_path):
+    path = saved(Image.fromarray(RGB), tmp_path / "a.png")
+    assert_array_equal(Row().transform(pd.DataFrame([path]))[0], Row().transform([RGB])[0])
+    with pytest.raises(ValueError, match="no images"):
+        Row().transform([])
+    with pytest.raises(TypeError, match="got set"):
+        Row().transform({path})
 
 
 @pytest.mark.parametrize("X", [RGB, GREY, "a.png", Image.fromarray(RGB)])
 def test_a_single_image_is_refused(X):
     with pytest.raises((ValueError, TypeError), match=r"Pass \[X\]"):
         Row().transform(X)
+
+
+def test_a_pipeline_may_ask_for_tables():
+    pipeline = Pipeline([("bags", Row())]).set_output(transform="pandas")
+    assert_array_equal(pipeline.fit_transform([RGB])[0], Row().transform([RGB])[0])
 
 
 @each_generator
