@@ -17,8 +17,12 @@ def load_timm_model(name: str) -> "TimmModel":
     """Load a model from the hub or a folder."""
     if not name.startswith(PREFIXES):
         name = f"local-dir:{name}" if Path(name).is_dir() else f"hf-hub:{name}"
-    # It keeps its head, since with num_classes=0 timm would no longer check the other weights.
-    return TimmModel(import_extra("timm", "timm").create_model(name, pretrained=True))
+    create = import_extra("timm", "timm").create_model
+    # timm checks no weight at all unless the head has the size that the files state.
+    model = create(name, pretrained=True)
+    if (built := getattr(model, "num_classes", 0)) != model.pretrained_cfg.get("num_classes"):
+        model = create(name, pretrained=True, pretrained_cfg_overlay={"num_classes": built})
+    return TimmModel(model)
 
 
 class TimmModel(ImageModel):

@@ -64,10 +64,11 @@ class GenericModel(ImageModel):
         return states.mean(dim=(2, 3)) if states.ndim == 4 else states[:, 0]
 
     def _run(self, method: Any, pixel_values: Tensor, **options: Any) -> Any:
+        config, (n, _, height, width) = self.model.config, pixel_values.shape
         if "interpolate_pos_encoding" in inspect.signature(method).parameters:
-            options["interpolate_pos_encoding"] = True
-        if (config := self.model.config).model_type == "vit_mae":  # or it shuffles its tokens
-            n, _, height, width = pixel_values.shape
+            side = getattr(getattr(config, "vision_config", config), "image_size", None)
+            options["interpolate_pos_encoding"] = not height == width == side
+        if config.model_type == "vit_mae":  # or it shuffles its tokens
             n_tokens = (height // config.patch_size) * (width // config.patch_size)
             options["noise"] = torch.arange(n_tokens).to(pixel_values).expand(n, -1)
         return method(pixel_values, **options)

@@ -53,3 +53,11 @@ def test_a_bad_encoder_is_explained(tmp_path):
         Patches(encoder=nn.Linear(5, 2), resize=8).transform(IMAGES)
     with pytest.raises(ValueError, match=r"it gave \(5184,\)"):
         Patches(encoder=nn.Flatten(0), resize=8).transform(IMAGES)
+    with pytest.raises(ValueError, match="lazy layers"):
+        Patches(encoder=nn.LazyLinear(2)).transform(IMAGES)
+
+
+@pytest.mark.parametrize("encoder", [None, nn.Flatten()])
+def test_resizing_cannot_be_left_to_a_processor_that_is_not_there(encoder):
+    with pytest.raises(ValueError, match="resize='processor' needs"):
+        Patches(encoder=encoder, resize="processor").transform(IMAGES)

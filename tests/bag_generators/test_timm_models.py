@@ -1,0 +1,113 @@
+"""Models of timm. It needs torchvision, which the tests do not, so most here use a stand-in."""
+
+import json
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from PIL import Image
+from torch import nn
+
+from skmipl import Patches
+from skmipl.bag_generators import _timm
+
+IMAGE = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+PIXELS = torch.tensor(IMAGE / 255, dtype=torch.float32).permute(2, 0, 1)[None]
+TOKENS = (4 * PIXELS - 2).flatten(2).mT
+
+
+class StandIn(nn.Module):
+    """The interface of a timm model. Its tokens are the pixels."""
+
+    def __init__(self, num_classes=2, **attributes):
+        super().__init__()
+        self.num_classes = num_classes
+        values = {"mean": [0.5] * 3, "std": [0.25] * 3}
+        self.pretrained_cfg = {"input_size": (3, 8, 8), "num_classes": 2, **values}
+        vars(self).update(attributes)
+
+    def forward_features(self, pixels):
+        return pixels.flatten(2).mT
+
+    def forward_head(self, tokens, pre_logits=False):
+        return tokens.amax(dim=1) if pre_logits else tokens[:, 0, : self.num_classes]
+
+    def forward(self, pixels):
+        tokens = self.forward_features(pixels)
+        return self.forward_head(tokens) if self.num_classes else tokens
+
+
+def features(encoder, **options):
+    return Patches(grid=1, encoder=encoder, **options).transform([IMAGE])[0]
+
+
+@pytest.fixture
+def library(monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.setattr(_timm, "import_extra", lambda name, extra: library)
+    library = Mock(**{"create_model.return_value": StandIn()})
+    return library
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        (StandIn(), TOKENS.amax(dim=1)),
+        (StandIn(0), TOKENS.mean(dim=1)),
+        (StandIn(0, cls_token=torch.zeros(3)), TOKENS[:, 0]),
+        (StandIn(patch_embed=SimpleNamespace(img_size=(1, 1))), TOKENS.mean(dim=1)),
+    ],
+    ids=["head", "tokens", "class token", "built for another size"],
+)
+def test_a_module_gets_its_size_and_values_and_gives_its_embedding(model, expected):
+    assert_allclose(features(model), expected, atol=1e-5)
+
+
+def test_the_generic_recipe_takes_it_as_any_other_module():
+    assert_allclose(features(StandIn(), recipe="generic", resize=8), PIXELS[:, :2, 0, 0], atol=1e-6)
+
+
+def test_a_folder_is_known_by_its_configuration(library, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet18"}))
+    assert_allclose(features(tmp_path), TOKENS.amax(dim=1), atol=1e-5)
+    library.create_model.assert_called_once_with(f"local-dir:{tmp_path}", pretrained=True)
+
+
+def test_a_head_of_another_size_does_not_switch_off_the_check_of_weights(library, tmp_path):
+    library.create_model.side_effect = StandIn(0), RuntimeError("Missing key(s): norm.weight")
+    with pytest.raises(ValueError, match=r"Cannot load encoder.*norm\.weight"):
+        features(f"local-dir:{tmp_path}")
+    assert library.create_model.call_args.kwargs["pretrained_cfg_overlay"] == {"num_classes": 0}
+
+
+def test_resizing_may_be_left_to_timm(library):
+    library.resolve_data_config.side_effect = lambda settings: {"mean": settings["mean"]}
+    library.create_transform.side_effect = lambda mean: (
+        lambda picture: torch.tensor(np.array(picture)[2:4, 2:4]).permute(2, 0, 1) - mean[0]
+    )
+    expected = IMAGE[2:4, 2:4].max(axis=(0, 1)) - 0.5
+    assert_allclose(features(StandIn(), resize="processor"), [expected])
+
+
+@pytest.mark.parametrize("architecture", ["test_vit", "test_resnet"])
+@pytest.mark.parametrize("arguments", [{}, {"num_classes": 0}], ids=["as saved", "without a head"])
+def test_with_timm_itself(architecture, arguments, tmp_path):
+    timm = pytest.importorskip("timm")
+    model = timm.create_model(architecture, **arguments).eval().requires_grad_(False)
+    config = {"architecture": architecture, "model_args": arguments, "num_classes": 1000}
+    config["pretrained_cfg"] = model.pretrained_cfg
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    torch.save(weights := model.state_dict(), tmp_path / "pytorch_model.bin")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    model.reset_classifier(0)
+    expected = model(transform(Image.fromarray(IMAGE))[None])
+    for encoder in model, tmp_path:
+        assert_allclose(features(encoder, resize="processor"), expected, atol=1e-5)
+
+    lost, _ = weights.popitem(last=False)
+    torch.save(weights, tmp_path / "pytorch_model.bin")
+    with pytest.raises(ValueError, match=f"Missing key.*{lost}"):
+        features(tmp_path)
