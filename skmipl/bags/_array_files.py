@@ -3,7 +3,7 @@
 import pickle
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,8 @@ from numpy.lib import format as npy
 
 from skmipl._files import check_archive, load_torch, refuse_pointer, reporting_damage
 from skmipl._messages import import_extra
+
+_UNNAMED = "arr_0"  # as NumPy calls it
 
 
 @dataclass
@@ -29,13 +31,10 @@ class Arrays:
             advice = "Choose one with key=" if set(names) - {"coords"} else "Extract the features"
             raise ValueError(f"it has no array {name!r}, only {names}. {advice}")
         array = self.get(name if name in self.names else _UNNAMED)
-        if len(shape := getattr(array, "shape", None) or ()) != 3 or shape[0] != 1:
+        if len(shape := getattr(array, "shape", None) or [0]) != 3 or shape[0] != 1:
             return array
         read = lambda r: array[0, r] if isinstance(r, slice) else array[0][r]  # noqa: E731
-        return _Deferred(shape[1:], array.dtype, read)  # it was saved as a batch of one bag
-
-
-_UNNAMED = "arr_0"  # as NumPy calls it
+        return _Deferred(array.shape[1:], array.dtype, read)  # it was saved as a batch of one bag
 
 
 @contextmanager
@@ -47,7 +46,7 @@ def open_arrays(path: Path, max_bytes: float) -> Iterator[Arrays]:
         refuse_pointer(path)
         with FORMATS[path.suffix.lower()](path, max_bytes) as arrays:
             yield arrays
-    except (ValueError, ImportError):
+    except ValueError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ValueError(f"it cannot be opened ({error.strerror})") from error
@@ -99,14 +98,11 @@ def _open_torch(path: Path, max_bytes: float) -> Iterator[Arrays]:
     named = content if isinstance(content, Mapping) else {_UNNAMED: content}
 
     def get(name: str) -> Any:
-        value = named[name]
-        if not hasattr(value, "detach"):
+        if not hasattr(value := named[name], "detach"):
             return value
-        if "bfloat" in str(value.dtype):  # NumPy has no such type
-            return _Deferred(
-                tuple(value.shape), np.dtype("f4"), lambda r: value[r].detach().float()
-            )
-        return value.detach().numpy()
+        if "bfloat" in str((value := value.detach()).dtype):  # NumPy has no such type
+            return _Deferred(tuple(value.shape), np.dtype("f4"), lambda r: value[r].float())
+        return value.numpy()
 
     yield Arrays(named, get)
 
@@ -136,19 +132,17 @@ class _Deferred:
         return np.asarray(self.read(rows))
 
 
+@reporting_damage()
 def _npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
-    with reporting_damage():
-        first = npy.read_magic(file) == (1, 0)
-        return npy.read_array_header_1_0(file) if first else npy.read_array_header_2_0(file)
+    first = npy.read_magic(file) == (1, 0)
+    return npy.read_array_header_1_0(file) if first else npy.read_array_header_2_0(file)
 
 
 def _mapped(path: Path, header: tuple[Any, ...], offset: int, end: int) -> _Deferred:
     """Stand for the array that lies uncompressed between two positions of a file."""
     shape, by_column, dtype = header
-    if (
-        not dtype.hasobject
-        and (size := dtype.itemsize * np.prod(shape, dtype=float)) > end - offset
-    ):
+    size = dtype.itemsize * np.prod(shape, dtype=float)
+    if size > end - offset and not dtype.hasobject:
         raise ValueError(f"it is truncated: {end - offset:,} of its {size:,.0f} bytes are there")
     order: Any = "F" if by_column else "C"
     return _Deferred(shape, dtype, lambda r: np.memmap(path, dtype, "r", offset, shape, order)[r])
@@ -178,10 +172,5 @@ def _open_npz(path: Path, max_bytes: float) -> Iterator[Arrays]:
         yield Arrays(arrays.files, get)
 
 
-FORMATS: dict[str, Callable[[Path, float], AbstractContextManager[Arrays]]] = {
-    ".h5": _open_hdf5,
-    ".hdf5": _open_hdf5,
-    ".pt": _open_torch,
-    ".npy": _open_npy,
-    ".npz": _open_npz,
-}
+FORMATS: dict[str, Any] = dict.fromkeys([".h5", ".hdf5"], _open_hdf5)
+FORMATS |= {".pt": _open_torch, ".npy": _open_npy, ".npz": _open_npz}

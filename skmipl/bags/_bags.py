@@ -333,7 +333,7 @@ class Bags:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "files" in state:
-            store = FileStore(**state["files"])
+            store: Any = FileStore(**state["files"])
         else:
             store = SparseStore(**state["sparse"]) if "sparse" in state else state["instances"]
         self._hold(store, state["sizes"])

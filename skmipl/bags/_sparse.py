@@ -45,7 +45,7 @@ def store_of(instances: Any) -> Any:
 def is_mostly_zero(instances: np.ndarray) -> bool:
     """Tell whether a sparse matrix can hold these instances, and in less memory."""
     storable = instances.ndim == 2 and instances.dtype != np.float16
-    return storable and np.count_nonzero(instances) < instances.size / 4
+    return storable and int(np.count_nonzero(instances)) < instances.size / 4
 
 
 def stack_sparse(parts: Iterable[Any]) -> Any:

@@ -40,9 +40,7 @@ def read_tiles(path: Path, n_tiles: int, max_bytes: float) -> Regions | None:
 def _read_coords(coords: Any, n_tiles: int) -> tuple[np.ndarray, dict[str, Any]]:
     coords = coords if hasattr(coords, "dtype") else np.asarray(coords)
     if tuple(coords.shape) not in ((n_tiles, 2), (1, n_tiles, 2)) or coords.dtype.kind not in "iuf":
-        raise ValueError(
-            f"its coordinates are {coords.dtype} of shape {coords.shape}, for {n_tiles} tiles"
-        )
+        raise ValueError(f"its coordinates are {coords.dtype} {coords.shape}, for {n_tiles} tiles")
     if not np.isfinite(corners := np.asarray(coords[:], np.float64).reshape(-1, 2)).all():
         raise ValueError("its coordinates hold NaN or infinity")
     return corners, {**coords.file.attrs, **coords.attrs} if hasattr(coords, "attrs") else {}
@@ -50,8 +48,7 @@ def _read_coords(coords: Any, n_tiles: int) -> tuple[np.ndarray, dict[str, Any]]
 
 def _spacing(corners: np.ndarray, attributes: dict[str, Any]) -> int:
     """Return the commonest step to the nearest tile. ``patch_size`` may be of another level."""
-    distinct = np.unique(corners, axis=0)
-    if len(distinct) == 1:
+    if len(distinct := np.unique(corners, axis=0)) == 1:
         return attributes.get("patch_size", 256)
     steps = KDTree(distinct).query(distinct, k=2, p=np.inf)[0][:, 1]
     values, counts = np.unique(steps, return_counts=True)

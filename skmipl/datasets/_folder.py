@@ -26,7 +26,6 @@ from skmipl.datasets._table import _RULES as RULES
 _RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE}
 _NO_BAG = re.compile(r"^\.|^~\$|^labels\.[ct]sv$|\.index\.np[yz]$", re.IGNORECASE)
 _ENDING = re.compile(r"\.[a-z][a-z\d]{1,6}$", re.IGNORECASE)  # not a number, a letter or a UUID
-_Files = dict[str, list[Path]]  # by their folded stems
 
 
 def load_bag_folder(
@@ -116,22 +115,21 @@ def load_bag_folder(
     """
     rule.check_arguments("load_bag_folder", _RULES, locals())
     root = Path(folder).expanduser().resolve()
-    table = _find_table(root, labels)
+    table = _find_table(root, labels) if isinstance(labels, str | PathLike) else None
     files = _list_files(root, suffix, table)
-    text = TextBags.of(next(iter(files.values()))[0], features, header, decimal, encoding)
-    if table is None:
+    text = TextBags.of(files[min(files)][0], features, header, decimal, encoding, max_bytes)
+    if labels is None:
         bags = Labelled(np.array(sorted({path.stem for paths in files.values() for path in paths})))
     else:
-        bags = Columns(bag_id, label, group, classes, separator).read_label_table(
-            table, "auto" if text else header, max_bytes, encoding=encoding, on_error=on_error
-        )
+        read = Columns(bag_id, label, group, classes, separator).read_label_table
+        options: dict[str, Any] = {"encoding": encoding, "on_error": on_error}
+        bags = read(table or labels, "auto" if text else header, max_bytes, **options)
 
-    paths, shapes, dtypes, faults = {}, {}, {}, dict(bags.faults)
+    paths, shapes, types, faults = {}, {}, {}, dict(bags.faults)
     for bag in (bag for bag in bags.ids.tolist() if bag not in bags.faults):
         try:
-            paths[bag] = path = _file_of(bag, files)
-            found = text.read(bag, path, max_bytes) if text else _inspect(path, key, max_bytes)
-            shapes[bag], dtypes[bag] = found
+            paths[bag] = at = _file_of(bag, files)
+            shapes[bag], types[bag] = text.read(bag, at) if text else _inspect(at, key, max_bytes)
         except ValueError as error:
             faults[bag] = str(error).rstrip(".")
     widths, uses = Counter(shape[1:] for shape in shapes.values()), Counter(paths.values())
@@ -151,20 +149,19 @@ def load_bag_folder(
             ".lock, or no twin in pt_files. Extract it again, or take it out of the labels."
         )
     sizes = np.array([shapes[bag][0] for bag in kept])
-    kind = usual, np.result_type(*{dtypes[bag] for bag in kept}).name
+    kind = usual, np.result_type(*{types[bag] for bag in kept}).name
     store = FileStore([str(paths[bag]) for bag in kept], sizes, key, max_bytes, kind, kind)
     data = text.join(kept) if text else Bags._over(store, sizes)
     return bags.bunch(np.isin(bags.ids, kept), data=data, dropped=faults)
 
 
-def _list_files(root: Path, suffix: str | None, table: Any) -> _Files:
-    """Return the files of the bags. Ids are only ever looked up here."""
+def _list_files(root: Path, suffix: str | None, table: Path | None) -> dict[str, list[Path]]:
+    """Return the files of the bags by their folded stems. Ids are only ever looked up here."""
 
-    def files_in(folder: Path, suffixes: Any = [suffix] if suffix else FORMATS) -> _Files:
-        files: _Files = {}
+    def files_in(folder: Path, suffixes: Any = [suffix] if suffix else FORMATS) -> dict[str, Any]:
+        files: dict[str, list[Path]] = {}
         for path in folder.iterdir() if folder.is_dir() else ():
-            is_table = isinstance(table, Path) and path == table
-            if path.suffix.lower() in suffixes and not (is_table or _NO_BAG.search(path.name)):
+            if path.suffix.lower() in suffixes and path != table and not _NO_BAG.search(path.name):
                 files.setdefault(_folded(path.stem), []).append(path)
         return files
 
@@ -178,10 +175,9 @@ def _list_files(root: Path, suffix: str | None, table: Any) -> _Files:
             raise ValueError(f"{root} has features in the {names}. Pass one of them.")
         if folders:
             return files_in(folders[0])
-    if files := own or files_in(root, [suffix] if suffix else TEXT_FORMATS):
+    if files := own or files_in(root, endings := [suffix] if suffix else [*FORMATS, *TEXT_FORMATS]):
         return files
-    endings = suffix or " or ".join([*FORMATS, *TEXT_FORMATS])
-    raise FileNotFoundError(f"{root} holds no files of bags that end in {endings}.")
+    raise FileNotFoundError(f"{root} holds no files of bags that end in {' or '.join(endings)}.")
 
 
 def _is_unfinished(path: Path) -> bool:
@@ -195,9 +191,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
 
 
-def _find_table(root: Path, labels: Any) -> Any:
-    if not isinstance(labels, str | PathLike):
-        return labels
+def _find_table(root: Path, labels: str | PathLike[str]) -> Path:
     places = [root / Path(labels).expanduser(), Path(labels).expanduser().absolute()]
     places += [path for path in root.iterdir() if _folded(path.name) == _folded(str(labels))]
     if (table := next(filter(Path.is_file, places), None)) is None:
@@ -208,13 +202,11 @@ def _find_table(root: Path, labels: Any) -> Any:
     return table
 
 
-def _file_of(bag: str, files: _Files) -> Path:
+def _file_of(bag: str, files: dict[str, list[Path]]) -> Path:
     stems = bag, (shorter := _ENDING.sub("", bag)), _ENDING.sub("", shorter)
     stem = next((stem for stem in stems if _folded(stem) in files), bag)
     if not (alike := files.get(_folded(stem))):
-        raise ValueError(
-            f"the folder has no such file, only ones like {next(iter(files.values()))[0].name}"
-        )
+        raise ValueError("the folder has no such file")
     alike = [p for p in alike if p.name == bag] or [p for p in alike if p.stem == stem] or alike
     if len(alike) > 1:
         kinds = " and ".join(sorted(path.suffix for path in alike))
@@ -233,8 +225,6 @@ def _inspect(path: Path, key: str, max_bytes: float) -> tuple[tuple[int, ...], n
         raise ValueError(f"it has no instances, with shape {shape}")
     if len(shape) == 1:
         raise ValueError(f"it holds one vector of shape {shape}, as for a whole slide, not a bag")
-    if len(shape) not in (2, 4):
-        raise ValueError(f"it has shape {shape}; expected (n_instances, n_features)")
     check_instance_axes(shape, "it")
     check_size(prod(shape) * dtype.itemsize, max_bytes)
     return shape, dtype

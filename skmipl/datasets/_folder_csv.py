@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from skmipl._label_text import is_placeholder
 from skmipl._messages import name_items, warn
 from skmipl.bags import Bags
-from skmipl.datasets._sheet import DOUBTFUL_HEADER, Sheet
+from skmipl.datasets._sheet import DOUBTFUL_HEADER, Sheet, as_text
 from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
 from skmipl.datasets._table import _feature_columns
 
@@ -25,6 +26,7 @@ class TextBags:
     header: bool | str
     decimal: str
     encoding: str | None
+    max_bytes: float
     values: dict[str, np.ndarray] = field(default_factory=dict)
     names: dict[str, list[str]] = field(default_factory=dict)  # empty strings without a header
     doubts: dict[str, str] = field(default_factory=dict)  # what reading a bag warned of
@@ -41,11 +43,11 @@ class TextBags:
             )
         return None
 
-    def read(self, bag: str, path: Path, max_bytes: float) -> tuple[tuple[int, ...], np.dtype]:
+    def read(self, bag: str, path: Path) -> tuple[tuple[int, ...], np.dtype]:
         """Read one bag, and return the shape and type of its features."""
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             try:
-                values, self.names[bag] = self._parse(path, max_bytes)
+                values, self.names[bag] = self._parse(path, self.header)
             except OSError as error:
                 raise ValueError(f"it cannot be opened ({error.strerror})") from error
         if caught:
@@ -53,11 +55,13 @@ class TextBags:
         self.values[bag] = values
         return values.shape, values.dtype
 
-    def _parse(self, path: Path, max_bytes: float) -> tuple[np.ndarray, list[str]]:
+    def _parse(self, path: Path, header: bool | str) -> tuple[np.ndarray, list[str]]:
         named = [c for c in self.features if isinstance(c, str)] if np.ndim(self.features) else []
-        sheet = Sheet(path, named, (), self.header, max_bytes, self.encoding)
+        sheet = Sheet(path, named, (), header, self.max_bytes, self.encoding)
         decimal = "." if self.decimal == "auto" else self.decimal
         frame = sheet.read([0], decimal).astype({0: object})
+        if sheet.may_lack_header and all(map(_is_word, frame.iloc[0])):  # with no numbers below
+            return self._parse(path, True)
         chosen = _feature_columns(sheet, frame, self.features, [], [], None)
         if self.decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read([0], decimal).astype({0: object})
@@ -91,6 +95,11 @@ class TextBags:
         bags = Bags([self.values[bag] for bag in kept])
         bags._names = np.array(order, dtype=object) if all(order) else None
         return bags
+
+
+def _is_word(cell: Any) -> bool:
+    text = as_text(cell).casefold()
+    return text[:1].isalpha() and not is_placeholder(text) and text not in ("true", "false", "inf")
 
 
 def _describe(names: list[str], others: list[str]) -> str:

@@ -14,11 +14,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Bunch
 
-from skmipl import Bags, ELIMIPLClassifier, InstanceTransformer, MIPLClassifier
+from skmipl import BagReducer, Bags, ELIMIPLClassifier, InstanceTransformer, MIPLClassifier
 from skmipl._training import batches
 from skmipl.bags._lazy import FileStore, read_ahead
 from skmipl.bags._rows import instances_of
@@ -96,10 +97,11 @@ def test_streaming_from_files_gives_the_model_from_memory(cls, lazy, monkeypatch
 
 
 def test_a_pipeline_scores_the_same_in_other_processes(lazy):
-    model = make_pipeline(InstanceTransformer(StandardScaler()), quick(ELIMIPLClassifier))
-    options = {"cv": CandidateKFold(3), "scoring": lambda m, X, y: m.predict_proba(X).std()}
-    expected = cross_val_score(model, X, S, **options)
-    assert_allclose(cross_val_score(model, lazy, S, n_jobs=2, **options), expected)
+    # These workers are spared the import of torch. Dask's, below, train a network.
+    model = make_pipeline(InstanceTransformer(StandardScaler()), BagReducer(), GaussianNB())
+    options = {"cv": 2, "scoring": lambda m, X, y: m.predict_proba(X).std()}
+    expected = cross_val_score(model, X, TARGET, **options)
+    assert_allclose(cross_val_score(model, lazy, TARGET, n_jobs=2, **options), expected)
 
 
 def test_training_reads_only_its_sample_and_prediction_only_chunks(lazy, reads, monkeypatch):

@@ -280,7 +280,7 @@ def test_ids_lose_a_file_ending_but_no_other_part(tmp_path):
         write_bag(tmp_path / f"{name}.npy", BAG + value)
     slides = load_bag_folder(tmp_path, labels("a.ome.TIFF", "b.nd2", "c.nii.gz", "d.isyntax"))
     assert [bag[0, 0] for bag in slides.data] == [0, 1, 3, 4]
-    with pytest.raises(ValueError, match=r"(?s)3 of the 3.*no such file, only ones like .*\.npy"):
+    with pytest.raises(ValueError, match=r"(?s)3 of the 3.*no such file"):
         load_bag_folder(tmp_path, labels("a.2", "b.B", "d.ed8ade3b-d49b"))
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmipl.datasets import load_bag_folder
+from skmipl.datasets import _folder_csv, load_bag_folder
 
 A, B = [[0.5, 1], [2, 3.5]], [[4, 5.5]]
 
@@ -62,11 +62,22 @@ def test_faulty_files_are_named_with_their_causes(load, tmp_path):
     files |= {"text": "u,v\n1,high", "rowless": "u,v\n", "empty": ""}
     (tmp_path / "gone.csv").mkdir()
     with pytest.warns(UserWarning, match="6 of the 8"):
-        cells = load(files, header="auto", on_error="drop")
+        cells = load(files, on_error="drop")
     assert values(cells) == [B, B]
     assert cells.dropped["other"] == "it has the column 'w', where most have the column 'v'"
     assert "without a header" in cells.dropped["bare"]
+    assert "column 'v' has text, such as 'high', in row 2" in cells.dropped["text"]
+    assert cells.dropped["rowless"] == "it has no rows"
     assert "empty" in cells.dropped["empty"]
+
+
+def test_a_file_that_may_not_be_opened_is_one_faulty_bag(load, monkeypatch):
+    def refuse(*args):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(_folder_csv, "Sheet", refuse)
+    with pytest.raises(ValueError, match=r"id 'a': it cannot be opened \(Permission denied"):
+        load({"a": "1,2"})
 
 
 def test_blank_features_give_one_warning_that_names_the_bags(load):
