@@ -123,7 +123,7 @@ class Columns:
                 if len(labels) > 1
                 else cells.read_label_column(frame[labels[0]], self.classes, self.separator)
             )
-            blank = ~sets.any(axis=1)[codes]
+            blank = (sets.sum(axis=1) == 0)[codes]
             if on_error == "raise":
                 remedy = "Fill it in, or leave the bag out with on_error='drop'"
                 cells.refuse(frame, blank, "it has a blank or missing label", remedy)
