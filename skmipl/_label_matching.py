@@ -35,8 +35,11 @@ def is_numbering(names: Sequence[Any] | np.ndarray) -> bool:
 
 
 def is_renumbering(names: Sequence[Any], classes: np.ndarray) -> bool:
-    """Tell whether one of the two counts from 0, and the other from 1."""
-    return {tuple(names), tuple(classes)} == {tuple(range(n, n + len(names))) for n in (0, 1)}
+    """Tell whether two sets of numbers partly overlap, and one may only count the other."""
+    shared = len(set(names) & set(classes.tolist()))
+    return 0 < shared < len(names) == len(classes) and (
+        is_numbering(names) or is_numbering(classes)
+    )
 
 
 def read_header(header: Iterable[Any], classes: np.ndarray) -> list[Any] | None:

@@ -30,7 +30,8 @@ def clean_text(text: str) -> str:
 
 def is_placeholder(text: str) -> bool:
     """Tell whether text stands for a missing value, as a blank, NA, -- and #VALUE! do."""
-    return _PLACEHOLDER.fullmatch(_DASHES.sub("-", clean_text(text)).casefold()) is not None
+    text = _DASHES.sub("-", clean_text(text))
+    return text != "Na" and _PLACEHOLDER.fullmatch(text.casefold()) is not None  # Na is sodium
 
 
 def is_negative_code(label: object) -> bool:

@@ -202,7 +202,7 @@ class TestColumnsOfCandidates:
             ("abc", list("cab"), [2, 0, 1]),
             ("abc", list("xyz"), [0, 1, 2]),
             ([0, 1, 2], [1, 2, 3], [0, 1, 2]),
-            ([1, 2, 3], [0, 1, 2], [0, 1, 2]),
+            ([1, 2, 5], [0, 1, 2], [0, 1, 2]),
         ],
     )
     def test_classes_reorders_or_renames(self, names, classes, columns):
@@ -211,7 +211,7 @@ class TestColumnsOfCandidates:
 
     @pytest.mark.parametrize(
         ("names", "classes"),
-        [("abc", list("abx")), ([0, 1, 2], [2, 1, 0]), ([0, 1, 3], [0, 1, 2])],
+        [("abc", list("abx")), ([0, 1, 2], [2, 1, 0]), ([2, 3, 4], [1, 2, 3])],
     )
     def test_where_either_may_be_meant_position_wins_with_a_warning(self, names, classes):
         with pytest.warns(UserWarning, match=r"paired by position.*np\.asarray\(y\)"):
@@ -325,6 +325,10 @@ class TestIndices:
         model = PLKNNClassifier(n_neighbors=2).fit(self.X, self.y)
         with pytest.warns(UserWarning, match="indices of .* differ: row .* paired by position"):
             call(model, self.X, self.y[::-1], self.y)
+
+    def test_labels_from_a_generator_have_no_index(self):
+        splits = CandidateKFold(3).split(self.X, (label for label in self.y))
+        assert [self.y.iloc[test].tolist() for _, test in splits] == [[0, 1]] * 3
 
     def test_rows_stay_where_they_are(self):
         with pytest.warns(UserWarning, match=r"row 0 is 'a' in one and 'f'.*y\.loc\[X\.index\]"):

@@ -99,7 +99,7 @@ def test_a_near_miss_is_named_beside_the_class():
 
 def test_placeholders():
     marks = {"NA", "n/a", "NaN", "null", "?", "-", "\u2014", "'--", "#DIV/0!", "####", "Err:502"}
-    assert find_placeholders(marks | {"Nat", "unknown", "-1", "#1", "[0, 5]"}) == marks
+    assert find_placeholders(marks | {"Na", "unknown", "-1", "#1", "[0, 5]"}) == marks
 
 
 class TestPrintedLists:

@@ -39,7 +39,7 @@ class _CandidateSplitter(BaseCrossValidator):
         """
         check_parameters(self)
         candidates, _ = parse_labels(y)
-        check_lengths(X=X, y=y, groups=groups)
+        check_lengths(X=X, y=y if hasattr(y, "iloc") else candidates, groups=groups)
         groups = None if groups is None else number_groups(groups)
         for test in self._test_masks(candidates, groups, make_rng(self.random_state)):
             yield np.flatnonzero(~test), np.flatnonzero(test)
