@@ -1,17 +1,26 @@
+import gc
 import os
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+import sklearn.cluster  # noqa: F401  # loads the OpenMP library that is limited below
 import torch
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
-# The test models are tiny, and threads only slow them down.
+# The test models are tiny, and threads only slow them down, here and in other processes.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+threadpool_limits(1)
 plt.switch_backend("agg")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all the libraries and tests again
 
 
 @pytest.fixture(autouse=True)

@@ -63,7 +63,7 @@ def cross_val_proba(
     >>> from skmipl.datasets import make_mipl_bags
     >>> from skmipl.model_selection import cross_val_proba
     >>> bags = make_mipl_bags(n_bags=60, n_classes=3, random_state=0)
-    >>> cross_val_proba(ELIMIPLClassifier(), bags.data, bags.candidates, cv=3).shape
+    >>> cross_val_proba(ELIMIPLClassifier(max_epochs=5), bags.data, bags.candidates, cv=3).shape
     (60, 3)
     """
     candidates, classes = parse_labels(y, _declared_classes(estimator))

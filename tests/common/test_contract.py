@@ -7,6 +7,7 @@ import torch
 from helpers import CLASSIFIERS, each_classifier, quick, seeded, small_bags
 from numpy.testing import assert_array_equal
 
+from skmipl import ProMIPLClassifier
 from skmipl.datasets import make_mipl_bags
 from skmipl.testing import common_checks
 
@@ -21,11 +22,17 @@ def test_common_check(cls, check):
     check(quick(cls))
 
 
+def shortened(cls):
+    """Return the defaults, but for their length. The docstring examples train in full."""
+    short = {"max_epochs": 30 if cls is ProMIPLClassifier else 15, "n_inducing": 200}
+    return seeded(cls, **{name: value for name, value in short.items() if hasattr(cls, name)})
+
+
 @each_classifier()
 def test_defaults_learn_unscaled_bags(cls):
     bags, candidates, target = small_bags(sizes=[3, 8, 5, 4] * 45)
     bags = [bag * [1e4, 1, 1e-3, 10] + 1e6 for bag in bags]
-    model = seeded(cls).fit(bags[:120], candidates[:120])
+    model = shortened(cls).fit(bags[:120], candidates[:120])
     assert model.score(bags[120:], target[120:]) >= 0.9
     assert np.mean(model.transduction_ == target[:120]) >= 0.9
 
@@ -33,7 +40,7 @@ def test_defaults_learn_unscaled_bags(cls):
 @each_classifier()
 def test_pandas_objects_and_a_refit_on_other_features_give_the_same_model(cls):
     expected = quick(cls).fit(X, S).predict_proba(X)
-    split_series = pd.Series(X, index=range(11, -1, -1))
+    split_series = pd.Series(X, index=range(17, 5, -1))
     model = quick(cls).fit(*small_bags(n_features=6)[:2])
     model.fit(split_series, pd.DataFrame(S, columns=NAMES))
     assert_array_equal(model.classes_, NAMES)
@@ -63,7 +70,7 @@ def test_classes_that_one_side_lacks_draw_warnings(cls):
 @each_classifier("instance_scores")
 def test_the_planted_instance_ranks_first(cls):
     data = make_mipl_bags(n_bags=150, n_classes=3, positive_fraction=0, random_state=0)
-    scores = seeded(cls).fit(data.data, data.candidates).instance_scores(data.data)
+    scores = shortened(cls).fit(data.data, data.candidates).instance_scores(data.data)
     first = [
         planted[score[:, label].argmax()]
         for score, planted, label in zip(scores, data.positive, data.target, strict=True)

@@ -33,10 +33,10 @@ class RefuseMixedDevices(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         operands = [x for x in tree_leaves((args, kwargs)) if torch.is_tensor(x) and x.ndim]
         assert len({x.device for x in operands}) <= 1, operation
-        if "_to_copy" in str(operation) and operands and operands[0].is_cpu:
+        if operation is torch.ops.aten._to_copy.default and operands and operands[0].is_cpu:
             waits = str(kwargs.get("device")) == "meta" and not kwargs.get("non_blocking")
             assert not waits, "a blocking copy to the device"
-        if "dirichlet" in str(operation):  # it has kernels for CUDA, but none for meta
+        if "dirichlet" in operation.__name__:  # it has kernels for CUDA, but none for meta
             return torch.empty_like(args[0])
         return operation(*args, **kwargs or {})
 

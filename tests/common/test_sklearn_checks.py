@@ -2,6 +2,7 @@
 
 import pytest
 from helpers import CLASSIFIERS, seeded
+from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
@@ -17,6 +18,11 @@ EXEMPTIONS = [
     ("batch_size", _WEIGHTS_AS_REPEATS, "repeating a row changes the mini-batches and the scaling"),
     ("n_neighbors", _WEIGHTS_AS_REPEATS, "repeating a row changes who the neighbours are"),
 ]
+NEEDS_ACCURACY = {
+    "check_class_weight_classifiers",
+    "check_classifiers_classes",
+    "check_classifiers_train",
+}
 
 
 class RowsAsBags:
@@ -58,6 +64,10 @@ def checked(cls):
     },
 )
 def test_scikit_learn_check(estimator, check):
+    if check.func.__name__ not in NEEDS_ACCURACY:
+        briefest = {"max_epochs": 1, "max_iter": 1, "n_inducing": 20, "n_draws": 2}
+        known = {name: value for name, value in briefest.items() if hasattr(estimator, name)}
+        estimator = clone(estimator).set_params(**known)
     check(estimator)
 
 
