@@ -55,22 +55,27 @@ def _on_dask(
             key: client.submit(pickle.loads, cloudpickle.dumps(value), pure=False)
             for key, value in distinct.items()
         }
-        numbers = {
-            client.submit(
-                partial(_configured, get_config(), function, call),
-                sent[id(common[number])],
-                **{"pure": False} | backend.submit_kwargs,
-            ): number
-            for number, call in enumerate(calls)
+
+    def run(numbers: Sequence[int]) -> Iterator[tuple[int, Any]]:
+        options = {"pure": False} | backend.submit_kwargs
+        tasks = {n: partial(_configured, get_config(), function, calls[n]) for n in numbers}
+        futures = {
+            client.submit(task, sent[id(common[n])], **options): n for n, task in tasks.items()
         }
-    try:
-        for future in as_completed(numbers, loop=client.loop):
-            try:
-                yield numbers[future], future.result()
-            except KilledWorker as error:
-                yield numbers[future], error
-    finally:
-        client.cancel(list(numbers))
+        killed = []
+        try:
+            for future in as_completed(futures, loop=client.loop):
+                try:
+                    yield futures[future], future.result()
+                except KilledWorker as error:
+                    killed.append((futures[future], error))
+        finally:
+            client.cancel(list(futures))
+        # Dask also blames the calls that were waiting on that worker, so try each alone.
+        for number, cause in killed:
+            yield from run([number]) if len(killed) > 1 else [(number, cause)]
+
+    yield from run(range(len(calls)))
 
 
 def _numbered(number: int, function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:

@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -23,9 +24,21 @@ def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all the libraries and tests again
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Spare long tests the cost of measuring coverage, which other tests must then supply."""
+    tracer = sys.gettrace()
+    if item.get_closest_marker("untraced"):
+        sys.settrace(None)
+    try:
+        return (yield)
+    finally:
+        sys.settrace(tracer)
+
+
 @pytest.fixture(autouse=True)
 def _same_start_and_no_open_figures():
-    torch.manual_seed(0)  # untrained networks draw from the global generator
+    torch.default_generator.manual_seed(0)  # untrained networks draw from the global generator
     yield
     plt.close("all")
 

@@ -10,9 +10,18 @@ from pathlib import Path
 import pytest
 import sklearn
 
+from skmipl._training.net import PackedNet
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").rglob("plot_*.py"))
+
+
+@pytest.fixture(autouse=True)
+def _two_epochs(monkeypatch):
+    """These tests ask whether the code runs, and not how well it learns."""
+    loop = PackedNet.fit_loop
+    monkeypatch.setattr(PackedNet, "fit_loop", lambda net, X, y: loop(net, X, y, epochs=2))
 
 
 def code_of(page):

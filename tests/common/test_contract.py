@@ -29,6 +29,7 @@ def shortened(cls):
 
 
 @each_classifier()
+@pytest.mark.untraced
 def test_defaults_learn_unscaled_bags(cls):
     bags, candidates, target = small_bags(sizes=[3, 8, 5, 4] * 45)
     bags = [bag * [1e4, 1, 1e-3, 10] + 1e6 for bag in bags]
@@ -38,6 +39,7 @@ def test_defaults_learn_unscaled_bags(cls):
 
 
 @each_classifier()
+@pytest.mark.untraced
 def test_pandas_objects_and_a_refit_on_other_features_give_the_same_model(cls):
     expected = quick(cls).fit(X, S).predict_proba(X)
     split_series = pd.Series(X, index=range(17, 5, -1))
@@ -48,6 +50,7 @@ def test_pandas_objects_and_a_refit_on_other_features_give_the_same_model(cls):
 
 
 @each_classifier("max_epochs")
+@pytest.mark.untraced
 def test_the_seed_matters_and_the_global_one_does_not(cls):
     results = []
     for global_seed, seed in enumerate([0, 0, 1]):
@@ -68,6 +71,7 @@ def test_classes_that_one_side_lacks_draw_warnings(cls):
 
 
 @each_classifier("instance_scores")
+@pytest.mark.untraced
 def test_the_planted_instance_ranks_first(cls):
     data = make_mipl_bags(n_bags=150, n_classes=3, positive_fraction=0, random_state=0)
     scores = shortened(cls).fit(data.data, data.candidates).instance_scores(data.data)

@@ -68,6 +68,7 @@ def assert_steps_stay_on_the_device(model, images):
 
 @each_classifier("device", "max_epochs", among=ALL_CLASSIFIERS)
 @pytest.mark.parametrize("images", [False, True])
+@pytest.mark.untraced
 def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
     purify = {"stream_purify": images} if hasattr(cls, "stream_purify") else {}
     assert_steps_stay_on_the_device(quick(cls, class_weight="balanced", **purify), images)

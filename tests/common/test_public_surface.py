@@ -83,6 +83,7 @@ def test_estimators_are_at_the_top_level_and_visible_to_type_checkers():
 
 
 @each_public
+@pytest.mark.untraced
 def test_the_docstring_example_runs(public):
     test = doctest.DocTestParser().get_doctest(public.__doc__, {}, public.__name__, None, 0)
     assert test.examples

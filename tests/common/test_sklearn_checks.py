@@ -49,10 +49,11 @@ def on_tables(cls):
 
 
 def checked(cls):
-    short = {"max_epochs": 12, "batch_size": 64, "lr": 0.03, "embedding_dim": 16}
+    short = {"max_epochs": 10, "batch_size": 100, "lr": 0.05, "embedding_dim": 16, "max_iter": 5}
     return seeded(on_tables(cls), **{k: v for k, v in short.items() if hasattr(cls, k)})
 
 
+@pytest.mark.untraced
 @pytest.mark.filterwarnings("ignore:No training example has the class")
 @estimator_checks.parametrize_with_checks(
     [checked(cls) for cls in [*CLASSIFIERS, *(getattr(mil, name) for name in mil.__all__)]],

@@ -26,6 +26,7 @@ def pipeline(cls):
 
 
 @each_classifier()
+@pytest.mark.untraced
 def test_a_search_scores_the_same_for_every_container_and_number_of_jobs(cls):
     def scores(bags, n_jobs):
         grid = {"instancetransformer__transformer__with_std": [True, False]}

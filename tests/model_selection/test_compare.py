@@ -256,7 +256,7 @@ def test_a_dask_worker_that_dies_costs_only_its_own_cell():
     def fatal(model, X, y):
         return os._exit(1) if model.n_neighbors == 20 else 0.5
 
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         LocalCluster(n_workers=1, silence_logs=50, **options) as cluster,

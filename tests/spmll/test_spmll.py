@@ -117,6 +117,7 @@ def test_the_contrastive_loss_on_a_worked_case():
     ],
     ids=[*LOSSES, "lagc", "mime", "smile"],
 )
+@pytest.mark.untraced
 def test_every_method_ranks_hidden_labels_above_false_ones(model):
     assert model.fit(X[:300], L[:300]).score(X[300:], Y[300:]) > 0.9
 

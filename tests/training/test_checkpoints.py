@@ -60,6 +60,7 @@ def assert_resumes_exactly(model, data, folder, monkeypatch):
 
 
 @each_classifier("max_epochs", among=ALL_CLASSIFIERS)
+@pytest.mark.untraced
 def test_a_fit_killed_after_every_epoch_ends_the_same(cls, tmp_path, monkeypatch):
     model = quick(cls, max_epochs=5, batch_size=8)
     assert_resumes_exactly(model, examples_for(cls, X, S, TARGET), tmp_path, monkeypatch)
