@@ -10,8 +10,9 @@ import pytest
 import torch
 
 import skmipl
-from skmipl._classifier import Classifier, TrainingSet
-from skmipl._labels import parse_labels
+from skmipl._core.classifier import Classifier, TrainingSet
+from skmipl._core.labels import parse_labels
+from skmipl._training.start import prepare_net
 from skmipl.base import BaseCandidateClassifier
 from skmipl.testing._checks import small_bags as small_bags
 
@@ -92,8 +93,10 @@ def untrained_net(model, X, y, sample_weight=None, device="cpu"):
     candidates, model.classes_ = parse_labels(y)
     weight = np.ones(len(y)) if sample_weight is None else sample_weight
     data = TrainingSet(model._read_examples(X, reset=True), candidates, weight, None)
-    net, dataset = model._prepare(data, data[np.arange(0)], torch.device(device), seed=0)
-    return net.initialize(), dataset
+    if hasattr(model, "expected_labels"):
+        model._expected_ = model.expected_labels or 1.0
+    net = prepare_net(model, data, data[np.arange(0)], torch.device(device), seed=0)
+    return net.initialize(), net.criterion.data
 
 
 def object_array(items):

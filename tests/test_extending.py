@@ -1,17 +1,28 @@
 """Methods written outside the package, and the checks that catch their faults."""
 
+import dataclasses
 import pickle
 
 import numpy as np
 import pytest
 import torch
-from helpers import quick, small_bags
+from helpers import ALL_CLASSIFIERS, quick, small_bags
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 
 from skmipl import ELIMIPLClassifier
-from skmipl.base import BaseAttentionClassifier, BaseCandidateClassifier, parameters
-from skmipl.nn._losses import cross_entropy, non_candidate_loss
+from skmipl.base import (
+    BaseAttentionClassifier,
+    BaseBagClassifier,
+    BaseCandidateClassifier,
+    BaseMultiLabelClassifier,
+    BaseRowClassifier,
+    Objective,
+    parameters,
+)
+from skmipl.nn._attention import ScaledPooling
+from skmipl.nn._evidence import EvidenceNetwork
+from skmipl.nn._losses import candidate_log_loss, cross_entropy, non_candidate_loss
 from skmipl.testing import check_classifier
 
 X, S, TARGET = small_bags()
@@ -114,3 +125,94 @@ def test_the_checks_catch_a_fault(summarise, check):
         check_classifier(type("Faulty", (Centroids,), {"_summarise": summarise})())
     with pytest.raises(TypeError, match="an object"):
         check_classifier(Centroids)
+
+
+def test_a_module_that_no_optimiser_knows_draws_a_warning():
+    class Second(Inhibiting):
+        def _losses(self, logits, candidates, label_weights):
+            self.second = getattr(self, "second", torch.nn.Linear(3, 3))
+            return super()._losses(self.second(logits), candidates, label_weights)
+
+    with pytest.warns(UserWarning, match="module 'second'.*not trained"):
+        quick(Second).fit(X, S)
+
+
+def test_an_objective_trains_its_modules_and_knows_its_bags():
+    class Remembering(Objective):
+        def build(self, network):
+            self.second = torch.nn.Linear(3, 3)
+            self.start = self.second.weight.detach().clone()
+            self.register_buffer("visits", torch.zeros(len(self.data)))
+
+        def losses(self, output, batch):
+            self.visits[batch.index] += 1
+            return candidate_log_loss(self.second(output.logits), batch.candidates)
+
+    class Outside(BaseRowClassifier, BaseCandidateClassifier):
+        _objective = Remembering
+
+    objective = quick(Outside, batch_size=5).fit(X, S).net_.criterion_
+    assert objective.visits.tolist() == [3] * 12
+    assert not torch.equal(objective.second.weight, objective.start)
+
+
+def test_own_parameters_reach_the_pooling_as_they_were_in_the_fit():
+    model = quick(Scaled, scale=3.0).fit(X, S)
+    expected = model.predict_proba(X)
+    opened = pickle.loads(pickle.dumps(model.set_params(scale=1.0, attention_dim=2)))
+    assert opened.net_.module_.pooling.scale == 3
+    assert_array_equal(opened.predict_proba(X), expected)
+    with pytest.raises(AttributeError, match="no parameter 'scael'"):
+        _ = model.net_.criterion_.settings.scael
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        model.net_.criterion_.settings.lr = 1
+
+
+@parameters
+class Scaled(Inhibiting):
+    scale: float = 1.0
+    temperature: str = "a name that our methods use otherwise"
+
+    def _make_pooling(self, settings, width):
+        return ScaledPooling(settings.scale)
+
+
+class Likelihood(Objective):
+    def losses(self, output, batch):
+        return self.validation_losses(output.logits, batch)
+
+
+def evidence_network(self, settings):
+    return EvidenceNetwork(*settings.make_encoder(), settings.n_classes)
+
+
+def test_bags_and_several_labels_combine():
+    class Several(BaseBagClassifier, BaseMultiLabelClassifier):
+        _objective, _make_network = Likelihood, evidence_network
+
+    labels = np.tile([[1, 1, 0], [0, 0, 0], [0, 1, 1], [1, 0, 0]], (10, 1))
+    bags = [np.vstack([np.zeros(3), np.diag(row)]) for row in labels]
+    model = quick(Several, max_epochs=40, lr=0.05, early_stopping=True, dropout=0.0).fit(
+        bags, labels
+    )
+    assert_array_equal(model.predict(bags), labels)
+    assert model.net_.history[-1, "valid_loss"] < 0.2
+
+
+def test_graded_labels_reach_the_loss_and_the_first_weights():
+    class Graded(BaseRowClassifier, BaseCandidateClassifier):
+        _objective = Likelihood
+
+        def _read_labels(self, y, classes):
+            return np.asarray(y), np.arange(2)
+
+    rows, grades = np.tile([[0.0], [1.0]], (8, 1)), np.tile([[1, 0.2], [0.2, 1]], (8, 1))
+    assert_allclose(quick(Graded, lr=1e-9).fit(rows, grades).transduction_, [0, 1] * 8)
+    assert_array_equal(quick(Graded, max_epochs=30).fit(rows, grades).predict(rows), [0, 1] * 8)
+
+
+@pytest.mark.parametrize("cls", ALL_CLASSIFIERS)
+def test_our_methods_stand_on_a_short_chain_of_bases(cls):
+    bases = [base for base in cls.__mro__[1:] if base.__module__.startswith("skmipl")]
+    assert len(bases) <= 5
+    assert any(base.__module__ == "skmipl.base" for base in bases)

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import Callback
 
 from skmipl import Bags
-from skmipl._fingerprint import fingerprint, outline_of
+from skmipl._utils.fingerprint import fingerprint, outline_of
 
 
 def linear():

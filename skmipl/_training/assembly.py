@@ -1,6 +1,5 @@
 """Translate an estimator's settings into a skorch net."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,55 +8,55 @@ from skorch.callbacks import Callback, Checkpoint, EarlyStopping, LRScheduler
 from skorch.helper import predefined_split
 
 from skmipl._training import callbacks as own
-from skmipl._training.batches import BagDataset, BatchLoader
+from skmipl._training.batches import BatchLoader
 from skmipl._training.checkpoint import CheckpointFile, Resume
 from skmipl._training.net import PackedNet
+from skmipl._training.objective import Objective, link_of
 from skmipl._training.optimizers import SCHEDULES, resolve_optimizer
+from skmipl._training.settings import Settings
 from skmipl.nn._devices import CPU
 from skmipl.nn._networks import Network
 
 
 def assemble_net(
-    name: str,
-    settings: Any,
+    estimator: Any,
+    settings: Settings,
     network: Network,
-    objective: torch.nn.Module,
-    link: Callable[[torch.Tensor], torch.Tensor],
-    device: torch.device = CPU,
-    seed: int = 0,
-    held_out: BagDataset | None = None,
+    objective: Objective | None = None,
     checkpoint: CheckpointFile | None = None,
 ) -> PackedNet:
-    """Return an uninitialised net."""
+    """Return an uninitialised net. Without an objective it only predicts, on the CPU."""
+    device, held_out, groups = CPU, None, []
+    if objective is not None:
+        device, held_out = objective.data.device, objective.held_out
+        groups = [(name, {"lr": f * settings.lr}) for name, f in objective.rate_factors.items()]
+        groups += [(name, {"weight_decay": 0.0}) for name in objective.undecayed]
+    callbacks = _callbacks(type(estimator).__name__, settings)
     return PackedNet(
         network,
-        criterion=objective,
+        criterion=torch.nn.Identity() if objective is None else objective,
         optimizer=resolve_optimizer(settings.optimizer, device),
         optimizer__weight_decay=float(settings.weight_decay),
-        optimizer__param_groups=[
-            (pattern, {"lr": factor * settings.lr})
-            for pattern, factor in getattr(objective, "rate_factors", {}).items()
-        ]
-        + [(pattern, {"weight_decay": 0.0}) for pattern in getattr(objective, "undecayed", ())],
+        optimizer__param_groups=groups,
         lr=float(settings.lr),
         max_epochs=int(settings.max_epochs),
         batch_size=int(settings.batch_size),
         iterator_train=BatchLoader,
         iterator_train__max_batch_instances=settings.max_batch_instances,
-        iterator_train__instance_dropout=getattr(settings, "instance_dropout", 0.0),
-        iterator_train__max_bag_instances=getattr(settings, "max_bag_instances", None),
-        iterator_train__rng=np.random.default_rng(seed),
+        iterator_train__instance_dropout=settings.instance_dropout,
+        iterator_train__max_bag_instances=settings.max_bag_instances,
+        iterator_train__rng=np.random.default_rng(settings.seed),
         iterator_valid=BatchLoader,
         iterator_valid__max_batch_instances=settings.max_batch_instances,
         train_split=None if held_out is None else predefined_split(held_out),
-        callbacks=_callbacks(name, settings) + ([Resume(checkpoint)] if checkpoint else []),
-        predict_nonlinearity=link,
+        callbacks=callbacks + ([Resume(checkpoint)] if checkpoint else []),
+        predict_nonlinearity=link_of(estimator),
         verbose=int(settings.verbose > 1),
         device=device,
     )
 
 
-def _callbacks(name: str, settings: Any) -> list[Any]:
+def _callbacks(name: str, settings: Settings) -> list[Any]:
     given = own.copy_callbacks(list(settings.callbacks or []))  # training changes callbacks
     unnamed = [_check_callback(entry, settings) for entry in given]
     callbacks: list[Any] = [own.DivergenceCheck()]
@@ -72,7 +71,7 @@ def _callbacks(name: str, settings: Any) -> list[Any]:
     return [*callbacks, own.TrimHistory()]
 
 
-def _check_callback(entry: Any, settings: Any) -> Callback:
+def _check_callback(entry: Any, settings: Settings) -> Callback:
     callback = entry[1] if isinstance(entry, tuple) and len(entry) == 2 else entry
     if not isinstance(callback, Callback):
         raise ValueError(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from skmipl._core.classifier import TrainingSet
 from skmipl._training.runtime import release_free_memory
 from skmipl._training.scaling import Scaling
 from skmipl.bags import Bags
@@ -26,16 +27,41 @@ _BYTES_BETWEEN_RELEASES = 2**27
 
 @dataclass
 class Batch:
-    """Some bags and their labels, on the device."""
+    """The examples of a training step, packed on the device. A row is a bag of one instance.
 
-    instances: Tensor  # (n_instances, ...)
+    Attributes
+    ----------
+    instances : Tensor of shape (n_instances, ...)
+        The standardised instances of all bags, one bag after another.
+    segments : Segments
+        Which instances belong to which bag.
+    index : Tensor of shape (n_bags,)
+        The position of each bag in the training set, by which to look up state per example.
+    rows : ndarray of shape (n_bags,)
+        The same, on the host.
+    candidates : Tensor of shape (n_bags, n_classes)
+        True for the labels of a bag.
+    labels : Tensor of shape (n_bags, n_classes)
+        Their grades if they have any, and otherwise the same.
+    position : float
+        The share of the epoch that is done halfway through this batch.
+
+    Examples
+    --------
+    >>> from skmipl.base import Batch
+    >>> def sizes_of_the_candidate_sets(batch: Batch):
+    ...     return batch.candidates.sum(dim=1)
+    """
+
+    instances: Tensor
     segments: Segments
-    index: Tensor  # (n_bags,), the rows of these bags in the data set
-    rows: np.ndarray  # the same, on the host
-    candidates: Tensor  # (n_bags, n_classes), boolean
+    index: Tensor
+    rows: np.ndarray
+    candidates: Tensor
+    labels: Tensor
     sample_weight: Tensor | None  # (n_bags,); None when all are equal
     members: np.ndarray | None = None  # which packed rows of these bags are present, if not all
-    position: float = 0.0  # the share of the epoch that is done halfway through this batch
+    position: float = 0.0
 
     def __len__(self) -> int:
         return len(self.segments)
@@ -44,20 +70,16 @@ class Batch:
 class BagDataset(Dataset):
     """Bags with their candidates and weights, from which batches are gathered."""
 
-    def __init__(
-        self,
-        bags: Bags,
-        candidates: np.ndarray,
-        sample_weight: np.ndarray,
-        scaling: Scaling,
-        device: torch.device,
-    ) -> None:
-        self.bags, self.scaling, self.device = bags, scaling, device
+    def __init__(self, examples: TrainingSet, scaling: Scaling, device: torch.device) -> None:
+        self.examples, self.scaling, self.device = examples, scaling, device
+        self.bags = bags = examples.bags
         self.sizes = bags.sizes
-        self.candidates = torch.tensor(candidates, device=device)
+        self.candidates = self.labels = torch.tensor(examples.candidates, device=device)
+        if examples.grades is not None:
+            self.labels = torch.tensor(examples.grades, dtype=torch.float32, device=device)
         self.sample_weight = None
-        if np.ptp(sample_weight):
-            relative = sample_weight / sample_weight.mean()
+        if np.ptp(examples.sample_weight):
+            relative = examples.sample_weight / examples.sample_weight.mean()
             self.sample_weight = torch.tensor(relative, dtype=torch.float32, device=device)
         self._starts, self._streamed = first_rows(self.sizes), 0
         room = free_bytes(device) // 2 if device.type == "cuda" else RESIDENT_BYTES
@@ -75,14 +97,23 @@ class BagDataset(Dataset):
     ) -> Batch:
         """Return the given bags as a batch, or only ``sizes`` packed ``members`` of each."""
         index = send(bags, self.device)
+        candidates = self.candidates.index_select(0, index)
         return Batch(
             self._instances(bags, members),
             Segments(self.sizes[bags] if sizes is None else sizes, self.device),
             index,
             bags,
-            self.candidates.index_select(0, index),
+            candidates,
+            candidates if self.labels is self.candidates else self.labels.index_select(0, index),
             None if self.sample_weight is None else self.sample_weight.index_select(0, index),
             members,
+        )
+
+    def in_order(self, max_instances: int, rows: np.ndarray | None = None) -> Iterator[Batch]:
+        """Yield all bags, or some rows, whole and in large batches."""
+        rows = np.arange(len(self)) if rows is None else rows
+        return (
+            self.gather(rows[run]) for run in batch_slices(self.sizes[rows], max_instances, 512)
         )
 
     def instance_ids(self, batch: Batch) -> np.ndarray:

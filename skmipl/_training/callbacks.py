@@ -62,8 +62,8 @@ class DivergenceCheck(Callback):
         loss = net.history[-1, "train_loss"]
         exploded = not isfinite(loss) or loss > (self.limit_ or loss)
         if exploded or not all(p.isfinite().all() for p in net.module_.parameters()):
-            settings = vars(net.criterion_.settings)
-            own = any(callable(settings[name]) for name in settings if "augmentation" in name)
+            settings = net.criterion_.settings
+            own = callable(settings.augmentation) or callable(settings.strong_augmentation)
             raise ValueError(
                 f"Training diverged in epoch {len(net.history)}: the loss is {loss:.3g}. "
                 f"Lower lr (now {net.lr:g}), and keep standardize=True or scale the features."

@@ -14,13 +14,13 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback, PrintLog
 from skorch.history import History
 
-from skmipl import _rules as rule
-from skmipl._estimator import FORMAT_VERSION, check_format
-from skmipl._files import load_torch, reporting_damage
-from skmipl._fingerprint import changed_parameters, fingerprint, outline_of
+from skmipl._core.estimator import FORMAT_VERSION, check_format
 from skmipl._training.callbacks import EpochBar
 from skmipl._training.state import MismatchError, capture, decode, encode, plain_history, restore
-from skmipl._writing import remove_unfinished, write_whole
+from skmipl._utils import rules as rule
+from skmipl._utils.files import load_torch, reporting_damage
+from skmipl._utils.fingerprint import changed_parameters, fingerprint, outline_of
+from skmipl._utils.writing import remove_unfinished, write_whole
 
 FOLDER = rule.instance_of(str | PathLike, "a folder's path") | rule.NONE
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._classifier import TrainingSet
-from skmipl._labels import uniform_weights
-from skmipl._messages import name_items
-from skmipl._rules import NON_NEGATIVE
+from skmipl._core.classifier import TrainingSet
+from skmipl._core.labels import uniform_weights
+from skmipl._utils.messages import name_items
+from skmipl._utils.rules import NON_NEGATIVE
 
 
 def class_weights(

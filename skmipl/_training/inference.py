@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl._messages import name_items
 from skmipl._training.scaling import Scaling
+from skmipl._utils.messages import name_items
 from skmipl.bags import Bags
 from skmipl.bags._layout import batch_slices, chunk_size, owners
 from skmipl.nn import Segments

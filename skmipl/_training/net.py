@@ -8,21 +8,14 @@ from skorch import NeuralNet
 from torch import Tensor
 
 from skmipl._training.batches import BagDataset, Batch
-from skmipl._training.runtime import interruptible
-from skmipl.nn._losses import candidate_log_loss
 
 
 class PackedNet(NeuralNet):
     """Trains a ``Network`` under an ``Objective``, keeping skorch's loop and callbacks."""
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
-        """Train, and pass on a Ctrl-C that skorch would swallow."""
-        with interruptible():
-            if not self.history:
-                self._without_training(self.criterion_.before_training)
-            super().partial_fit(X, y, classes, **fit_params)
-        self._without_training(self.criterion_.after_training)
-        return self
+    def on_train_begin(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Let the objective look at the data. Callbacks, which may resume the fit, come after."""
+        self.without_training(self.criterion_.before_training)
 
     def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Any:
         """Run the epochs that remain, which are fewer after resuming."""
@@ -38,10 +31,11 @@ class PackedNet(NeuralNet):
             )
         return X
 
-    def _without_training(self, hook: Callable[[Any], None]) -> None:
+    def without_training(self, hook: Callable[[Any], Any]) -> Any:
+        """Call a hook of the objective in evaluation mode, and without gradients."""
         self._set_training(False)
         with torch.no_grad():
-            hook(self.module_)
+            return hook(self.module_)
 
     def infer(self, x: Batch, **fit_params: Any) -> Tensor:
         """Return the logits of a batch."""
@@ -50,8 +44,8 @@ class PackedNet(NeuralNet):
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Tensor:
-        """Return the validation loss, which needs no label weights and is alike for all methods."""
-        losses = candidate_log_loss(y_pred, y_true)
+        """Return the validation loss, given the batch as X."""
+        losses = self.criterion_.validation_losses(y_pred, X)
         return (losses if X.sample_weight is None else losses * X.sample_weight).mean()
 
     def train_step_single(
@@ -65,12 +59,11 @@ class PackedNet(NeuralNet):
         loss.backward()
         return {"loss": loss.detach(), "y_pred": logits.detach()}
 
-    def train_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
-        """Take an optimiser step, then let the objective update its label weights."""
-        step = super().train_step(batch, **fit_params)
-        with torch.no_grad():
-            self.criterion_.after_step(self.module_, batch[0], step["y_pred"])
-        return step
+    def on_batch_end(self, net: NeuralNet, batch: Any, training: bool, **step: Any) -> None:
+        """Let the objective update its label weights after an optimiser step."""
+        if training:
+            with torch.no_grad():
+                self.criterion_.after_step(self.module_, batch[0], step["y_pred"])
 
     def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
         """Tell the objective which epoch it is, counted from 0."""
@@ -80,7 +73,6 @@ class PackedNet(NeuralNet):
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Give the objective its turn with the whole training set."""
-        self._without_training(self.criterion_.after_epoch)
-        with torch.no_grad():
-            if (ready := self.criterion_.update_readiness(self.module_)) is not None:
-                self.history.record("ready_fraction", ready)
+        self.without_training(self.criterion_.after_epoch)
+        for name, value in self.without_training(self.criterion_.progress).items():
+            self.history.record(name, value)

@@ -1,42 +1,87 @@
 """What a method adds to the training loop: a loss, and a rule for its label weights."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
+from sklearn.utils import get_tags
 from torch import Tensor, nn
 
 from skmipl._training.batches import BagDataset, Batch
-from skmipl.bags._layout import batch_slices
+from skmipl._training.settings import Settings
 from skmipl.nn._augmentation import augment
-from skmipl.nn._losses import restrict, uniform
-from skmipl.nn._memory import Readiness
+from skmipl.nn._links import SIGMOID, SOFTMAX, Link
+from skmipl.nn._losses import restrict
 from skmipl.nn._networks import Network, Output
 
+Owner = TypeVar("Owner")
 
-class Objective(nn.Module):
-    """The criterion of the skorch net. It lives on the device, with the label weights.
 
-    A simple method overrides :meth:`losses`, and perhaps :meth:`momentum`. One that needs
-    several passes overrides :meth:`forward`. Submodules are trained along with the network,
-    and are not stored with it.
+class Objective(nn.Module, Generic[Owner]):
+    """What a method adds to the training loop: its loss, and the state that the loss needs.
+
+    A simple method overrides :meth:`losses`, and one that needs several passes overrides
+    :meth:`forward`. Modules that :meth:`build` assigns are trained along with the network, and
+    buffers that it registers follow the device. Both are kept in checkpoints, but not with the
+    fitted model. A fit builds the objective that its estimator names in ``_objective``.
+
+    Attributes
+    ----------
+    estimator : estimator
+        The estimator that is being fitted, for the method's own parameters.
+    settings : Settings
+        The shared parameters.
+    data : data set
+        The training examples, with ``len(data)`` and the tensor ``data.candidates``.
+    held_out : data set or None
+        The examples that early stopping watches.
+    label_weights : Tensor of shape (n_samples, n_classes)
+        The weights on each example's candidates. They become ``label_distributions_``.
+    follows_predictions : bool
+        Whether :meth:`after_step` moves the label weights. Turn it off if the loss does.
+    epoch : int
+        The present epoch, counted from 0.
+
+    Examples
+    --------
+    >>> from skmipl.base import BaseAttentionClassifier, Objective
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> class Progressive(Objective):
+    ...     def losses(self, output, batch):
+    ...         return -(self.weights(batch) * output.logits.log_softmax(dim=1)).sum(dim=1)
+    >>> class ProgressiveClassifier(BaseAttentionClassifier):
+    ...     _objective = Progressive
+    >>> bags = make_mipl_bags(n_bags=30, random_state=0)
+    >>> ProgressiveClassifier(max_epochs=2).fit(bags.data, bags.candidates).n_iter_
+    2
     """
 
-    label_weights: Tensor  # (n_samples, n_classes), uniform on the candidates at first
+    label_weights: Tensor
     class_weight: Tensor | None  # (n_classes,)
-    follows_predictions = True  # False if the loss moves the label weights itself, or has none
+    follows_predictions = True
 
-    def __init__(self, settings: Any, network: Network, data: BagDataset) -> None:
+    def __init__(
+        self,
+        estimator: Owner,
+        settings: Settings,
+        network: Network,
+        data: BagDataset,
+        held_out: BagDataset | None,
+        label_weights: Tensor,
+    ) -> None:
         super().__init__()
-        self.settings = settings  # the estimator's parameters, with each "auto" decided
-        self.data = data  # until training ends
+        self.estimator, self.settings, self.data, self.held_out = (
+            estimator,
+            settings,
+            data,
+            held_out,
+        )
         self.epoch = 0
         self.rate_factors: dict[str, float] = {}  # on lr, by a pattern of parameter names
         self.undecayed: list[str] = []  # patterns of other parameters, which have no weight decay
-        self.register_buffer("label_weights", uniform(data.candidates))
+        self.register_buffer("label_weights", label_weights)
         self.register_buffer("class_weight", None)
-        self.readiness = Readiness(len(data)) if getattr(settings, "stream_purify", False) else None
         self.build(network)
 
     def build(self, network: Any) -> None:
@@ -52,7 +97,11 @@ class Objective(nn.Module):
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         """Return the loss of each example, of shape (n_bags,)."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must implement losses or forward.")
+
+    def validation_losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Return the loss of each held-out example, which needs no label weights."""
+        return link_of(self.estimator).losses(logits, batch.labels)
 
     def momentum(self) -> float:
         """Return the share of the old label weights that an update keeps in this epoch."""
@@ -61,13 +110,17 @@ class Objective(nn.Module):
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         """Update the label weights, given the logits from before the step. No gradient flows."""
         if self.follows_predictions:
-            self.move_weights(batch, restrict(logits, batch.candidates))
+            self.move_weights(batch, restrict(logits, batch.labels))
 
     def after_epoch(self, network: Any) -> None:
         """Do any work that needs the whole training set, with the network in evaluation mode."""
 
     def after_training(self, network: Any) -> None:
         """Finish the network that will predict, which early stopping may have restored."""
+
+    def progress(self, network: Any) -> dict[str, float]:
+        """Measure further numbers for this epoch's row of ``net_.history``."""
+        return {}
 
     def weights(self, batch: Batch) -> Tensor:
         """Return the stored label weights of a batch."""
@@ -79,28 +132,13 @@ class Objective(nn.Module):
             target = torch.lerp(target, self.weights(batch), momentum)
         self.label_weights.index_copy_(0, batch.index, target.detach())
 
-    def targets(self, batch: Batch, proposed: Tensor | None = None) -> Tensor:
-        """Return the stored or proposed targets, uniform where StreamPurify holds them back."""
-        targets = self.weights(batch) if proposed is None else proposed.detach()
-        if self.readiness is None:
-            return targets
-        return torch.where(self.readiness(batch.index)[:, None], targets, uniform(batch.candidates))
-
-    def update_readiness(self, network: Network) -> float | None:
-        """Run StreamPurify's test after an epoch, and return the share that has passed."""
-        if self.readiness is None:
-            return None
-        logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
-        overdue = self.epoch + 1 >= self.settings.purify_deadline * self.settings.max_epochs
-        return self.readiness.update(logits, self.data.candidates, overdue)
-
     def over_all(
         self, function: Callable[[Batch], Tensor], rows: np.ndarray | None = None
     ) -> Tensor:
         """Apply a function to the whole training set, or some rows, in order and batch by batch."""
-        rows = np.arange(len(self.data)) if rows is None else rows
-        runs = batch_slices(self.data.sizes[rows], self.settings.max_batch_instances, 512)
-        return torch.cat([function(self.data.gather(rows[run])) for run in runs])
+        return torch.cat(
+            list(map(function, self.data.in_order(self.settings.max_batch_instances, rows)))
+        )
 
     def weigh(self, values: Tensor, batch: Batch) -> Tensor:
         """Scale each row by its sample weight, and by the expected weight of its true class."""
@@ -119,6 +157,14 @@ class Objective(nn.Module):
         """Apply the estimator's ``augmentation``."""
         return augment(instances, self.settings.augmentation)
 
+    def strong_view(self, batch: Batch) -> Tensor:
+        """Draw a view of a batch by the estimator's ``strong_augmentation``."""
+        return augment(batch.instances, self.settings.strong_augmentation)
+
+    def views(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Draw a weak and a strong view of a batch."""
+        return self.augmented(batch.instances), self.strong_view(batch)
+
     def over_training(self, start: float, end: float) -> float:
         """Return a value that moves linearly from ``start`` to ``end`` over the epochs."""
         return start + (end - start) * self.epoch / self.settings.max_epochs
@@ -126,7 +172,7 @@ class Objective(nn.Module):
     @property
     def warmup_epochs(self) -> int:
         """The epochs of warm-up: at least one if the estimator has a ``warmup_fraction``."""
-        if not hasattr(self.settings, "warmup_fraction"):
+        if self.settings.warmup_fraction is None:
             return 0
         return max(1, round(self.settings.warmup_fraction * self.settings.max_epochs))
 
@@ -134,3 +180,8 @@ class Objective(nn.Module):
     def ramp(self) -> float:
         """A factor that rises linearly from 0 to 1 during the warm-up."""
         return min(self.epoch / self.warmup_epochs, 1.0)
+
+
+def link_of(estimator: Any) -> Link:
+    """Return the link that suits an estimator's kind of label."""
+    return SIGMOID if get_tags(estimator).classifier_tags.multi_label else SOFTMAX

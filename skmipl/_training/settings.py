@@ -1,57 +1,105 @@
-"""Decide each "auto" parameter from the shape and number of the training examples."""
+"""The shared parameters of one fit, typed and frozen."""
 
-import copy
-from collections.abc import Mapping
-from math import ceil, isqrt, prod, sqrt
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
 
-from skmipl.bags import Bags
-from skmipl.nn._augmentation import IMAGE_AUGMENTATIONS
-from skmipl.nn._encoders import DENSE_ENCODERS, IMAGE_ENCODERS
+from torch import nn
+
+from skmipl._training.optimizers import OptimizerFactory
+from skmipl.nn._augmentation import Augmentation
+from skmipl.nn._encoders import MixedPrecision, make_encoder
 
 
-def decide(
-    parameters: dict[str, Any],
-    bags: Bags,
-    least: tuple[int, int],
-    by_kind: Mapping[str, tuple[Any, Any]],
-) -> dict[str, Any]:
-    """Return the parameters without "auto", and the ``shape`` in which the network sees instances.
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The parameters that all networks share, with each "auto" decided for one fit.
 
-    ``least`` is the least number of epochs and of steps. ``by_kind`` gives what "auto" means
-    for vectors and for images.
+    A fit makes these, and hands them to ``_make_network`` and to its :class:`Objective`. Each
+    parameter of :class:`BaseNetworkClassifier` that shapes the training is an attribute. An
+    estimator that lacks an optional one, or was stored before it existed, gets the default here.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The shape of an instance as the encoder sees it.
+    n_classes : int
+        The number of classes.
+    warm : bool
+        Whether the network goes on from an earlier fit.
+    seed : int
+        A seed for whatever draws without torch.
+    parameters : mapping
+        All parameters by name, those of the method included.
+
+    Examples
+    --------
+    >>> from skmipl import CCClassifier
+    >>> model = CCClassifier(max_epochs=1).fit([[0.0], [1.0]], ["a", "b"])
+    >>> settings = model.net_.criterion_.settings
+    >>> settings.encoder, settings.shape, settings.n_classes
+    ('mlp', (1,), 2)
     """
-    settings, shape = dict(parameters), bags.instance_shape
-    if settings["weight_decay"] == "auto" and settings["optimizer"] != "adamw":
-        settings["weight_decay"] = 1e-4  # added to the gradient, where it must be small
-    encoder = settings["encoder"]
-    if encoder == "auto":
-        encoder = "cnn" if len(shape) == 3 else "mlp"
-    if encoder in IMAGE_ENCODERS and len(shape) == 1:
-        shape = _as_square_image(shape[0], encoder)
-    for name, (for_vectors, for_images) in by_kind.items():
-        if settings[name] == "auto":
-            settings[name] = for_images if len(shape) == 3 else for_vectors
-        if settings[name] in IMAGE_AUGMENTATIONS and len(shape) != 3:
-            raise ValueError(
-                f"{name}={settings[name]!r} needs images, but the data are vectors of {shape[0]} "
-                "features. Use 'noise' or 'corrupt', or reshape them to (channels, height, width)."
-            )
-    if settings["lr"] == "auto":
-        dense = encoder in DENSE_ENCODERS
-        settings["lr"] = 0.01 * min(1, sqrt(64 / prod(shape))) if dense else 0.003
-    if settings["max_epochs"] == "auto":
-        steps = ceil(len(bags) / settings["batch_size"])
-        settings["max_epochs"] = min(max(least[0], ceil(least[1] / steps)), 200)
-    # The user may go on changing their own module.
-    return settings | {"encoder": copy.deepcopy(encoder), "shape": shape}
 
+    shape: tuple[int, ...]
+    n_classes: int
+    parameters: Mapping[str, Any]
+    warm: bool = False
+    seed: int = 0
 
-def _as_square_image(n_features: int, encoder: str) -> tuple[int, int, int]:
-    side = isqrt(n_features)
-    if side * side != n_features:
-        raise ValueError(
-            f"encoder={encoder!r} needs images, but the instances are vectors of {n_features} "
-            "features. Reshape them to (channels, height, width), or use encoder='mlp'."
-        )
-    return 1, side, side
+    encoder: str | nn.Module
+    embedding_dim: int
+    dropout: float
+    standardize: bool
+    augmentation: str | Augmentation | None
+    max_epochs: int
+    batch_size: int
+    max_batch_instances: int
+    optimizer: str | OptimizerFactory
+    lr: float
+    lr_schedule: str
+    weight_decay: float
+    early_stopping: bool
+    n_iter_no_change: int
+    callbacks: Sequence[Any] | None
+    mixed_precision: bool
+    verbose: int
+
+    strong_augmentation: str | Augmentation | None = None
+    warmup_fraction: float | None = None
+    init: str = "uniform"
+    instance_dropout: float = 0.0
+    max_bag_instances: int | None = None
+
+    @classmethod
+    def _of(cls, parameters: Mapping[str, Any], seed: int = 0) -> Self:
+        given = {**parameters, "parameters": parameters, "seed": seed}
+        return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given})
+
+    def make_encoder(self, **options: Any) -> tuple[nn.Module, int]:
+        """Build a fresh encoder.
+
+        Parameters
+        ----------
+        **options : dict
+            Changes to a built-in fully connected encoder: ``min_layers``, the layers of "linear",
+            to which "mlp" adds one; ``hidden``, the widths of further layers; ``normalize``, for
+            batch normalisation; and ``smooth``, for GELU.
+
+        Returns
+        -------
+        encoder : torch.nn.Module
+            Maps instances of shape ``(n, *shape)`` to features of shape ``(n, width)``.
+        width : int
+            The number of those features.
+        """
+        sizes = self.shape, self.embedding_dim
+        encoder, width = make_encoder(self.encoder, *sizes, self.dropout, **options)
+        return (MixedPrecision(encoder) if self.mixed_precision else encoder), width
+
+    if not TYPE_CHECKING:  # so that a type checker still catches a misspelt setting
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in vars(self).get("parameters", ()):
+                raise AttributeError(f"The estimator has no parameter {name!r}.")
+            return self.parameters[name]

@@ -9,7 +9,7 @@ from scipy import sparse
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 
-from skmipl._messages import name_items
+from skmipl._utils.messages import name_items
 
 _OF_ANY_MODULE = vars(nn.Module()).keys()
 _GENERATOR = np.random.Generator | np.random.RandomState
@@ -89,7 +89,7 @@ def _check_names(owner: Any, state: dict[str, Any]) -> None:
     }
     if missing := needed - state.keys():
         raise MismatchError(f"it lacks the {name_items('attribute', sorted(missing))} of {name}")
-    if ours and (unknown := state.keys() - present.keys()):
+    if ours and (unknown := {key for key, v in state.items() if v is not None} - present.keys()):
         raise MismatchError(f"{name} has no {name_items('attribute', sorted(unknown))}")
 
 

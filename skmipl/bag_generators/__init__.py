@@ -1,6 +1,6 @@
 """Transformers that turn each image into a bag of instances."""
 
-from skmipl._declaration import publish
+from skmipl._utils.declaration import publish
 from skmipl.bag_generators._blobs import SBN, Row
 from skmipl.bag_generators._kmeans_seg import KMeansSeg
 from skmipl.bag_generators._patches import Patches

@@ -11,10 +11,10 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._estimator import Estimator
-from skmipl._images import list_images, name_image, read_image
+from skmipl._core.estimator import Estimator
+from skmipl._utils import rules as rule
+from skmipl._utils.declaration import parameters
+from skmipl._utils.images import list_images, name_image, read_image
 from skmipl.bags import Bags, Regions
 
 Described = tuple[np.ndarray, Regions]

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from skmipl._declaration import parameters
-from skmipl._rules import POSITIVE_INT, Rule, one_of
+from skmipl._utils.declaration import parameters
+from skmipl._utils.rules import POSITIVE_INT, Rule, one_of
 from skmipl.bag_generators._base import BagGenerator, Described
 from skmipl.bag_generators._geometry import grid_boxes, resize
 from skmipl.bags import Regions

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.ndimage import find_objects
 from sklearn.cluster import KMeans
 
-from skmipl._declaration import parameters
-from skmipl._rules import POSITIVE_INT, PROBABILITY, Rule
+from skmipl._utils.declaration import parameters
+from skmipl._utils.rules import POSITIVE_INT, PROBABILITY, Rule
 from skmipl.bag_generators._base import BagGenerator, Described
 from skmipl.bags import Regions
 

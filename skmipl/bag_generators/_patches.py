@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
+from skmipl._utils import rules as rule
+from skmipl._utils.declaration import parameters
 from skmipl.bag_generators._base import BagGenerator, Described
 from skmipl.bag_generators._geometry import grid_boxes, resize_to_bytes
 from skmipl.bags import Regions

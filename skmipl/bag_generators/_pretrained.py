@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skmipl._files import refuse_pointer
-from skmipl._messages import import_extra
+from skmipl._utils.files import refuse_pointer
+from skmipl._utils.messages import import_extra
 from skmipl.bag_generators._base import Described
 from skmipl.bag_generators._geometry import resize
 from skmipl.bag_generators._image_model import ImageModel, Inputs

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl._messages import import_extra
+from skmipl._utils.messages import import_extra
 from skmipl.bag_generators._image_model import ImageModel, Inputs, standardize
 
 PREFIXES = ("hf-hub:", "hf_hub:", "local-dir:")

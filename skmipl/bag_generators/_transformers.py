@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl._messages import import_extra, name_items, warn
+from skmipl._utils.messages import import_extra, name_items, warn
 from skmipl.bag_generators._image_model import ImageModel, Inputs, standardize
 
 # Used in pretraining only, or computed rather than learned.

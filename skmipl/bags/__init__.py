@@ -1,6 +1,6 @@
 """The container for bags of instances."""
 
-from skmipl._declaration import publish
+from skmipl._utils.declaration import publish
 from skmipl.bags._bags import Bags
 from skmipl.bags._regions import Regions
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from skmipl._files import check_archive, load_torch, refuse_pointer, reporting_damage
-from skmipl._messages import import_extra
+from skmipl._utils.files import check_archive, load_torch, refuse_pointer, reporting_damage
+from skmipl._utils.messages import import_extra
 
 _UNNAMED = "arr_0"  # as NumPy calls it
 

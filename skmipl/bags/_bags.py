@@ -8,9 +8,9 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from skmipl._messages import name_items
-from skmipl._rules import POSITIVE_INT
-from skmipl._validation import check_lengths
+from skmipl._utils.messages import name_items
+from skmipl._utils.rules import POSITIVE_INT
+from skmipl._utils.validation import check_lengths
 from skmipl.bags._convert import (
     as_instances,
     check_instance_axes,

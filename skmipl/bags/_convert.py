@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmipl._messages import name_items
+from skmipl._utils.messages import name_items
 
 _EXPECTED = "(n_instances, n_features), or (n_instances, channels, height, width) for images"
 

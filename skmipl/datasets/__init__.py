@@ -1,6 +1,8 @@
 """Data sets, generators and file readers."""
 
-from skmipl._label_matrix import CandidateMatrix as CandidateMatrix  # private, but pickles name it
+from skmipl._core.label_matrix import (
+    CandidateMatrix as CandidateMatrix,  # private, but pickles name it
+)
 from skmipl.datasets._arff import load_arff
 from skmipl.datasets._candidates import make_candidates
 from skmipl.datasets._digits import load_digits_mipl

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._files import MAX_BYTES, naming, read_bytes, reporting_damage
-from skmipl._label_matrix import named_candidates
-from skmipl._messages import name_items, warn
-from skmipl._rules import POSITIVE_INT
+from skmipl._core.label_matrix import named_candidates
+from skmipl._utils.files import MAX_BYTES, naming, read_bytes, reporting_damage
+from skmipl._utils.messages import name_items, warn
+from skmipl._utils.rules import POSITIVE_INT
 from skmipl.bags import Bags
 from skmipl.datasets._arff_syntax import Attribute, Table, read_arff
 

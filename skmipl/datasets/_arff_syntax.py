@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._files import read_text
+from skmipl._utils.files import read_text
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _DECLARATION = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)

@@ -13,12 +13,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
-from skmipl import _rules as rule
-from skmipl._label_matching import find_columns, read_score_header
-from skmipl._label_matrix import labelled_candidates
-from skmipl._labels import discover_labels
-from skmipl._messages import name_items
-from skmipl._validation import check_lengths, check_order, make_rng
+from skmipl._core.label_matching import find_columns, read_score_header
+from skmipl._core.label_matrix import labelled_candidates
+from skmipl._core.labels import discover_labels
+from skmipl._utils import rules as rule
+from skmipl._utils.messages import name_items
+from skmipl._utils.validation import check_lengths, check_order, make_rng
 from skmipl.bags._convert import as_numbers
 
 Rng = np.random.RandomState

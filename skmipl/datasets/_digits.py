@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.utils import Bunch
 
-from skmipl._rules import Seed, one_of
+from skmipl._utils.rules import Seed, one_of
 from skmipl.datasets._synthetic import make_mipl_bags
 
 _N_BAGS = {"all": 500, "train": 350, "test": 150}

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl import _rules as rule
-from skmipl._files import MAX_BYTES, check_size
-from skmipl._messages import name_items, warn
+from skmipl._utils import rules as rule
+from skmipl._utils.files import MAX_BYTES, check_size
+from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS, open_arrays
 from skmipl.bags._convert import check_instance_axes
 from skmipl.bags._lazy import FileStore
 from skmipl.datasets._folder_csv import TEXT_FORMATS, TextBags
-from skmipl.datasets._sheet import Column
-from skmipl.datasets._sheet_columns import Columns, Labelled, report
 from skmipl.datasets._table import _RULES as RULES
+from skmipl.datasets._tables.columns import Columns, Labelled, report
+from skmipl.datasets._tables.sheet import Column
 
 _RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE}
 _NO_BAG = re.compile(r"^\.|^~\$|^labels\.[ct]sv$|\.index\.np[yz]$", re.IGNORECASE)

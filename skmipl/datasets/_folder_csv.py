@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._label_text import is_placeholder
-from skmipl._messages import name_items, warn
+from skmipl._core.label_text import is_placeholder
+from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
-from skmipl.datasets._sheet import DOUBTFUL_HEADER, Sheet, as_text
-from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
 from skmipl.datasets._table import _feature_columns
+from skmipl.datasets._tables.numbers import find_decimal, read_numbers
+from skmipl.datasets._tables.sheet import DOUBTFUL_HEADER, Sheet, as_text
 
 TEXT_FORMATS = (".csv", ".tsv")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skmipl._files import naming, read_bytes
+from skmipl._utils.files import naming, read_bytes
 
 
 def read_training_images(folder: Path) -> tuple[np.ndarray, np.ndarray]:

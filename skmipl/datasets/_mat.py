@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._files import MAX_BYTES
-from skmipl._label_matrix import named_candidates
-from skmipl._labels import parse_labels
-from skmipl._messages import name_items, warn
+from skmipl._core.label_matrix import named_candidates
+from skmipl._core.labels import parse_labels
+from skmipl._utils.files import MAX_BYTES
+from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._mat_mil import read_labelled_bags

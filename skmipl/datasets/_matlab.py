@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.io.matlab import loadmat, matfile_version, whosmat
 
-from skmipl._files import MAX_BYTES, check_size, naming, refuse_pointer, reporting_damage
+from skmipl._utils.files import MAX_BYTES, check_size, naming, refuse_pointer, reporting_damage
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._matlab_hdf5 import read_hdf5_variables
 

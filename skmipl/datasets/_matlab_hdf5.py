@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmipl._files import check_size
-from skmipl._messages import import_extra
+from skmipl._utils.files import check_size
+from skmipl._utils.messages import import_extra
 from skmipl.bags._array_files import check_own, own_member
 
 _MAX_DEPTH = 16

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.datasets import fetch_openml
 from sklearn.utils import Bunch
 
-from skmipl._rules import Seed
+from skmipl._utils.rules import Seed
 from skmipl.datasets._idx import read_training_images
 from skmipl.datasets._synthetic import make_mipl_bags
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._label_matrix import column_names, labelled_candidates
-from skmipl._labels import discover_labels
-from skmipl._messages import name_items
-from skmipl._rules import Seed
-from skmipl._validation import make_rng
+from skmipl._core.label_matrix import column_names, labelled_candidates
+from skmipl._core.labels import discover_labels
+from skmipl._utils.messages import name_items
+from skmipl._utils.rules import Seed
+from skmipl._utils.validation import make_rng
 
 
 def make_single_positive(y: Any, *, classes: Any = None, random_state: Seed = None) -> np.ndarray:

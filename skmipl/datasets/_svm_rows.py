@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.datasets import load_svmlight_file
 
-from skmipl._files import check_size, reporting_damage
-from skmipl._messages import import_extra, name_items
+from skmipl._utils.files import check_size, reporting_damage
+from skmipl._utils.messages import import_extra, name_items
 
 _ROW = re.compile(rb"\s*\d+:([^\s:,;]+):([^\s:,;]+)((?:\s+\d+:[^\s:,;]+)*+)\s*")
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl import _rules as rule
-from skmipl._label_matching import find_columns
-from skmipl._label_matrix import named_candidates
-from skmipl._labels import check_classes
-from skmipl._messages import name_items
-from skmipl._validation import check_order, make_rng
+from skmipl._core.label_matching import find_columns
+from skmipl._core.label_matrix import named_candidates
+from skmipl._core.labels import check_classes
+from skmipl._utils import rules as rule
+from skmipl._utils.messages import name_items
+from skmipl._utils.validation import check_order, make_rng
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers, check_instance_axes
 from skmipl.datasets._candidates import make_candidates

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl import _rules as rule
-from skmipl._files import MAX_BYTES, naming
-from skmipl._messages import name_items, warn
+from skmipl._utils import rules as rule
+from skmipl._utils.files import MAX_BYTES, naming
+from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
-from skmipl.datasets._sheet import Column, Sheet, plain_name
-from skmipl.datasets._sheet_cells import holds_ticks
-from skmipl.datasets._sheet_columns import COLUMNS, RULES, USUAL, Columns, report
-from skmipl.datasets._sheet_numbers import find_decimal, read_numbers
+from skmipl.datasets._tables.cells import holds_ticks
+from skmipl.datasets._tables.columns import COLUMNS, RULES, USUAL, Columns, report
+from skmipl.datasets._tables.numbers import find_decimal, read_numbers
+from skmipl.datasets._tables.sheet import Column, Sheet, plain_name
 
 _SLICE = rule.Rule(
     "a slice of positions",

@@ -1,6 +1,7 @@
 """Pictures of what a model has learned, in the style of scikit-learn's displays."""
 
-from skmipl._declaration import publish
+from skmipl._core.unwrap import unwrap
+from skmipl._utils.declaration import publish
 from skmipl.inspection._cooccurrence import CooccurrenceDisplay
 from skmipl.inspection._embedding import EmbeddingDisplay
 from skmipl.inspection._evidence import EvidenceDisplay
@@ -15,6 +16,7 @@ __all__ = [
     "LabelProbabilityDisplay",
     "LabelWeightsDisplay",
     "ReliabilityDisplay",
+    "unwrap",
 ]
 
 publish(__name__)

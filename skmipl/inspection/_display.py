@@ -4,11 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
-from skmipl._labels import parse_labels
-from skmipl._messages import import_extra, name_items
+from skmipl._core.labels import parse_labels
+from skmipl._utils.messages import import_extra, name_items
 
 
 class Display(ABC):
@@ -35,27 +33,6 @@ class Display(ABC):
 
     @abstractmethod
     def _draw(self, ax: Any) -> None: ...
-
-
-def steps_of(estimator: Any) -> list[Any]:
-    """Return the transformers and the final model, looking inside pipelines and fitted searches."""
-    if hasattr(estimator, "refit") and hasattr(estimator, "cv"):
-        check_is_fitted(estimator, "best_estimator_")
-        return steps_of(estimator.best_estimator_)
-    if not isinstance(estimator, Pipeline):
-        return [estimator]
-    present = [step for _, step in estimator.steps if step not in (None, "passthrough")]
-    return [inner for step in present for inner in steps_of(step)]
-
-
-def unwrap(estimator: Any, X: Any) -> tuple[Any, list[Any]]:
-    """Return the fitted final model, and the input of every step up to its own."""
-    *transformers, model = steps_of(estimator)
-    check_is_fitted(model)
-    inputs = [X]
-    for transformer in transformers:
-        inputs.append(transformer.transform(inputs[-1]))
-    return model, inputs
 
 
 def true_columns(true_labels: Any, classes: np.ndarray) -> np.ndarray:

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.manifold import TSNE
 
-from skmipl._labels import parse_labels
-from skmipl._validation import check_lengths, check_order
-from skmipl.inspection._display import Display, as_text, true_columns, unwrap
+from skmipl._core.labels import parse_labels
+from skmipl._core.unwrap import unwrap
+from skmipl._utils.validation import check_lengths, check_order
+from skmipl.inspection._display import Display, as_text, true_columns
 
 
 @dataclass(eq=False)
@@ -64,7 +65,7 @@ class EmbeddingDisplay(Display):
         EmbeddingDisplay
             The drawn display.
         """
-        model, (*_, examples) = unwrap(estimator, X)
+        model, examples = unwrap(estimator, X)
         vectors = getattr(model, "embed", model.predict_proba)(examples)
         check_order(X=X, true_labels=true_labels)
         check_lengths(X=vectors, true_labels=true_labels)

@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skmipl._images import list_images, name_image, read_image
-from skmipl._messages import import_extra, name_items
-from skmipl._rules import one_of
-from skmipl._validation import length
+from skmipl._core.unwrap import steps_of, unwrap
+from skmipl._utils.images import list_images, name_image, read_image
+from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.rules import one_of
+from skmipl._utils.validation import length
 from skmipl.bag_generators._base import BagGenerator
 from skmipl.bag_generators._geometry import grid_boxes
 from skmipl.bags import Bags, Regions
-from skmipl.inspection._display import Display, as_text, steps_of, unwrap
+from skmipl.inspection._display import Display, as_text
 
 _MOST_PIXELS = 1500  # a side; a figure cannot show more
 
@@ -101,12 +102,16 @@ class EvidenceDisplay(Display):
             raise ValueError(f"index={index!r} is not a position among {length(X)} examples.")
         if isinstance(first, BagGenerator):
             first._read(X[index], index)  # so that an error names its position in X
-        model, inputs = unwrap(estimator, _safe_indexing(X, [index]))
-        values, limits, title = _explain(model, inputs[-1], kind, label)
-        for step, given in zip(steps_of(estimator), inputs, strict=True):
-            if image is None and isinstance(step, BagGenerator):
-                image = list_images(given)[0]
-        bags = Bags(inputs[-1])
+        example = _safe_indexing(X, [index])
+        model, given = unwrap(estimator, example)
+        values, limits, title = _explain(model, given, kind, label)
+        steps = steps_of(estimator)
+        cutting = [n for n, step in enumerate(steps) if isinstance(step, BagGenerator)]
+        if image is None and cutting:
+            for step in steps[: cutting[0]]:
+                example = step.transform(example)
+            image = list_images(example)[0]
+        bags = Bags(given)
         if bags.regions:
             picture = None if image is None else read_image(image, name_image(image, index))
             return cls(values, bags.regions[0], picture, limits, title).plot(ax)

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._labels import for_model, parse_labels
-from skmipl._validation import check_lengths, check_order
+from skmipl._core.labels import for_model, parse_labels
+from skmipl._utils.validation import check_lengths, check_order
 from skmipl.inspection._display import Display, true_columns
 
 

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from skmipl._validation import check_lengths
-from skmipl.inspection._display import Display, steps_of, true_columns
+from skmipl._core.unwrap import steps_of
+from skmipl._utils.validation import check_lengths
+from skmipl.inspection._display import Display, true_columns
 
 _MOST_LINES = 100
 

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._labels import for_model
-from skmipl._validation import check_order
+from skmipl._core.labels import for_model
+from skmipl._utils.validation import check_order
 from skmipl.inspection._display import Display
 from skmipl.metrics._calibration import calibration_bins
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._messages import name_items
-from skmipl._rules import POSITIVE_INT
-from skmipl._validation import check_order, check_sample_weight
+from skmipl._utils.messages import name_items
+from skmipl._utils.rules import POSITIVE_INT
+from skmipl._utils.validation import check_order, check_sample_weight
 from skmipl.metrics._inputs import read_probabilities
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._validation import check_order, check_sample_weight
+from skmipl._utils.validation import check_order, check_sample_weight
 from skmipl.metrics._inputs import is_candidate, read_probabilities
 
 

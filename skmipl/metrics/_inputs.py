@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._label_doubts import warn_of_look_alikes
-from skmipl._label_matching import find_columns, is_numbering, pairs_by_name, read_score_header
-from skmipl._label_matrix import column_names
-from skmipl._labels import align, check_classes, is_plain_matrix, parse_labels
-from skmipl._messages import name_items, warn
-from skmipl._validation import check_lengths
+from skmipl._core.label_doubts import warn_of_look_alikes
+from skmipl._core.label_matching import find_columns, is_numbering, pairs_by_name, read_score_header
+from skmipl._core.label_matrix import column_names
+from skmipl._core.labels import align, check_classes, is_plain_matrix, parse_labels
+from skmipl._utils.messages import name_items, warn
+from skmipl._utils.validation import check_lengths
 
 
 def match_columns(

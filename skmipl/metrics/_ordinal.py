@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from skmipl._messages import warn
-from skmipl._validation import check_lengths
+from skmipl._utils.messages import warn
+from skmipl._utils.validation import check_lengths
 
 
 def intraclass_correlation(y_true: Any, y_pred: Any) -> float:

@@ -6,9 +6,9 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skmipl._labels import for_model, parse_labels
-from skmipl._rules import one_of
-from skmipl._validation import check_order
+from skmipl._core.labels import for_model, parse_labels
+from skmipl._utils.rules import one_of
+from skmipl._utils.validation import check_order
 from skmipl.metrics._calibration import expected_calibration_error
 from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
 from skmipl.metrics._ranking import ranking_precision

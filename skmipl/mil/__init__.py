@@ -1,6 +1,6 @@
 """Classifiers of bags with exact labels."""
 
-from skmipl._declaration import publish
+from skmipl._utils.declaration import publish
 from skmipl.mil._attention import AttentionMILClassifier
 from skmipl.mil._dsmil import DSMILClassifier
 from skmipl.mil._rgmil import RGMILClassifier

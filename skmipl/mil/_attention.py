@@ -4,10 +4,8 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
-from skmipl._declaration import parameters
-from skmipl._rules import POSITIVE_INT, one_of, published_name
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
+from skmipl._utils.rules import POSITIVE_INT, one_of, published_name
+from skmipl.base import Batch, Objective, Settings, parameters
 from skmipl.mil._base import AS_PUBLISHED, MultiInstanceClassifier
 from skmipl.nn._attention import AttentionNetwork, GatedScorer, ScaledPooling, tanh_scorer
 from skmipl.nn._losses import candidate_log_loss
@@ -90,12 +88,12 @@ class AttentionMILClassifier(MultiInstanceClassifier):
         training = {"lr": 5e-4, "weight_decay": 1e-4, "max_epochs": 20}
         return cls().set_params(**AS_PUBLISHED | network | training | overrides)
 
-    def _make_network(self, settings: Any) -> Network:
-        encoder, width = self._make_encoder(settings)
-        if settings.pooling in ("max", "mean"):
-            return FixedPoolingNetwork(encoder, width, settings.n_classes, settings.pooling)
-        scorer = GatedScorer if settings.pooling == "gated" else tanh_scorer
+    def _make_network(self, settings: Settings) -> Network:
+        encoder, width = settings.make_encoder()
+        if self.pooling in ("max", "mean"):
+            return FixedPoolingNetwork(encoder, width, settings.n_classes, self.pooling)
+        scorer = GatedScorer if self.pooling == "gated" else tanh_scorer
         head = nn.Linear(width, settings.n_classes)
         return AttentionNetwork(
-            encoder, scorer(width, settings.attention_dim), ScaledPooling(1), head, False
+            encoder, scorer(width, self.attention_dim), ScaledPooling(1), head, False
         )

@@ -1,15 +1,13 @@
 """What the classifiers of bags with exact labels share."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from skmipl._declaration import parameters
-from skmipl._messages import name_items, warn
-from skmipl._training.bag_estimator import BagNetworkClassifier
-from skmipl._training.batches import Batch
+from skmipl._training import auto
+from skmipl.base import BaseBagClassifier, BaseExactClassifier, Batch, parameters
 
 CLASSIC_SETS = ("MUSK1", "MUSK2", "Fox", "Tiger", "Elephant", "Newsgroups", "Web", "UCSB")
 AS_PUBLISHED = {
@@ -23,7 +21,7 @@ AS_PUBLISHED = {
 
 
 @parameters
-class MultiInstanceClassifier(BagNetworkClassifier):
+class MultiInstanceClassifier(BaseBagClassifier, BaseExactClassifier):
     """A neural classifier of bags that each have one known label.
 
     Parameters
@@ -39,29 +37,7 @@ class MultiInstanceClassifier(BagNetworkClassifier):
 
     instance_dropout: float | str = 0.0
 
-    _least: ClassVar = (20, 200)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from bags and their labels.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The training bags.
-        y : array-like of shape (n_samples,)
-            One label per bag. Of two classes, the second in ``classes_`` is the positive one,
-            which some instance must show.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The relative weight of each bag. Weight 0 is the same as leaving it out.
-        groups : array-like of shape (n_samples,), default=None
-            Groups, such as patients, that an inner validation split must not divide.
-
-        Returns
-        -------
-        self
-            The fitted classifier.
-        """
-        return super().fit(X, y, sample_weight, groups)
+    _auto: ClassVar = {"max_epochs": auto.epochs(20, steps=200)}
 
     def predict_instances(self, X: Any) -> list[np.ndarray]:
         """Label each instance by itself, whatever else its bag holds.
@@ -79,24 +55,6 @@ class MultiInstanceClassifier(BagNetworkClassifier):
         bags = self._read_examples(X)
         log_proba = self._evaluate(bags, lambda n, *batch: n.instance_logits(*batch).log_softmax(1))
         return bags.split(self.classes_[self._choose(log_proba)])
-
-    def _read_labels(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        labels, classes = super()._read_labels(y)
-        if len(ambiguous := np.flatnonzero(labels.sum(axis=1) > 1)):
-            raise ValueError(
-                f"{type(self).__name__} needs one label per bag, but y has several for "
-                f"{name_items('bag', ambiguous)}. For candidate sets use skmipl.mipl, such as "
-                "MIPLClassifier."
-            )
-        self._check_order(classes)
-        return labels, classes
-
-    def _check_order(self, classes: np.ndarray) -> None:
-        if (np.sort(classes) != classes).any():
-            warn(
-                "classes is not sorted, but scikit-learn's scorers of probabilities, such as "
-                "roc_auc, assume that it is. To choose the positive class, pass y == 'its name'."
-            )
 
 
 def branch_losses(branches: Tensor, batch: Batch) -> Tensor:

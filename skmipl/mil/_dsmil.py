@@ -6,10 +6,8 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl._declaration import parameters
-from skmipl._rules import POSITIVE_INT, one_of, published_name
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
+from skmipl._utils.rules import POSITIVE_INT, one_of, published_name
+from skmipl.base import Batch, Objective, Settings, parameters
 from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
 from skmipl.nn._mil import DualStreamNetwork
 
@@ -95,6 +93,6 @@ class DSMILClassifier(MultiInstanceClassifier):
         }
         return cls().set_params(**AS_PUBLISHED | own | overrides)
 
-    def _make_network(self, settings: Any) -> DualStreamNetwork:
-        sizes = settings.n_classes, settings.attention_dim
-        return DualStreamNetwork(*self._make_encoder(settings), *sizes, settings.streams == "both")
+    def _make_network(self, settings: Settings) -> DualStreamNetwork:
+        sizes = settings.n_classes, self.attention_dim
+        return DualStreamNetwork(*settings.make_encoder(), *sizes, self.streams == "both")

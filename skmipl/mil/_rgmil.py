@@ -5,11 +5,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from torch import Tensor, nn
 
-from skmipl._declaration import parameters
-from skmipl._rules import BOOLEAN, published_name
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
 from skmipl._training.runtime import seeded
+from skmipl._utils.rules import BOOLEAN, published_name
+from skmipl.base import Batch, Objective, Settings, parameters
 from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
 from skmipl.nn._devices import CPU
 from skmipl.nn._mil import RegressorGuidedNetwork
@@ -105,9 +103,10 @@ class RGMILClassifier(MultiInstanceClassifier):
             own |= {"lr": 5e-4, "weight_decay": 1e-4, "max_epochs": 30}
         return cls().set_params(**AS_PUBLISHED | own | overrides)
 
-    def _make_network(self, settings: Any) -> RegressorGuidedNetwork:
-        form = settings.n_classes, bool(settings.ordered), settings.train_regressor
-        return RegressorGuidedNetwork(*self._make_encoder(settings), *form)
+    def _make_network(self, settings: Settings) -> RegressorGuidedNetwork:
+        encoder, width = settings.make_encoder()
+        form = settings.n_classes, bool(self.ordered), self.train_regressor
+        return RegressorGuidedNetwork(encoder, width, *form)
 
     def _check_order(self, classes: np.ndarray) -> None:
         if not self.ordered:

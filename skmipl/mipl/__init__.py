@@ -1,6 +1,6 @@
 """Classifiers of bags whose labels are candidate sets."""
 
-from skmipl._declaration import publish
+from skmipl._utils.declaration import publish
 from skmipl.mipl._cdl import CDLClassifier
 from skmipl.mipl._demipl import DEMIPLClassifier
 from skmipl.mipl._elimipl import ELIMIPLClassifier

@@ -4,22 +4,22 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
-from skmipl._declaration import parameters
-from skmipl._rules import NON_NEGATIVE, one_of
-from skmipl._training.batches import Batch
-from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
-from skmipl.mipl._published import Cell, Published, attention_settings
+from skmipl._training import auto
+from skmipl._utils.rules import NON_NEGATIVE, one_of
+from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
+from skmipl.base._attention import ANNEALED
+from skmipl.mipl._published import Cell, attention_settings
 from skmipl.nn._losses import cross_entropy, restrict, top_probability
 from skmipl.nn._networks import Output
 
 _CHOSEN_LR = 0.01  # from the paper's grid; it publishes no cell
 
 
-class _CalibratableLoss(AnnealingObjective):
+class _CalibratableLoss(AttentionObjective["CDLClassifier"]):
     follows_predictions = False
 
     def momentum(self) -> float:
-        if self.epoch and self.settings.label_update == "momentum":
+        if self.epoch and self.estimator.label_update == "momentum":
             return 1 - (self.epoch + 1) / self.settings.max_epochs
         return super().momentum() if self.epoch else 1.0
 
@@ -28,14 +28,25 @@ class _CalibratableLoss(AnnealingObjective):
         log_proba = output.logits.log_softmax(dim=1)
         proba = log_proba.exp()
         best, rival = (proba * batch.candidates).topk(2).values.unbind(dim=1)
-        if self.settings.competitor == "non_candidate":
+        if self.estimator.competitor == "non_candidate":
             rival = top_probability(proba, ~batch.candidates)
-        factor = (1 - best + rival).clamp(min=1e-6) ** self.settings.gamma
+        factor = (1 - best + rival).clamp(min=1e-6) ** self.estimator.gamma
         return factor * cross_entropy(log_proba, self.weights(batch))
 
 
+def _published(cell: Cell) -> dict[str, Any]:
+    return attention_settings(cell) | {
+        "lr": _CHOSEN_LR,
+        "head": "softmax",
+        "pooling": "annealed",
+        "temperature": 5.0,
+        "min_temperature": 0.5 if cell.crc else 0.1,
+        "temperature_decay": 0.95,
+    }
+
+
 @parameters
-class CDLClassifier(Published, AnnealedAttentionClassifier):
+class CDLClassifier(BaseAttentionClassifier):
     r"""Classify bags under a loss that eases off once the best candidate leads its competitor.
 
     The calibratable disambiguation loss of a bag is
@@ -83,10 +94,16 @@ class CDLClassifier(Published, AnnealedAttentionClassifier):
     competitor: str = "non_candidate"
     gamma: float = 1.0
     pooling: str = "sigmoid"
+    temperature: float = 1.0
+    min_temperature: float = 0.1
+    temperature_decay: float | str = "auto"
 
     _objective: ClassVar = _CalibratableLoss
-    _least: ClassVar = (50, 650)
-    _rules: ClassVar = {"competitor": one_of("non_candidate", "candidate"), "gamma": NON_NEGATIVE}
+    _auto: ClassVar = {"max_epochs": auto.epochs(50, steps=650)}
+    _rules: ClassVar = ANNEALED | {
+        "competitor": one_of("non_candidate", "candidate"),
+        "gamma": NON_NEGATIVE,
+    }
 
     @classmethod
     def from_paper(cls, dataset: str, r: int | None = None, **overrides: Any) -> Self:
@@ -109,15 +126,4 @@ class CDLClassifier(Published, AnnealedAttentionClassifier):
         """
         if overrides.get("pooling") == "sigmoid" and Cell.named(dataset, r).crc:
             overrides.setdefault("max_epochs", 200)
-        return super().from_paper(dataset, r, **overrides)
-
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        return attention_settings(cell) | {
-            "lr": _CHOSEN_LR,
-            "head": "softmax",
-            "pooling": "annealed",
-            "temperature": 5.0,
-            "min_temperature": 0.5 if cell.crc else 0.1,
-            "temperature_decay": 0.95,
-        }
+        return cls(**_published(Cell.named(dataset, r))).set_params(**overrides)

@@ -5,11 +5,9 @@ from typing import Any, ClassVar
 from torch import Tensor
 from torch.nn import functional
 
-from skmipl._declaration import parameters
-from skmipl._rules import NON_NEGATIVE
-from skmipl._training.batches import Batch
-from skmipl.mipl._base import AttentionClassifier, MomentumObjective
-from skmipl.mipl._published import Cell, Published, attention_settings
+from skmipl._utils.rules import NON_NEGATIVE
+from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
+from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._losses import cross_entropy
 from skmipl.nn._networks import Output
 
@@ -18,17 +16,27 @@ _PUBLISHED = {"MNIST": [(0.01, 1e-3), (0.01, 1e-3), (0.05, 1e-3)]}
 _CHOSEN = (0.01, 1e-4)  # from the paper's grid, for the cells that it does not publish
 
 
-class _AttentionLoss(MomentumObjective):
+class _AttentionLoss(AttentionObjective["DEMIPLClassifier"]):
     def losses(self, output: Output, batch: Batch) -> Tensor:
         assert output.attention_scores is not None
         log_gates = functional.logsigmoid(output.attention_scores[:, 0])
         entropy = -batch.segments.sum(log_gates.exp() * log_gates)
         mapping = cross_entropy(output.logits.log_softmax(dim=1), self.weights(batch))
-        return mapping.add(entropy, alpha=self.settings.attention_weight)
+        return mapping.add(entropy, alpha=self.estimator.attention_weight)
+
+
+def _published(cell: Cell) -> dict[str, Any]:
+    lr, attention_weight = cell.look_up(_PUBLISHED, _CHOSEN)
+    return attention_settings(cell) | {
+        "lr": lr,
+        "attention_weight": attention_weight,
+        "embedding_dim": 500,
+        "max_epochs": 200 if cell.crc or cell.dataset == "SIVAL" else 100,
+    }
 
 
 @parameters
-class DEMIPLClassifier(Published, AttentionClassifier):
+class DEMIPLClassifier(BaseAttentionClassifier):
     r"""Classify bags by disambiguation attention, which switches each instance on or off.
 
     Each instance gets a gate :math:`\alpha_j \in (0, 1)`, and the bag is the mean of its encoded
@@ -76,12 +84,4 @@ class DEMIPLClassifier(Published, AttentionClassifier):
     _objective: ClassVar = _AttentionLoss
     _rules: ClassVar = {"attention_weight": NON_NEGATIVE}
 
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        lr, attention_weight = cell.look_up(_PUBLISHED, _CHOSEN)
-        return attention_settings(cell) | {
-            "lr": lr,
-            "attention_weight": attention_weight,
-            "embedding_dim": 500,
-            "max_epochs": 200 if cell.crc or cell.dataset == "SIVAL" else 100,
-        }
+    from_paper = from_published(_published)

@@ -4,13 +4,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from skmipl._declaration import parameters
-from skmipl._rules import NON_NEGATIVE
-from skmipl._training.batches import Batch
-from skmipl.mipl._base import AttentionClassifier, MomentumObjective
-from skmipl.mipl._published import Cell, Published, attention_settings
+from skmipl._utils.rules import NON_NEGATIVE
+from skmipl.base import BaseAttentionClassifier, parameters
+from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._losses import candidate_mass, cross_entropy, non_candidate_loss
-from skmipl.nn._networks import Output
 
 # lr, mu and gamma, for r = 1, 2 and 3.
 _PUBLISHED = {
@@ -22,20 +19,13 @@ _PUBLISHED = {
 }
 
 
-class _ConjugateLoss(MomentumObjective):
-    def losses(self, output: Output, batch: Batch) -> Tensor:
-        log_proba = output.logits.log_softmax(dim=1)
-        proba = log_proba.exp()
-        mapping = cross_entropy(log_proba, self.weights(batch))
-        sparsity = candidate_mass(proba, batch.candidates)
-        inhibition = non_candidate_loss(proba, batch.candidates)
-        return mapping.add(sparsity, alpha=self.settings.mu).add(
-            inhibition, alpha=self.settings.gamma
-        )
+def _published(cell: Cell) -> dict[str, Any]:
+    lr, mu, gamma = cell.look_up(_PUBLISHED)
+    return attention_settings(cell) | {"lr": lr, "mu": mu, "gamma": gamma}
 
 
 @parameters
-class ELIMIPLClassifier(Published, AttentionClassifier):
+class ELIMIPLClassifier(BaseAttentionClassifier):
     r"""Classify bags by scaled attention, learning from candidates and non-candidates alike.
 
     Instances are encoded, pooled by scaled additive attention, and classified. With class
@@ -84,10 +74,14 @@ class ELIMIPLClassifier(Published, AttentionClassifier):
     mu: float = 1.0
     gamma: float = 1.0
 
-    _objective: ClassVar = _ConjugateLoss
     _rules: ClassVar = {"mu": NON_NEGATIVE, "gamma": NON_NEGATIVE}
 
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        lr, mu, gamma = cell.look_up(_PUBLISHED)
-        return attention_settings(cell) | {"lr": lr, "mu": mu, "gamma": gamma}
+    from_paper = from_published(_published)
+
+    def _losses(self, logits: Tensor, candidates: Tensor, label_weights: Tensor) -> Tensor:
+        log_proba = logits.log_softmax(dim=1)
+        proba = log_proba.exp()
+        mapping = cross_entropy(log_proba, label_weights)
+        sparsity = candidate_mass(proba, candidates)
+        inhibition = non_candidate_loss(proba, candidates)
+        return mapping.add(sparsity, alpha=self.mu).add(inhibition, alpha=self.gamma)

@@ -5,12 +5,17 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
-from skmipl.mipl._base import DecayByBags
-from skmipl.mipl._published import Cell, Published, neural_settings
+from skmipl._training import auto
+from skmipl._utils import rules as rule
+from skmipl.base import (
+    BaseBagClassifier,
+    BaseCandidateClassifier,
+    Batch,
+    Objective,
+    Settings,
+    parameters,
+)
+from skmipl.mipl._published import Cell, from_published, neural_settings
 from skmipl.nn._bayesian import BayesianNetwork, initial_effects, variance_of
 from skmipl.nn._losses import uniform
 
@@ -30,13 +35,15 @@ _WIDTHS = {
 }
 
 
-class _EvidenceBound(Objective):
+class _EvidenceBound(Objective["FastMIPLClassifier"]):
     follows_predictions = False
 
     def build(self, network: BayesianNetwork) -> None:
-        self.rate_factors["weights.factor"] = self.settings.covariance_lr_factor
+        self.rate_factors["weights.factor"] = self.estimator.covariance_lr_factor
 
     def before_training(self, network: BayesianNetwork) -> None:
+        if self.settings.warm:
+            return
         means = self.over_all(lambda batch: batch.segments.mean(network.encoder(batch.instances)))
         network.weights.start_from(initial_effects(means, self.label_weights))
 
@@ -44,14 +51,14 @@ class _EvidenceBound(Objective):
         return self.over_training(1, 0)
 
     def forward(self, network: BayesianNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
-        draws = network.weights.draw(self.settings.n_draws)
+        draws = network.weights.draw(self.estimator.n_draws)
         features = network.encoder(self.augmented(batch.instances))
         pooled = network.pool(features, batch.segments, draws)
         moments = self._moments(network, pooled)
         logits = network.standardize(pooled, draws, moments) + network.offset
         beliefs = logits.detach().softmax(dim=2).mean(dim=1) * batch.candidates
         weights = self.weights(batch)[:, None]
-        if self.settings.likelihood == "linear":
+        if self.estimator.likelihood == "linear":
             if moments is None:  # centre the weights instead, which has the same gradient
                 weights = weights - self.label_weights.mean(dim=0)
             fit = (weights * logits).sum(dim=(1, 2))
@@ -80,8 +87,26 @@ class _EvidenceBound(Objective):
         network.moments.copy_(torch.cat([pooled.mean(dim=0), variance_of(pooled)]))
 
 
+def _published(cell: Cell) -> dict[str, Any]:
+    lr, n_draws = cell.look_up(_PUBLISHED)
+    *hidden, width = _WIDTHS.get(cell.dataset, (512, 256))
+    return neural_settings(cell) | {
+        "encoder": "lenet" if cell.images else "linear",
+        "hidden_dims": tuple(hidden),
+        "embedding_dim": width,
+        "likelihood": "linear",
+        "covariance_lr_factor": 1.0,
+        "n_draws": n_draws,
+        "lr": lr,
+        "lr_schedule": "constant",
+        "max_epochs": 200 if cell.images else 500,
+        "batch_size": 2**31,
+        "max_batch_instances": 2**31,
+    }
+
+
 @parameters
-class FastMIPLClassifier(Published, DecayByBags):
+class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     r"""Classify bags by a Bayesian linear attention and effect for each class.
 
     Class :math:`c` scores a bag of encoded instances :math:`H` by
@@ -112,6 +137,10 @@ class FastMIPLClassifier(Published, DecayByBags):
     hidden_dims : tuple of int, default=()
         The widths of further layers in a built-in encoder, each with dropout, before the one
         of width ``embedding_dim``.
+    weight_decay : float or "auto", default="auto"
+        Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
+        number of bags, from 0.05 to 0.35. Other optimisers add it to the gradient, and "auto"
+        is then 0.0001.
     {inherited parameters}
 
     Attributes
@@ -139,9 +168,11 @@ class FastMIPLClassifier(Published, DecayByBags):
     hidden_dims: tuple[int, ...] = ()
     embedding_dim: int = 48
     batch_size: int = 32
+    weight_decay: float | str = "auto"
+    init: str = "uniform"
 
     _objective: ClassVar = _EvidenceBound
-    _least: ClassVar = (30, 500)
+    _auto: ClassVar = {"max_epochs": auto.epochs(30, steps=500), "weight_decay": auto.decay_by_bags}
     _rules: ClassVar = {
         "likelihood": rule.one_of("softmax", "linear"),
         "n_draws": rule.POSITIVE_INT,
@@ -152,26 +183,7 @@ class FastMIPLClassifier(Published, DecayByBags):
         ),
     }
 
-    def _encoder_options(self, settings: Any) -> dict[str, Any]:
-        return {"hidden": settings.hidden_dims}
+    def _make_network(self, settings: Settings) -> BayesianNetwork:
+        return BayesianNetwork(*settings.make_encoder(hidden=self.hidden_dims), settings.n_classes)
 
-    def _make_network(self, settings: Any) -> BayesianNetwork:
-        return BayesianNetwork(*self._make_encoder(settings), settings.n_classes)
-
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        lr, n_draws = cell.look_up(_PUBLISHED)
-        *hidden, width = _WIDTHS.get(cell.dataset, (512, 256))
-        return neural_settings(cell) | {
-            "encoder": "lenet" if cell.images else "linear",
-            "hidden_dims": tuple(hidden),
-            "embedding_dim": width,
-            "likelihood": "linear",
-            "covariance_lr_factor": 1.0,
-            "n_draws": n_draws,
-            "lr": lr,
-            "lr_schedule": "constant",
-            "max_epochs": 200 if cell.images else 500,
-            "batch_size": 2**31,
-            "max_batch_instances": 2**31,
-        }
+    from_paper = from_published(_published)

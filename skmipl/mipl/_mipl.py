@@ -4,14 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skmipl import _rules as rule
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
-from skmipl._training.estimator import Adjustment
-from skmipl._training.scaling import measure_knots
-from skmipl.bags import Bags
-from skmipl.mipl._base import DecayByBags
-from skmipl.mipl._calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
+from skmipl._training import auto
+from skmipl._utils import rules as rule
+from skmipl.base import BaseBagClassifier, BaseCandidateClassifier, Settings, parameters
 from skmipl.mipl._mipl_loss import EvidenceLoss
 from skmipl.nn._encoders import DENSE_ENCODERS
 from skmipl.nn._evidence import EvidenceNetwork
@@ -19,8 +14,14 @@ from skmipl.nn._evidence import EvidenceNetwork
 _WIDE = 64  # features; beyond this, two layers memorise the bags
 
 
+def _by_width(narrow: str, wide: str, images: str) -> auto.Choice:
+    return lambda problem: (
+        images if problem.images else wide if problem.shape[0] > _WIDE else narrow
+    )
+
+
 @parameters
-class MIPLClassifier(DecayByBags):
+class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     r"""Classify bags by the evidence of their instances, after leave-one-out disambiguation.
 
     This is the estimator to try first. It is our own method, and unpublished.
@@ -71,6 +72,10 @@ class MIPLClassifier(DecayByBags):
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" is 0.005 for fully connected encoders, falling with the
         square root of the number of features beyond 64, and 0.003 for others.
+    weight_decay : float or "auto", default="auto"
+        Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
+        number of bags, from 0.05 to 0.35. Other optimisers add it to the gradient, and "auto"
+        is then 0.0001.
     {inherited parameters}
 
     Attributes
@@ -93,12 +98,22 @@ class MIPLClassifier(DecayByBags):
     init: str = "leave_one_out"
     instance_dropout: float = 0.35
     embedding_dim: int = 160
-    dropout: float | str = "auto"  # type: ignore[assignment]
+    dropout: float | str = "auto"
     batch_size: int = 24
+    weight_decay: float | str = "auto"
 
     _objective: ClassVar = EvidenceLoss
-    _least: ClassVar = (30, 600)
-    _auto: ClassVar = {"augmentation": ("noise", "shift"), "dropout": (0.1, 0.3)}
+    _scales_by_rank: ClassVar = True
+    _auto: ClassVar = {
+        "encoder": _by_width("mlp", "linear", "cnn"),
+        "augmentation": _by_width("noise", "corrupt", "shift"),
+        "dropout": auto.by_kind(0.1, 0.3),
+        "max_epochs": auto.epochs(30, steps=600),
+        "lr": lambda problem: (
+            auto.learning_rate(problem) / (1 + (problem.encoder in DENSE_ENCODERS))
+        ),
+        "weight_decay": auto.decay_by_bags,
+    }
     _rules: ClassVar = {
         "instance_fraction": rule.Rule(
             "a number in (0, 1]", lambda v: rule.POSITIVE.allows(v) and v <= 1
@@ -106,8 +121,6 @@ class MIPLClassifier(DecayByBags):
         "calibration_fraction": rule.Rule(
             "a number in [0, 0.5]", lambda v: rule.BELOW_ONE.allows(v) and v <= 0.5
         ),
-        "instance_dropout": rule.BELOW_ONE,
-        "dropout": rule.BELOW_ONE | rule.one_of("auto"),
     }
 
     def predict_instances(self, X: Any, background: Any = None) -> list[np.ndarray]:
@@ -144,37 +157,5 @@ class MIPLClassifier(DecayByBags):
             labels.append(names[np.where(chances > 0.5, best, -1)])
         return labels
 
-    def _fit(self, data: TrainingSet, adjust: Adjustment = dict) -> np.ndarray:
-        label_weights = super()._fit(data, adjust)
-        validation = data[np.flatnonzero(~label_weights.any(axis=1))]
-        if self.calibration_fraction and len(validation.bags) >= FEWEST_HELD_OUT:
-            logits = self._log_proba(validation.bags)
-            weight = validation.sample_weight / data.sample_weight.mean()
-            self.net_.module_.sharpness.fill_(
-                calibrated_sharpness(logits, validation.candidates, weight)
-            )
-        return label_weights
-
-    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
-        settings = super()._resolve_settings(train)
-        if len(settings["shape"]) == 1 and settings["shape"][0] > _WIDE:
-            gentler = {"encoder": "linear", "augmentation": "corrupt"}
-            settings |= {name: v for name, v in gentler.items() if getattr(self, name) == "auto"}
-        if self.lr == "auto" and settings["encoder"] in DENSE_ENCODERS:
-            settings["lr"] /= 2
-        return settings
-
-    def _measure(self, bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-        moments = super()._measure(bags, shape)
-        return moments if len(shape) > 1 else (*moments, measure_knots(bags, *moments))
-
-    def _start_objective(self, objective: Any, train: TrainingSet, seed: int) -> None:
-        super()._start_objective(objective, train, seed)
-        fraction = 0 if self.early_stopping else self.calibration_fraction
-        objective.start(calibration_rows(train, fraction, seed))
-
-    def _encoder_options(self, settings: Any) -> dict[str, Any]:
-        return {"smooth": True}
-
-    def _make_network(self, settings: Any) -> EvidenceNetwork:
-        return EvidenceNetwork(*self._make_encoder(settings), settings.n_classes)
+    def _make_network(self, settings: Settings) -> EvidenceNetwork:
+        return EvidenceNetwork(*settings.make_encoder(smooth=True), settings.n_classes)

@@ -1,20 +1,25 @@
 """The objective of MIPLClassifier: the likelihood of the candidates under a fading prior."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
+from skmipl._training.batches import BagDataset
+from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
 from skmipl._training.selection import Selector
-from skmipl.mipl._calibration import calibrated_sharpness
+from skmipl.base import Batch, Objective
 from skmipl.nn._evidence import EvidenceNetwork, at_least_one
 from skmipl.nn._losses import restrict
+
+if TYPE_CHECKING:
+    from skmipl.mipl._mipl import MIPLClassifier  # noqa: F401
 
 _CALIBRATE_AT = 0.7  # of the epochs; the bags held out for it then join the others
 
 
-class EvidenceLoss(Objective):
+class EvidenceLoss(Objective["MIPLClassifier"]):
     """Trains on selected instances, and calibrates on bags that wait until then."""
 
     log_prior: Tensor  # (n_samples, n_classes)
@@ -24,14 +29,13 @@ class EvidenceLoss(Objective):
 
     def build(self, network: EvidenceNetwork) -> None:
         seed = int(torch.randint(2**31, ()))
-        self.selector = Selector(self.data, self.settings.instance_fraction, seed)
-        self.register_buffer("log_prior", torch.zeros_like(self.label_weights))
+        self.selector = Selector(self.data, self.estimator.instance_fraction, seed)
+        self.register_buffer("log_prior", self.label_weights.clamp(min=1e-6).log())
         self.register_buffer("waiting", torch.zeros_like(self.data.candidates[:, 0]))
-
-    def start(self, held_out: np.ndarray) -> None:
-        """Take the first label weights as the prior, and set some bags aside."""
-        self.log_prior = self.label_weights.clamp(min=1e-6).log()
-        self.waiting[held_out] = True
+        # After a warm start the network has seen the bags, so it keeps the sharpness that it has.
+        if self.held_out is None and not self.settings.warm:
+            fraction = self.estimator.calibration_fraction
+            self.waiting[calibration_rows(self.data.examples, fraction, self.settings.seed)] = True
 
     def forward(self, network: EvidenceNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
         some = self.selector.select(batch, self.data.instance_ids(batch))
@@ -48,21 +52,28 @@ class EvidenceLoss(Objective):
     def after_epoch(self, network: EvidenceNetwork) -> None:
         self.selector.update_chances()
         if self.epoch + 1 >= _CALIBRATE_AT * self.settings.max_epochs and self.waiting.any():
-            self._calibrate(network)
+            self._release_waiting(network)
 
     def after_training(self, network: EvidenceNetwork) -> None:
         if self.waiting.any():  # a callback stopped the training
-            self._calibrate(network)
+            self._release_waiting(network)
         logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
         self.label_weights.copy_(restrict(logits, self.data.candidates))
+        wanted = self.estimator.calibration_fraction and not self.settings.warm
+        if wanted and self.held_out is not None and len(self.held_out) >= FEWEST_HELD_OUT:
+            self._calibrate(network, self.held_out, np.arange(len(self.held_out)))
 
-    def _calibrate(self, network: EvidenceNetwork) -> None:
-        def outputs(batch: Batch) -> Tensor:
-            logits = network(batch.instances, batch.segments).logits
-            return torch.column_stack([self.weigh(logits.new_ones(len(batch)), batch), logits])
-
-        rows = self.waiting.cpu().numpy().nonzero()[0]
-        held_out = self.over_all(outputs, rows).cpu().numpy().astype(np.float64)
-        candidates = self.data.candidates[self.waiting].cpu().numpy()
-        network.sharpness.fill_(calibrated_sharpness(held_out[:, 1:], candidates, held_out[:, 0]))
+    def _release_waiting(self, network: EvidenceNetwork) -> None:
+        self._calibrate(network, self.data, self.waiting.cpu().numpy().nonzero()[0])
         self.waiting.fill_(False)
+
+    def _calibrate(self, network: EvidenceNetwork, data: BagDataset, rows: np.ndarray) -> None:
+        batches = data.in_order(self.settings.max_batch_instances, rows)
+        logits = torch.cat([network(batch.instances, batch.segments).logits for batch in batches])
+        weight = data.examples.sample_weight[rows] / self.data.examples.sample_weight.mean()
+        if self.class_weight is not None and data is self.data:
+            weight = weight * (self.label_weights[rows] @ self.class_weight).cpu().numpy()
+        candidates = data.examples.candidates[rows]
+        network.sharpness.fill_(
+            calibrated_sharpness(logits.cpu().numpy().astype(float), candidates, weight)
+        )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from os import PathLike
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,26 +9,41 @@ import torch
 from scipy.special import log_softmax
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._candidate_classifier import BaseCandidateClassifier
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
+from skmipl._core.classifier import TrainingSet
 from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
-from skmipl._training.estimator import DEVICE, OPTIMIZER
 from skmipl._training.optimizers import OptimizerFactory
 from skmipl._training.runtime import trainable
 from skmipl._training.scaling import Scaling, measure
-from skmipl._validation import make_rng
+from skmipl._utils import rules as rule
+from skmipl._utils.validation import make_rng
 from skmipl.bags import Bags
 from skmipl.bags._layout import first_rows
+from skmipl.base import BaseCandidateClassifier, parameters
+from skmipl.base._network import DEVICE, OPTIMIZER
 from skmipl.mipl._miplgp_fit import Fit
-from skmipl.mipl._published import Cell, Published
+from skmipl.mipl._published import Cell, from_published
 from skmipl.nn._devices import resolve_precise_device
 from skmipl.nn._gaussian_process import Posterior, Prior
 
 
+def _published(cell: Cell) -> dict[str, Any]:
+    return {
+        "n_inducing": None,
+        "nu": 2.5,
+        "length_scale": 1.0,
+        "negative_class": "training",
+        "label_update": "prior",
+        "update_every": 1,
+        "max_iter": 500 if cell.images else 50,
+        "batch_size": None,
+        "lr": 0.1,
+        "average_draws": True,
+        "standardize": False,
+    }
+
+
 @parameters
-class MIPLGP(Published, BaseCandidateClassifier):
+class MIPLGP(BaseCandidateClassifier):
     """Classify bags by a Gaussian process on their instances.
 
     Every instance takes the candidates of its bag and an extra negative class. These become
@@ -186,7 +200,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
         mean, scale = measure(data.bags, self.instance_shape_)
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
         with trainable():
-            fit = Fit(SimpleNamespace(**self.get_params()), data, self._scaling, device, rng)
+            fit = Fit(self, data, self._scaling, device, rng)
             posterior = fit.run(None if self.checkpoint is None else CheckpointFile(self, data))
         n_shared = len(self.classes_) + (self.negative_class == "always")
         self._nu_, self._draws_ = self.nu, rng.standard_normal((self.n_draws, n_shared))
@@ -226,21 +240,7 @@ class MIPLGP(Published, BaseCandidateClassifier):
     def _scaling(self) -> Scaling:
         return Scaling(self.instance_shape_, *self._moments_)
 
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        return {
-            "n_inducing": None,
-            "nu": 2.5,
-            "length_scale": 1.0,
-            "negative_class": "training",
-            "label_update": "prior",
-            "update_every": 1,
-            "max_iter": 500 if cell.images else 50,
-            "batch_size": None,
-            "lr": 0.1,
-            "average_draws": True,
-            "standardize": False,
-        }
+    from_paper = from_published(_published)
 
 
 def _tensors(arrays: dict[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor
 from tqdm.auto import trange
 
-from skmipl._classifier import TrainingSet
+from skmipl._core.classifier import TrainingSet
 from skmipl._training.checkpoint import CheckpointFile
 from skmipl._training.optimizers import cosine, resolve_optimizer
 from skmipl._training.scaling import Scaling
@@ -19,6 +19,9 @@ from skmipl.bags._rows import instances_of
 from skmipl.nn import _gaussian_process as gp
 from skmipl.nn._devices import free_bytes
 from skmipl.nn._losses import restrict, uniform
+
+if TYPE_CHECKING:
+    from skmipl.mipl._miplgp import MIPLGP
 
 _EPSILON = 1e-4  # the Dirichlet parameter of a non-candidate
 _NOISE_SHARE = 0.15  # from much less, the process settles on memorising each bag's candidates
@@ -35,7 +38,7 @@ class Fit:
 
     def __init__(
         self,
-        settings: Any,
+        settings: "MIPLGP",
         data: TrainingSet,
         scaling: Scaling,
         device: torch.device,
@@ -44,13 +47,12 @@ class Fit:
         self.settings, self.scaling, self.device, self.rng = settings, scaling, device, rng
         self.instances = instances_of(data.bags)
         self.n = len(self.instances)
-        self.exact = settings.n_inducing is None or self.n <= settings.n_inducing
+        self.exact = self.n <= self._n_inducing
         candidates, sizes = data.candidates, data.bags.sizes
         self.n_classes = candidates.shape[1]
         if settings.negative_class != "never":
             candidates = np.column_stack([candidates, np.ones(len(candidates), dtype=bool)])
-        kept = self.n if self.exact else settings.n_inducing
-        _check_memory(kept, candidates.shape[1], device, "n_inducing")
+        _check_memory(min(self.n, self._n_inducing), candidates.shape[1], device, "n_inducing")
         _check_memory(min(settings.batch_size or 1, self.n), 1, device, "batch_size")
         self.candidates = torch.tensor(candidates.repeat(sizes, axis=0), device=device)
         relative = (data.sample_weight / data.sample_weight.mean()).repeat(sizes)
@@ -58,11 +60,15 @@ class Fit:
         self.points = (
             self._read(slice(None))
             if self.exact
-            else self._centres(np.arange(self.n), -(-settings.n_inducing // 3))
+            else self._centres(np.arange(self.n), -(-self._n_inducing // 3))
         )
         self.targets, self.noise = self._observe(uniform(self.candidates.double()))
         self.prior = self._start_prior()
         self.n_steps = 0
+
+    @property
+    def _n_inducing(self) -> int:
+        return self.settings.n_inducing or self.n
 
     def run(self, checkpoint: CheckpointFile | None = None) -> gp.Posterior:
         """Learn the hyperparameters, and return the posterior that predicts."""
@@ -78,7 +84,7 @@ class Fit:
         ):
             optimizer.param_groups[0]["lr"] = settings.lr * cosine(step, settings.max_iter)
             optimizer.zero_grad()
-            rows = self._sample(settings.batch_size or settings.n_inducing or self.n)
+            rows = self._sample(settings.batch_size or self._n_inducing)
             observed = self.targets[rows], self.noise[rows]
             gp.likelihood_surrogate(self.prior, self._read(rows), *observed).backward()
             optimizer.step()
@@ -93,7 +99,7 @@ class Fit:
                     checkpoint.save(capture(self))
         if settings.label_update == "prior":
             self.targets = first[0]
-        if not self.exact and len(self.points) < settings.n_inducing:
+        if not self.exact and len(self.points) < self._n_inducing:
             self._look_at_instances()
         return self._condition()
 
@@ -115,7 +121,7 @@ class Fit:
         Points spread by density alone would mostly describe the negative instances.
         """
         shares = restrict(self.latent(self._condition()), self.candidates)
-        if not self.exact and (missing := self.settings.n_inducing - len(self.points)):
+        if not self.exact and (missing := self._n_inducing - len(self.points)):
             positivity = shares[:, : self.n_classes].amax(dim=1).cpu().numpy()
             likeliest = np.argsort(-positivity, kind="stable")[: max(self.n // 10, missing)]
             self.points = torch.cat([self.points, self._centres(likeliest, missing)])
@@ -137,7 +143,7 @@ class Fit:
         if from_data := length_scale == "auto":
             distances = torch.pdist(self._read(self._sample(256)))
             length_scale = distances[distances > 0].median().item() if distances.any() else 1.0
-        prior = gp.Prior(self.targets.shape[1], self.settings.nu, length_scale)
+        prior = gp.Prior(self.targets.shape[1], self.settings.nu, float(length_scale))
         prior.to(self.device, torch.float64)
         if from_data:
             prior.mean.data = self.targets.mean(dim=0)

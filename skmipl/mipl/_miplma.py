@@ -5,36 +5,32 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from skmipl._declaration import parameters
-from skmipl._rules import NON_NEGATIVE, one_of
-from skmipl._training.batches import Batch
-from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
-from skmipl.mipl._published import Cell, Published, attention_settings
+from skmipl._utils.rules import NON_NEGATIVE, one_of
+from skmipl.base import BaseAttentionClassifier, parameters
+from skmipl.base._attention import ANNEALED
+from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._losses import cross_entropy, top_probability
-from skmipl.nn._networks import Output
 
 # lr and margin_weight, for r = 1, 2 and 3. Birdsong's rate is our choice.
 _PUBLISHED = {"MNIST": [(0.01, 0.05), (0.01, 0.1), (0.01, 0.01)], "Birdsong": [(0.05, 5.0)] * 3}
 _CHOSEN = (0.05, 5.0)  # from the paper's grid, for the cells that it does not publish
 
 
-class _MarginLoss(AnnealingObjective):
-    def losses(self, output: Output, batch: Batch) -> Tensor:
-        log_proba = output.logits.log_softmax(dim=1)
-        proba, inside = log_proba.exp(), batch.candidates
-        margins = 1 - top_probability(proba, inside) + top_probability(proba, ~inside)
-        if self.settings.margin_loss == "single":
-            margins = (margins / 4) / (1 - margins / sqrt(8))
-        elif self.settings.margin_loss == "distribution":
-            # The root has no gradient at 0, and margins of 0 and 2 have a spread of 1.
-            spread = (margins.var(correction=0) + 1e-12).sqrt().clamp(max=0.9)
-            margins = margins / (1 - spread)
-        mapping = cross_entropy(log_proba, self.weights(batch))
-        return mapping.add(margins, alpha=self.settings.margin_weight)
+def _published(cell: Cell) -> dict[str, Any]:
+    lr, margin_weight = cell.look_up(_PUBLISHED, _CHOSEN)
+    return attention_settings(cell) | {
+        "lr": lr,
+        "margin_weight": margin_weight,
+        "margin_loss": "single",
+        "max_epochs": 200 if cell.crc else 100,
+        "temperature": 5.0,
+        "min_temperature": 0.5 if cell.crc else 0.1,
+        "temperature_decay": 0.95,
+    }
 
 
 @parameters
-class MIPLMAClassifier(Published, AnnealedAttentionClassifier):
+class MIPLMAClassifier(BaseAttentionClassifier):
     r"""Classify bags by adjusting two margins: between instances, and between labels.
 
     A falling temperature widens the gap between the attention on positive and on negative
@@ -84,24 +80,28 @@ class MIPLMAClassifier(Published, AnnealedAttentionClassifier):
     """
 
     margin_weight: float = 1.0
-    min_temperature: float = 0.25
     margin_loss: str = "distribution"
+    pooling: str = "annealed"
+    temperature: float = 1.0
+    min_temperature: float = 0.25
+    temperature_decay: float | str = "auto"
 
-    _objective: ClassVar = _MarginLoss
-    _rules: ClassVar = {
+    _rules: ClassVar = ANNEALED | {
         "margin_weight": NON_NEGATIVE,
         "margin_loss": one_of("distribution", "single", "mean"),
     }
 
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        lr, margin_weight = cell.look_up(_PUBLISHED, _CHOSEN)
-        return attention_settings(cell) | {
-            "lr": lr,
-            "margin_weight": margin_weight,
-            "margin_loss": "single",
-            "max_epochs": 200 if cell.crc else 100,
-            "temperature": 5.0,
-            "min_temperature": 0.5 if cell.crc else 0.1,
-            "temperature_decay": 0.95,
-        }
+    from_paper = from_published(_published)
+
+    def _losses(self, logits: Tensor, candidates: Tensor, label_weights: Tensor) -> Tensor:
+        log_proba = logits.log_softmax(dim=1)
+        proba = log_proba.exp()
+        margins = 1 - top_probability(proba, candidates) + top_probability(proba, ~candidates)
+        if self.margin_loss == "single":
+            margins = (margins / 4) / (1 - margins / sqrt(8))
+        elif self.margin_loss == "distribution":
+            # The root has no gradient at 0, and margins of 0 and 2 have a spread of 1.
+            spread = (margins.var(correction=0) + 1e-12).sqrt().clamp(max=0.9)
+            margins = margins / (1 - spread)
+        mapping = cross_entropy(log_proba, label_weights)
+        return mapping.add(margins, alpha=self.margin_weight)

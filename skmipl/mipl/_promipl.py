@@ -7,13 +7,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
-from skmipl._rules import NON_NEGATIVE, POSITIVE, POSITIVE_INT
-from skmipl._training.batches import Batch
-from skmipl.mipl._annealing import AnnealedAttentionClassifier, AnnealingObjective
-from skmipl.mipl._base import DecayByBags
-from skmipl.mipl._published import Cell, Published, attention_settings
+from skmipl._training import auto
+from skmipl._utils.rules import NON_NEGATIVE, POSITIVE, POSITIVE_INT
+from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
+from skmipl.base._attention import ANNEALED
+from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._attention import AttentionNetwork
 from skmipl.nn._losses import cross_entropy, uniform
 from skmipl.nn._networks import Output
@@ -34,15 +32,15 @@ def _perceptron(*widths: int) -> nn.Sequential:
     return layers.extend([nn.Linear(widths[-2], widths[-1]), nn.Sigmoid()])
 
 
-class _VariationalLoss(AnnealingObjective):
+class _VariationalLoss(AttentionObjective["ProMIPLClassifier"]):
     follows_predictions = False
 
     def build(self, network: AttentionNetwork) -> None:
-        n_classes, inner = self.settings.n_classes, self.settings.auxiliary_dim
+        n_classes, inner = self.settings.n_classes, self.estimator.auxiliary_dim
         n_inputs = network.head.in_features + n_classes
         self.inference = _perceptron(n_inputs, inner, 2 * inner, inner, n_classes)
         self.generator = _perceptron(n_inputs, inner, 2 * inner, n_classes)
-        self.rate_factors["generator.*"] = self.settings.generator_lr_factor
+        self.rate_factors["generator.*"] = self.estimator.generator_lr_factor
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         weights = self.weights(batch)
@@ -57,13 +55,33 @@ class _VariationalLoss(AnnealingObjective):
         reconstruction = cross_entropy(generated.log_softmax(dim=1), weights)
         return (
             fit
-            - self.settings.entropy_weight * entropy
-            + self.settings.reconstruction_weight * reconstruction
+            - self.estimator.entropy_weight * entropy
+            + self.estimator.reconstruction_weight * reconstruction
         )
 
 
+def _learning_rate(problem: auto.Problem) -> float:
+    caution = 1 if problem.images else min(1, sqrt(problem.n_examples / 600))
+    return auto.learning_rate(problem) * caution
+
+
+def _published(cell: Cell) -> dict[str, Any]:
+    return attention_settings(cell) | {
+        "lr": cell.look_up(_PUBLISHED_LR, _CHOSEN_LR),
+        "lr_schedule": "constant" if cell.images or cell.crc else "cosine",
+        "entropy_weight": 1.0,
+        "reconstruction_weight": 1.0,
+        "generator_lr_factor": 1.0,
+        "auxiliary_dim": 256,
+        "max_epochs": 100 if cell.images else 300 if cell.crc else 200,
+        "temperature": 5.0,
+        "min_temperature": 0.5 if cell.crc else 0.05,
+        "temperature_decay": 1.0 if cell.images else 0.95,
+    }
+
+
 @parameters
-class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
+class ProMIPLClassifier(BaseAttentionClassifier):
     """Classify bags by a variational model of how their candidate sets arise.
 
     The true label is latent. An inference network estimates it from the pooled bag and its
@@ -90,6 +108,10 @@ class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
     auxiliary_dim : int, default=64
         The width of the inference network and the generator. Their second layers are twice
         as wide.
+    weight_decay : float or "auto", default="auto"
+        Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
+        number of bags, from 0.05 to 0.35. Other optimisers add it to the gradient, and "auto"
+        is then 0.0001.
     {inherited parameters}
 
     Attributes
@@ -115,33 +137,23 @@ class ProMIPLClassifier(Published, DecayByBags, AnnealedAttentionClassifier):
     reconstruction_weight: float = 0.01
     generator_lr_factor: float = 3.0
     auxiliary_dim: int = 64
+    pooling: str = "annealed"
+    temperature: float = 1.0
+    min_temperature: float = 0.1
+    temperature_decay: float | str = "auto"
+    weight_decay: float | str = "auto"
 
     _objective: ClassVar = _VariationalLoss
-    _least: ClassVar = (30, 1300)
-    _rules: ClassVar = {
+    _auto: ClassVar = {
+        "max_epochs": auto.epochs(30, steps=1300),
+        "lr": _learning_rate,
+        "weight_decay": auto.decay_by_bags,
+    }
+    _rules: ClassVar = ANNEALED | {
         "entropy_weight": NON_NEGATIVE,
         "reconstruction_weight": NON_NEGATIVE,
         "generator_lr_factor": POSITIVE,
         "auxiliary_dim": POSITIVE_INT,
     }
 
-    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
-        settings = super()._resolve_settings(train)
-        if self.lr == "auto" and len(settings["shape"]) == 1:
-            settings["lr"] *= min(1, sqrt(len(train.bags) / 600))
-        return settings
-
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        return attention_settings(cell) | {
-            "lr": cell.look_up(_PUBLISHED_LR, _CHOSEN_LR),
-            "lr_schedule": "constant" if cell.images or cell.crc else "cosine",
-            "entropy_weight": 1.0,
-            "reconstruction_weight": 1.0,
-            "generator_lr_factor": 1.0,
-            "auxiliary_dim": 256,
-            "max_epochs": 100 if cell.images else 300 if cell.crc else 200,
-            "temperature": 5.0,
-            "min_temperature": 0.5 if cell.crc else 0.05,
-            "temperature_decay": 1.0 if cell.images else 0.95,
-        }
+    from_paper = from_published(_published)

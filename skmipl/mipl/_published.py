@@ -1,12 +1,13 @@
 """The data sets of the MIPL papers, and the settings that the papers have in common."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeVar, cast
 
-from skmipl._estimator import Estimator
-from skmipl._rules import Rule, published_name
+from skmipl._utils.rules import Rule, published_name
+
+_Estimator = TypeVar("_Estimator")
 
 _SYNTHETIC_SETS = ("MNIST", "FMNIST", "Birdsong", "SIVAL")
 _CRC_SETS = ("CRC", "C-Row", "C-SBN", "C-KMeans", "C-SIFT", "C-R34-9", "C-R34-16", "C-R34-25")
@@ -46,15 +47,16 @@ class Cell:
         return default if row is None else row[self.r - 1]
 
 
-class Published(Estimator):
-    """A method whose ``_published`` gives its authors' settings."""
+class FromPaper(Protocol):
+    """The type of ``from_paper`` on a class."""
 
-    @staticmethod
-    def _published(cell: Cell) -> dict[str, Any]:
-        raise NotImplementedError
+    def __get__(self, instance: Any, owner: type[_Estimator]) -> Callable[..., _Estimator]: ...
 
-    @classmethod
-    def from_paper(cls, dataset: str, r: int | None = None, **overrides: Any) -> Self:
+
+def from_published(settings: Callable[[Cell], dict[str, Any]]) -> FromPaper:
+    """Return the class method ``from_paper``, given a paper's settings for each cell."""
+
+    def from_paper(cls: Any, dataset: str, r: int | None = None, **overrides: Any) -> Any:
         """Return the estimator with its authors' published settings.
 
         MNIST expects pixels from 0 to 1. The neural methods standardise the other sets, a
@@ -75,7 +77,9 @@ class Published(Estimator):
         estimator
             An unfitted estimator.
         """
-        return cls(**cls._published(Cell.named(dataset, r))).set_params(**overrides)
+        return cls(**settings(Cell.named(dataset, r))).set_params(**overrides)
+
+    return cast(FromPaper, classmethod(from_paper))
 
 
 def neural_settings(cell: Cell) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from tqdm.auto import tqdm
 
-from skmipl import _rules as rule
-from skmipl._fingerprint import fingerprint
-from skmipl._messages import warn
-from skmipl._parallel import run_each
+from skmipl._utils import rules as rule
+from skmipl._utils.fingerprint import fingerprint
+from skmipl._utils.messages import warn
+from skmipl._utils.parallel import run_each
 from skmipl.metrics import get_scorer
 from skmipl.model_selection._comparison import Comparison
 from skmipl.model_selection._records import (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from skmipl._rules import FRACTION, one_of
+from skmipl._utils.rules import FRACTION, one_of
 from skmipl.model_selection import _export
 from skmipl.model_selection._records import Record
 

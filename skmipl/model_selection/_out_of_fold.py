@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from skmipl._label_matching import find_columns
-from skmipl._labels import parse_labels
-from skmipl._messages import name_items
-from skmipl._validation import check_lengths, check_order, length
+from skmipl._core.label_matching import find_columns
+from skmipl._core.labels import parse_labels
+from skmipl._core.unwrap import unwrap
+from skmipl._utils.messages import name_items
+from skmipl._utils.validation import check_lengths, check_order, length
 from skmipl.model_selection._splitters import CandidateKFold
 
 
@@ -66,7 +66,7 @@ def cross_val_proba(
     >>> cross_val_proba(ELIMIPLClassifier(max_epochs=5), bags.data, bags.candidates, cv=3).shape
     (60, 3)
     """
-    candidates, classes = parse_labels(y, _declared_classes(estimator))
+    candidates, classes = parse_labels(y, getattr(unwrap(estimator)[0], "classes", None))
     check_lengths(X=X, y=candidates, groups=groups)
     check_order(**{"X": X, "y": y, "groups": groups} | (params or {}))
     X, y = indexable(X, y)
@@ -90,14 +90,6 @@ def cross_val_proba(
             )
         proba[np.ix_(test, columns)] = fold_proba
     return proba
-
-
-def _declared_classes(estimator: Any) -> Any:
-    if isinstance(estimator, Pipeline):
-        return _declared_classes(estimator[-1])
-    if hasattr(estimator, "estimator"):
-        return _declared_classes(estimator.estimator)
-    return getattr(estimator, "classes", None)
 
 
 def _fit_and_predict(

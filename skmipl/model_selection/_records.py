@@ -7,8 +7,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from skmipl._fingerprint import outline_of
-from skmipl._writing import remove_unfinished, write_whole
+from skmipl._utils.fingerprint import outline_of
+from skmipl._utils.writing import remove_unfinished, write_whole
 
 Record = dict[str, Any]
 Key = tuple[str, str, int]

@@ -12,9 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from skmipl._labels import is_plain_matrix, parse_labels
-from skmipl._messages import name_items
-from skmipl._validation import check_lengths
+from skmipl._core.labels import is_plain_matrix, parse_labels
+from skmipl._utils.messages import name_items
+from skmipl._utils.validation import check_lengths
 from skmipl.metrics import covering_rate
 from skmipl.metrics._scorers import Scorer
 from skmipl.model_selection._splitters import CandidateKFold, CandidateShuffleSplit

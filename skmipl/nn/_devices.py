@@ -7,7 +7,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from skmipl._messages import warn
+from skmipl._utils.messages import warn
 
 CPU = torch.device("cpu")
 _ALIGNMENT = 64  # in bytes, as in torch; the rounding of BLAS can depend on it

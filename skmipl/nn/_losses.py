@@ -12,7 +12,7 @@ def restrict(logits: Tensor, candidates: Tensor) -> Tensor:
     logits : Tensor of shape (n_samples, n_classes)
         The class scores.
     candidates : Tensor of shape (n_samples, n_classes)
-        True for a candidate.
+        True for a candidate, or the likelihood of each class as a number.
 
     Returns
     -------
@@ -26,7 +26,13 @@ def restrict(logits: Tensor, candidates: Tensor) -> Tensor:
     >>> restrict(torch.zeros(1, 3), torch.tensor([[True, True, False]]))
     tensor([[0.5000, 0.5000, 0.0000]])
     """
-    return torch.where(candidates, logits, -torch.inf).softmax(dim=1)
+    return _given(logits, candidates).softmax(dim=1)
+
+
+def _given(logits: Tensor, candidates: Tensor) -> Tensor:
+    if candidates.is_floating_point():
+        return logits + candidates.log()
+    return torch.where(candidates, logits, -torch.inf)
 
 
 def uniform(candidates: Tensor) -> Tensor:
@@ -58,7 +64,7 @@ def candidate_log_loss(logits: Tensor, candidates: Tensor) -> Tensor:
     logits : Tensor of shape (n_samples, n_classes)
         The class scores.
     candidates : Tensor of shape (n_samples, n_classes)
-        True for a candidate.
+        True for a candidate, or the likelihood of each class as a number.
 
     Returns
     -------
@@ -72,7 +78,7 @@ def candidate_log_loss(logits: Tensor, candidates: Tensor) -> Tensor:
     >>> candidate_log_loss(torch.zeros(1, 3), torch.tensor([[True, True, False]]))
     tensor([0.4055])
     """
-    return logits.logsumexp(dim=1) - torch.where(candidates, logits, -torch.inf).logsumexp(dim=1)
+    return logits.logsumexp(dim=1) - _given(logits, candidates).logsumexp(dim=1)
 
 
 def candidate_mass(proba: Tensor, candidates: Tensor) -> Tensor:

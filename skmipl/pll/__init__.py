@@ -1,6 +1,6 @@
 """Classifiers of vectors, images or reduced bags whose labels are candidate sets."""
 
-from skmipl._declaration import publish
+from skmipl._utils.declaration import publish
 from skmipl.pll._cc import CCClassifier
 from skmipl.pll._crosel import CroSelClassifier
 from skmipl.pll._dasm import DASMClassifier, SASMClassifier

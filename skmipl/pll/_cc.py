@@ -5,21 +5,19 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
 from skmipl.nn._losses import candidate_log_loss, cross_entropy, uniform
 from skmipl.nn._networks import Output
-from skmipl.pll._neural import PurifiableClassifier
 from skmipl.pll._published import fengs_settings
+from skmipl.pll._stream_purify import PurifiedObjective
 
 
-class _CandidateLikelihood(Objective):
+class _CandidateLikelihood(PurifiedObjective["CCClassifier"]):
     def losses(self, output: Output, batch: Batch) -> Tensor:
         return likelihood_losses(self, output.logits, batch)
 
 
-def likelihood_losses(objective: Objective, logits: Tensor, batch: Batch) -> Tensor:
+def likelihood_losses(objective: PurifiedObjective, logits: Tensor, batch: Batch) -> Tensor:
     """Return CC's loss, or cross-entropy on uniform weights where StreamPurify holds it back."""
     losses = candidate_log_loss(logits, batch.candidates)
     if objective.readiness is None:
@@ -29,7 +27,7 @@ def likelihood_losses(objective: Objective, logits: Tensor, batch: Batch) -> Ten
 
 
 @parameters
-class CCClassifier(PurifiableClassifier):
+class CCClassifier(BaseRowClassifier, BaseCandidateClassifier):
     r"""Maximise the probability of each candidate set.
 
     The loss is :math:`-\log \sum_{c \in S} p_c`, which needs no stored weights. It is
@@ -61,6 +59,9 @@ class CCClassifier(PurifiableClassifier):
     >>> model.score(X[1::2], y[1::2]) > 0.85
     True
     """
+
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _CandidateLikelihood
 

@@ -7,19 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl.nn._augmentation import draw_mixing_share, mix
+from skmipl._training import auto
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, Settings, parameters
+from skmipl.nn._augmentation import Augmentation, draw_mixing_share, mix
 from skmipl.nn._losses import cross_entropy, restrict
 from skmipl.nn._memory import ConfidenceWindow
-from skmipl.nn._networks import Committee, Network, RowNetwork
+from skmipl.nn._networks import Committee, Network, RowNetwork, logits_of
 from skmipl.pll._cc import likelihood_losses
-from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective, logits_of
 from skmipl.pll._published import published
+from skmipl.pll._stream_purify import PurifiedObjective
 
 
-class _CrossSelection(MultiViewObjective):
+class _CrossSelection(PurifiedObjective["CroSelClassifier"]):
     def build(self, network: Any) -> None:
         self.windows = nn.ModuleList([ConfidenceWindow(len(self.data)) for _ in range(2)])
         self.picks = [np.arange(0), np.arange(0)]  # each member's, in a random order
@@ -46,7 +46,7 @@ class _CrossSelection(MultiViewObjective):
         with torch.no_grad():
             logits = logits_of(member, *views)
         sharpened = [
-            restrict(z / self.settings.temperature, batch.candidates) for z in logits[::-1]
+            restrict(z / self.estimator.temperature, batch.candidates) for z in logits[::-1]
         ]
         targets = torch.cat([self.weigh(self.targets(batch, p), batch) for p in sharpened])
         share = draw_mixing_share(0.75, larger=True)
@@ -59,7 +59,7 @@ class _CrossSelection(MultiViewObjective):
         mixed, *guessed = logits_of(member, *inputs)
         unpicked = 1 - sum(map(len, self.picks)) / (2 * len(self.data))
         consistency = cross_entropy(mixed.log_softmax(dim=1), mix(targets, partner, share)).mean()
-        loss = self.settings.consistency_weight * unpicked * consistency
+        loss = self.settings.parameters["consistency_weight"] * unpicked * consistency
         if guessed:
             labels = self.windows[teacher].get_buffer("labels")[-1].index_select(0, picked.index)
             losses = functional.cross_entropy(guessed[0], labels, reduction="none")
@@ -77,7 +77,7 @@ class _CrossSelection(MultiViewObjective):
 
 
 @parameters
-class CroSelClassifier(MultiViewClassifier):
+class CroSelClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Train two models, each on the labels that the other is steadily sure of.
 
     After a warm-up as in CC, a model picks an example if one candidate has been its prediction
@@ -123,17 +123,22 @@ class CroSelClassifier(MultiViewClassifier):
     consistency_weight: float | str = "auto"
     temperature: float = 0.5
     warmup_fraction: float = 0.3
+    augmentation: str | Augmentation | None = "auto"
+    strong_augmentation: str | Augmentation | None = "auto"
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _CrossSelection
-    _auto: ClassVar = MultiViewClassifier._auto | {"consistency_weight": (1.0, 4.0)}
+    _auto: ClassVar = {"consistency_weight": auto.by_kind(1.0, 4.0)}
     _rules: ClassVar = {
-        "consistency_weight": rule.NON_NEGATIVE | rule.one_of("auto"),
+        "consistency_weight": rule.NON_NEGATIVE,
         "temperature": rule.POSITIVE,
         "warmup_fraction": rule.PROBABILITY,
     }
 
-    def _make_network(self, settings: Any) -> Network:
-        return Committee([self._make_member(settings) for _ in range(2)])
+    def _make_network(self, settings: Settings) -> Network:
+        one = super()._make_network
+        return Committee([one(settings), one(settings)])
 
     @classmethod
     def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:

@@ -5,29 +5,23 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
+from skmipl._training import auto
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
 from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._losses import cross_entropy, likeliest, restrict
-from skmipl.nn._networks import Output
-from skmipl.pll._neural import (
-    MultiViewClassifier,
-    MultiViewObjective,
-    PurifiableClassifier,
-    logits_of,
-)
+from skmipl.nn._networks import Output, logits_of
 from skmipl.pll._published import published
+from skmipl.pll._stream_purify import PurifiedObjective
 
 _PUBLISHED = published("sgd", 0.05, 1e-3, lr_schedule="cosine", max_epochs=500)
 
 
-class _CrossedViews(MultiViewObjective):
+class _CrossedViews(PurifiedObjective["DASMClassifier"]):
     frozen: Tensor  # (n_samples, 2, n_classes), the targets of the ablations that store theirs
 
     def build(self, network: Any) -> None:
-        stores = self.settings.targets in ("epoch", "once")
+        stores = self.estimator.targets in ("epoch", "once")
         self.register_buffer("frozen", torch.stack([self.label_weights] * 2, 1) if stores else None)
 
     def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -40,27 +34,27 @@ class _CrossedViews(MultiViewObjective):
         return self.average(first + second, batch), views[0]
 
     def _cross(self, views: tuple[Tensor, ...], batch: Batch) -> Tensor:
-        choose = likeliest if self.settings.targets == "hard" else restrict
+        choose = likeliest if self.estimator.targets == "hard" else restrict
         return torch.stack([choose(logits, batch.candidates) for logits in views[::-1]], dim=1)
 
     def after_epoch(self, network: Any) -> None:
-        if self.settings.targets == "epoch":
+        if self.estimator.targets == "epoch":
             self.frozen = self.over_all(
                 lambda b: self._cross(logits_of(network, *self.views(b)), b)
             )
-        elif self.settings.targets == "once" and self.epoch + 1 == self.warmup_epochs:
+        elif self.estimator.targets == "once" and self.epoch + 1 == self.warmup_epochs:
             labels = self.over_all(lambda b: likeliest(network(b.instances).logits, b.candidates))
             self.frozen = torch.stack([labels] * 2, dim=1)
 
 
-class _OwnView(Objective):
+class _OwnView(PurifiedObjective["SASMClassifier"]):
     def losses(self, output: Output, batch: Batch) -> Tensor:
         targets = self.targets(batch, restrict(output.logits, batch.candidates))
         return cross_entropy(output.logits.log_softmax(dim=1), targets)
 
 
 @parameters
-class DASMClassifier(MultiViewClassifier):
+class DASMClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Train one model on two views, each supervised by the other.
 
     The target of each view is the other's probabilities, restricted to the candidates. Set both
@@ -101,6 +95,10 @@ class DASMClassifier(MultiViewClassifier):
 
     targets: str = "soft"
     warmup_fraction: float = 0.1
+    augmentation: str | Augmentation | None = "auto"
+    strong_augmentation: str | Augmentation | None = "auto"
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _CrossedViews
     _rules: ClassVar = {
@@ -131,7 +129,7 @@ class DASMClassifier(MultiViewClassifier):
 
 
 @parameters
-class SASMClassifier(PurifiableClassifier):
+class SASMClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Train one model on one augmented view, supervised by itself.
 
     The target is the view's own probabilities, restricted to the candidates. The gradient is
@@ -169,9 +167,11 @@ class SASMClassifier(PurifiableClassifier):
     """
 
     augmentation: str | Augmentation | None = "auto"
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _OwnView
-    _auto: ClassVar = PurifiableClassifier._auto | {"augmentation": ("corrupt", "shift")}
+    _auto: ClassVar = {"augmentation": auto.by_kind("corrupt", "shift")}
 
     @classmethod
     def from_paper(cls, dataset: str | None = None, **overrides: Any) -> Self:

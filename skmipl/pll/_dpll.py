@@ -5,27 +5,28 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
+from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._losses import kl_divergence, non_candidate_loss
-from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective, logits_of
+from skmipl.nn._networks import logits_of
 from skmipl.pll._published import published
+from skmipl.pll._stream_purify import PurifiedObjective
 
 
-class _Consistency(MultiViewObjective):
+class _Consistency(PurifiedObjective["DPLLClassifier"]):
     def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         views = logits_of(network, *self.views(batch), self.strong_view(batch))
         log_probas, targets = [logits.log_softmax(dim=1) for logits in views], self.targets(batch)
         consistency = sum(kl_divergence(log_proba, targets) for log_proba in log_probas)
         supervised = non_candidate_loss(log_probas[0].exp(), batch.candidates)
-        losses = supervised + self.settings.consistency_weight * self.ramp * consistency
+        losses = supervised + self.estimator.consistency_weight * self.ramp * consistency
         # The mean log-probability is that of the views' geometric mean, which renews the weights.
         return self.average(losses, batch), torch.stack(log_probas).mean(dim=0)
 
 
 @parameters
-class DPLLClassifier(MultiViewClassifier):
+class DPLLClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Learn from the non-candidates, and make three views agree on the candidates.
 
     A weak view is penalised for probability on non-candidates. It and two strong views are
@@ -66,6 +67,10 @@ class DPLLClassifier(MultiViewClassifier):
 
     consistency_weight: float = 1.0
     warmup_fraction: float = 0.5
+    augmentation: str | Augmentation | None = "auto"
+    strong_augmentation: str | Augmentation | None = "auto"
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _Consistency
     _rules: ClassVar = {

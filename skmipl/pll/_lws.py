@@ -5,17 +5,15 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
 from skmipl.nn._losses import cross_entropy, non_candidate_loss, restrict
 from skmipl.nn._networks import Output
-from skmipl.pll._neural import PurifiableClassifier
 from skmipl.pll._published import published
+from skmipl.pll._stream_purify import PurifiedObjective
 
 
-class _LeveragedLoss(Objective):
+class _LeveragedLoss(PurifiedObjective["LWSClassifier"]):
     leverage: Tensor  # (n_samples, n_classes), the weights inside and outside the candidates
 
     def build(self, network: Any) -> None:
@@ -28,13 +26,13 @@ class _LeveragedLoss(Objective):
             self.targets(batch, weights * batch.candidates),
             weights * ~batch.candidates,
         )
-        if self.settings.loss == "sigmoid":
+        if self.estimator.loss == "sigmoid":
             pull = (inside * (-logits).sigmoid()).sum(dim=1)
             push = (outside * logits.sigmoid()).sum(dim=1)
         else:
             pull = cross_entropy(logits.log_softmax(dim=1), inside)
             push = non_candidate_loss(logits.softmax(dim=1), batch.candidates, outside)
-        return pull + self.settings.beta * push
+        return pull + self.estimator.beta * push
 
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         logits = network(batch.instances).logits
@@ -46,7 +44,7 @@ class _LeveragedLoss(Objective):
 
 
 @parameters
-class LWSClassifier(PurifiableClassifier):
+class LWSClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Weigh a loss on the candidates against a loss on the non-candidates.
 
     Both parts are weighted by the model's own probabilities, renormalised within each part by
@@ -86,6 +84,8 @@ class LWSClassifier(PurifiableClassifier):
 
     loss: str = "cross_entropy"
     beta: float = 1.0
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _LeveragedLoss
     _rules: ClassVar = {"loss": rule.one_of("cross_entropy", "sigmoid"), "beta": rule.NON_NEGATIVE}

@@ -5,18 +5,17 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl.nn._augmentation import draw_mixing_share, mix
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
+from skmipl.nn._augmentation import Augmentation, draw_mixing_share, mix
 from skmipl.nn._encoders import Projection
 from skmipl.nn._losses import cross_entropy, kl_divergence, likeliest, restrict
 from skmipl.nn._memory import Prototypes
-from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective
 from skmipl.pll._published import published
+from skmipl.pll._stream_purify import PurifiedObjective
 
 
-class _PrototypeAlignment(MultiViewObjective):
+class _PrototypeAlignment(PurifiedObjective["PaPiClassifier"]):
     follows_predictions = False
 
     def build(self, network: Any) -> None:
@@ -33,10 +32,10 @@ class _PrototypeAlignment(MultiViewObjective):
         targets = self.targets(batch)
         losses = cross_entropy(weak.logits.log_softmax(dim=1), targets)
 
-        share = draw_mixing_share(self.settings.mixup_concentration, larger=False)
+        share = draw_mixing_share(self.estimator.mixup_concentration, larger=False)
         partner = torch.randperm(len(batch), device=targets.device)
         mixed = network.encoder(torch.cat([mix(view, partner, share) for view in views]))
-        similarities = self.prototypes(self.projection(mixed)) / self.settings.temperature
+        similarities = self.prototypes(self.projection(mixed)) / self.estimator.temperature
         for log_proba in similarities.log_softmax(dim=1).chunk(2):
             # Each example's target is met twice: in its own mixture and in its partner's.
             as_partner = log_proba.index_select(0, partner.argsort())
@@ -54,7 +53,7 @@ class _PrototypeAlignment(MultiViewObjective):
 
 
 @parameters
-class PaPiClassifier(MultiViewClassifier):
+class PaPiClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Let the classifier teach a set of class prototypes.
 
     The label weights are a moving average of the classifier's probabilities. Mixtures of weak
@@ -97,6 +96,10 @@ class PaPiClassifier(MultiViewClassifier):
     temperature: float = 0.3
     mixup_concentration: float = 8.0
     warmup_fraction: float = 0.02
+    augmentation: str | Augmentation | None = "auto"
+    strong_augmentation: str | Augmentation | None = "auto"
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _PrototypeAlignment
     _rules: ClassVar = {

@@ -6,19 +6,20 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
+from skmipl._training import auto
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
+from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._encoders import Projection
 from skmipl.nn._losses import cross_entropy, likeliest
 from skmipl.nn._memory import Prototypes, Queue, follow
-from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective
 from skmipl.pll._published import published
+from skmipl.pll._stream_purify import PurifiedObjective
 
 _TEMPERATURE = 0.07
 
 
-class _Contrastive(MultiViewObjective):
+class _Contrastive(PurifiedObjective["PiCOClassifier"]):
     follows_predictions = False
 
     def build(self, network: Any) -> None:
@@ -26,7 +27,7 @@ class _Contrastive(MultiViewObjective):
         self.projection = Projection(network.head.in_features)
         self.key_network = copy.deepcopy(self._query_network(network)).requires_grad_(False)
         self.prototypes = Prototypes(n_classes, Projection.WIDTH)
-        capacity = min(self.settings.queue_size, n_samples)
+        capacity = min(self.estimator.queue_size, n_samples)
         self.keys, self.key_labels = Queue(capacity, Projection.WIDTH), Queue(capacity, n_classes)
 
     def _query_network(self, network: Any) -> nn.Module:
@@ -40,7 +41,7 @@ class _Contrastive(MultiViewObjective):
         output = network(weak)
         queries = self.projection(output.embedding)
         with torch.no_grad():
-            follow(self.key_network, self._query_network(network), self.settings.key_momentum)
+            follow(self.key_network, self._query_network(network), self.estimator.key_momentum)
             keys, labels = self.key_network(strong), likeliest(output.logits, batch.candidates)
             if self.epoch >= self.warmup_epochs:
                 self.move_weights(batch, likeliest(self.prototypes(queries), batch.candidates))
@@ -49,7 +50,7 @@ class _Contrastive(MultiViewObjective):
         self.keys.push(keys)
         self.key_labels.push(labels)
         supervised = cross_entropy(output.logits.log_softmax(dim=1), self.targets(batch))
-        losses = supervised + self.settings.contrastive_weight * contrast
+        losses = supervised + self.estimator.contrastive_weight * contrast
         return self.average(losses, batch), output.logits
 
     def _contrast(self, queries: Tensor, keys: Tensor, labels: Tensor) -> Tensor:
@@ -67,7 +68,7 @@ class _Contrastive(MultiViewObjective):
 
 
 @parameters
-class PiCOClassifier(MultiViewClassifier):
+class PiCOClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Disambiguate by class prototypes in a contrastively learned space.
 
     Embeddings of a weak view are drawn towards those with the same predicted class, among the
@@ -118,9 +119,13 @@ class PiCOClassifier(MultiViewClassifier):
     queue_size: int = 1024
     key_momentum: float = 0.99
     warmup_fraction: float = 0.05
+    augmentation: str | Augmentation | None = "auto"
+    strong_augmentation: str | Augmentation | None = "auto"
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _Contrastive
-    _auto: ClassVar = MultiViewClassifier._auto | {"augmentation": ("corrupt", "shift")}
+    _auto: ClassVar = {"augmentation": auto.by_kind("corrupt", "shift")}
     _rules: ClassVar = {
         "contrastive_weight": rule.NON_NEGATIVE,
         "queue_size": rule.POSITIVE_INT,

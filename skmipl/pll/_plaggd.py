@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
-from skmipl import _rules as rule
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
-from skmipl._graph import adjacency, nearest_neighbors
-from skmipl._labels import uniform_weights
-from skmipl._validation import make_rng
+from skmipl._core.classifier import TrainingSet
+from skmipl._core.labels import uniform_weights
+from skmipl._utils import rules as rule
+from skmipl._utils.graph import adjacency, nearest_neighbors
+from skmipl._utils.validation import make_rng
 from skmipl.bags import Bags
+from skmipl.base import parameters
 from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
 from skmipl.pll._published import real_set
 from skmipl.pll._simplex import confidence_step, graph_step, neighbor_grams, project

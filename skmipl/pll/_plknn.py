@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.utils.extmath import row_norms
 
-from skmipl import _rules as rule
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
-from skmipl._graph import adjacency
+from skmipl._core.classifier import TrainingSet
+from skmipl._utils import rules as rule
+from skmipl._utils.graph import adjacency
 from skmipl.bags import Bags
+from skmipl.base import parameters
 from skmipl.pll._published import real_set
 from skmipl.pll._table import TableClassifier
 

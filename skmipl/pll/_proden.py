@@ -4,13 +4,12 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.objective import Objective
+from skmipl._training.objective import Owner
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
 from skmipl.nn._losses import cross_entropy
 from skmipl.nn._networks import Output
-from skmipl.pll._neural import PurifiableClassifier
 from skmipl.pll._published import published, real_set
+from skmipl.pll._stream_purify import PurifiedObjective
 
 _PUBLISHED = {  # lr and weight_decay
     "Lost": (0.01, 1e-2),
@@ -21,7 +20,7 @@ _PUBLISHED = {  # lr and weight_decay
 }
 
 
-class ProgressiveObjective(Objective):
+class ProgressiveObjective(PurifiedObjective[Owner]):
     """Cross-entropy against the label weights that each example got on its last visit."""
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
@@ -30,7 +29,7 @@ class ProgressiveObjective(Objective):
 
 
 @parameters
-class PRODENClassifier(PurifiableClassifier):
+class PRODENClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Identify the true candidates progressively, while training on them.
 
     Each example has weights on its candidates, uniform at first. A step minimises the
@@ -63,6 +62,9 @@ class PRODENClassifier(PurifiableClassifier):
     >>> model.score(X[1::2], y[1::2]) > 0.85
     True
     """
+
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = ProgressiveObjective
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skmipl._rules import published_name
+from skmipl._utils.rules import published_name
 
 REAL_SETS = ("Lost", "MSRCv2", "BirdSong", "Soccer Player", "Yahoo! News")
 

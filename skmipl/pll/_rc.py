@@ -4,20 +4,18 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl.pll._neural import PurifiableClassifier
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
 from skmipl.pll._proden import ProgressiveObjective
 from skmipl.pll._published import fengs_settings
 
 
-class _RiskConsistent(ProgressiveObjective):
+class _RiskConsistent(ProgressiveObjective["RCClassifier"]):
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         super().after_step(network, batch, network(batch.instances).logits)
 
 
 @parameters
-class RCClassifier(PurifiableClassifier):
+class RCClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Minimise a risk-consistent estimate of the loss on the true labels.
 
     Each candidate's loss is weighted by the model's belief in it. Unlike PRODEN, RC renews that
@@ -50,6 +48,9 @@ class RCClassifier(PurifiableClassifier):
     >>> model.score(X[1::2], y[1::2]) > 0.85
     True
     """
+
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _RiskConsistent
 

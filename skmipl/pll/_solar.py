@@ -6,25 +6,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.estimator import Adjustment
-from skmipl.nn._augmentation import draw_mixing_share, mix
+from skmipl._core.classifier import TrainingSet
+from skmipl._training.start import Stage
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Batch, parameters
+from skmipl.nn._augmentation import Augmentation, draw_mixing_share, mix
 from skmipl.nn._losses import cross_entropy, likeliest
 from skmipl.nn._memory import Queue
+from skmipl.nn._networks import logits_of
 from skmipl.nn._transport import sinkhorn
-from skmipl.pll._neural import MultiViewClassifier, MultiViewObjective, logits_of
 from skmipl.pll._published import published
+from skmipl.pll._stream_purify import PurifiedObjective
 
 
-class _Transport(MultiViewObjective):
+class _Transport(PurifiedObjective["SoLarClassifier"]):
     prior: Tensor  # (n_classes,)
 
     def build(self, network: Any) -> None:
         n_samples, n_classes = self.label_weights.shape
-        start = getattr(self.settings, "class_prior", np.full(n_classes, 1 / n_classes))
+        start = self.settings.parameters.get("class_prior", np.full(n_classes, 1 / n_classes))
         self.register_buffer("prior", torch.tensor(start, dtype=torch.float32))
         self.queue = Queue(min(64 * self.settings.batch_size, n_samples), n_classes)
 
@@ -57,13 +57,13 @@ class _Transport(MultiViewObjective):
         labels, order = targets.argmax(dim=1), cross_entropy(log_proba, targets).argsort()
         members = torch.zeros_like(targets).scatter_(1, labels[:, None], 1.0)[order]
         rank = (members.cumsum(dim=0) * members).sum(dim=1)[order.argsort()]  # from 1, by class
-        share = 0.2 + (self.settings.reliable_fraction - 0.2) * self.ramp
+        share = 0.2 + (self.estimator.reliable_fraction - 0.2) * self.ramp
         quota = (share * len(labels) * self.prior[labels]).ceil().clamp(min=1)
         return (rank <= quota) | ((targets * log_proba.exp()).sum(dim=1) > 0.99)
 
     def after_epoch(self, network: Any) -> None:
         labels = self.over_all(lambda b: likeliest(network(b.instances).logits, b.candidates))
-        self.prior.lerp_(labels.mean(dim=0), self.settings.prior_rate)
+        self.prior.lerp_(labels.mean(dim=0), self.settings.parameters["prior_rate"])
 
 
 def _mean_of(losses: Tensor, mask: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ def _mean_of(losses: Tensor, mask: Tensor) -> Tensor:
 
 
 @parameters
-class SoLarClassifier(MultiViewClassifier):
+class SoLarClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Keep rare classes alive by matching the targets to an estimated class prior.
 
     Targets come from optimal transport between examples and classes. The most reliable
@@ -123,6 +123,10 @@ class SoLarClassifier(MultiViewClassifier):
     prior_rate: float = 0.05
     pilot_fraction: float = 0.3
     pilot_prior_rate: float = 0.3
+    augmentation: str | Augmentation | None = "auto"
+    strong_augmentation: str | Augmentation | None = "auto"
+    stream_purify: bool = False
+    purify_deadline: float = 0.3
 
     _objective: ClassVar = _Transport
     _rules: ClassVar = dict.fromkeys(
@@ -136,10 +140,12 @@ class SoLarClassifier(MultiViewClassifier):
         rule.PROBABILITY,
     )
 
-    def _fit(self, data: TrainingSet, adjust: Adjustment = dict) -> np.ndarray:
-        super()._fit(data, self._as_pilot)
-        prior = self.net_.criterion_.prior.cpu().numpy()
-        weights = super()._fit(data, lambda settings: settings | {"class_prior": prior})
+    def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:
+        if not hasattr(self, "net_"):  # a warm start has its prior
+            super()._fit(data, self._as_pilot)
+            self.class_prior_ = self.net_.criterion_.prior.cpu().numpy()
+            del self.net_  # the main run starts afresh
+        weights = super()._fit(data, lambda settings: settings | {"class_prior": self.class_prior_})
         self.class_prior_ = self.net_.criterion_.prior.cpu().numpy().astype(np.float64)
         return weights
 

@@ -6,16 +6,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
-from skmipl._declaration import parameters
-from skmipl._messages import name_items
-from skmipl._rules import BOOLEAN
+from skmipl._core.examples import REDUCTION, ROWS_OR_REDUCED_BAGS
+from skmipl._utils.messages import name_items
+from skmipl._utils.rules import BOOLEAN
 from skmipl.bags import Bags
 from skmipl.bags._rows import as_table
-from skmipl.pll._base import PartialLabelClassifier
+from skmipl.base import BaseCandidateClassifier, parameters
 
 
 @parameters
-class TableClassifier(PartialLabelClassifier):
+class TableClassifier(BaseCandidateClassifier):
     """A classifier of Euclidean distances between examples. Images count as flat vectors.
 
     Parameters
@@ -26,9 +26,11 @@ class TableClassifier(PartialLabelClassifier):
     """
 
     standardize: bool = True
+    reduction: str | None = None
 
+    _examples: ClassVar = ROWS_OR_REDUCED_BAGS
     _keeps_sparse: ClassVar = True
-    _rules: ClassVar = {"standardize": BOOLEAN}
+    _rules: ClassVar = {"reduction": REDUCTION, "standardize": BOOLEAN}
 
     def _read_scaled(self, rows: Bags, reset: bool = False) -> Any:
         """Return the examples centred and perhaps scaled, sparse if the training table is."""

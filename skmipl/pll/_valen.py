@@ -2,23 +2,20 @@
 
 from typing import Any, ClassVar, Self
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.objective import Objective
-from skmipl.nn._networks import Network
-from skmipl.pll._neural import NeuralRowClassifier
+from skmipl._utils import rules as rule
+from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Objective, parameters
 from skmipl.pll._published import REAL_SETS, published, real_set
 from skmipl.pll._valen_forms import PaperForm, ProgramForm
 
 _IMAGE_SETS = ("MNIST", "FMNIST", "KMNIST")
 
 
-def _either_form(settings: Any, network: Network, data: Any) -> Objective:
-    return (PaperForm if settings.form == "paper" else ProgramForm)(settings, network, data)
+def _either_form(estimator: "VALENClassifier", *parts: Any) -> Objective:
+    return (PaperForm if estimator.form == "paper" else ProgramForm)(estimator, *parts)
 
 
 @parameters
-class VALENClassifier(NeuralRowClassifier):
+class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
     """Recover a label distribution for each example variationally, and train on it.
 
     After a warm-up as in PRODEN, an inference model gives each example a Dirichlet posterior

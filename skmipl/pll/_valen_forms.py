@@ -2,23 +2,26 @@
 
 import copy
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl._graph import nearest_neighbors, normalized_adjacency
-from skmipl._training.batches import Batch
+from skmipl._utils.graph import nearest_neighbors, normalized_adjacency
+from skmipl.base import Batch
 from skmipl.nn import Segments
 from skmipl.nn._devices import send
 from skmipl.nn._losses import cross_entropy, restrict
 from skmipl.nn._variational import GraphEncoder, dirichlet_divergence, draw_dirichlet, in_row_chunks
 from skmipl.pll._proden import ProgressiveObjective
 
+if TYPE_CHECKING:
+    from skmipl.pll._valen import VALENClassifier  # noqa: F401
 
-class _Enhancement(ProgressiveObjective):
+
+class _Enhancement(ProgressiveObjective["VALENClassifier"]):
     """Trains as PRODEN until the graph is built, and by :meth:`enhance` from then on."""
 
     neighbors: Tensor | None  # (n_samples, n_neighbors)
@@ -50,7 +53,7 @@ class _Enhancement(ProgressiveObjective):
             self.neighbors = torch.tensor(self.connect(network), device=self.label_weights.device)
 
     def neighbors_in(self, features: Tensor) -> np.ndarray:
-        return nearest_neighbors(features.nan_to_num().cpu().numpy(), self.settings.n_neighbors)
+        return nearest_neighbors(features.nan_to_num().cpu().numpy(), self.estimator.n_neighbors)
 
 
 class PaperForm(_Enhancement):
@@ -75,7 +78,7 @@ class PaperForm(_Enhancement):
 
     def enhance(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the classifier's risk, plus the compatibility loss, minus the lower bound."""
-        settings, edges = self.settings, self.inference.graph[batch.rows]
+        model, edges = self.estimator, self.inference.graph[batch.rows]
         # The graph has loops, so the nodes at the ends of these edges include the batch itself.
         nodes, ends = np.unique(edges.indices, return_inverse=True)
         own = send(nodes.searchsorted(batch.rows), batch.index.device)
@@ -94,11 +97,11 @@ class PaperForm(_Enhancement):
         )
         bound = (
             -observed.sum(dim=1)
-            - settings.graph_weight * self._graph_error(batch, edges, drawn, draws, ends)
-            - dirichlet_divergence(alpha, settings.prior_concentration)
+            - model.graph_weight * self._graph_error(batch, edges, drawn, draws, ends)
+            - dirichlet_divergence(alpha, model.prior_concentration)
         )
         self.move_weights(batch, restrict(alpha.log(), batch.candidates))
-        return risk + settings.compatibility_weight * compatibility - bound, logits
+        return risk + model.compatibility_weight * compatibility - bound, logits
 
     def _graph_error(
         self, batch: Batch, edges: Any, drawn: Tensor, draws: Tensor, ends: np.ndarray
@@ -148,8 +151,8 @@ class ProgramForm(_Enhancement):
 
     def enhance(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the joint loss of the classifier, the inference model and the decoder."""
-        settings, candidates, inputs = (
-            self.settings,
+        model, candidates, inputs = (
+            self.estimator,
             batch.candidates,
             self.augmented(batch.instances),
         )
@@ -165,15 +168,15 @@ class ProgramForm(_Enhancement):
         )
         clipped = (scores / 4).clamp(max=4).exp().clamp(0.01, 30)
         losses = (
-            settings.reconstruction_weight * features
+            model.reconstruction_weight * features
             + 0.01 * labels.mean(dim=1)
-            + settings.graph_weight * self._graph_error(batch, drawn)
-            + settings.kl_weight * dirichlet_divergence(clipped, 1.0)
-            + settings.compatibility_weight * cross_entropy(log_posterior, beliefs)
+            + model.graph_weight * self._graph_error(batch, drawn)
+            + model.kl_weight * dirichlet_divergence(clipped, 1.0)
+            + model.compatibility_weight * cross_entropy(log_posterior, beliefs)
             + cross_entropy(logits.log_softmax(dim=1), self.enhanced[batch.index])
         )
         with torch.no_grad():
-            share = settings.enhancement_fraction
+            share = model.enhancement_fraction
             self.enhanced[batch.index] = beliefs.lerp(restrict(drawn.log(), candidates), share)
             self.move_weights(batch, beliefs.lerp(restrict(alpha.log(), candidates), share))
             self.beliefs[batch.index] = restrict(logits, candidates)

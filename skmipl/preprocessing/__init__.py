@@ -1,6 +1,6 @@
 """Transformers of bags and of candidate labels."""
 
-from skmipl._declaration import publish
+from skmipl._utils.declaration import publish
 from skmipl.preprocessing._annotations import aggregate_annotations
 from skmipl.preprocessing._bag_reducer import BagReducer
 from skmipl.preprocessing._candidate_binarizer import CandidateBinarizer

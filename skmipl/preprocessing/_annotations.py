@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from skmipl import _rules
-from skmipl._label_doubts import warn_of_doubtful_texts, warn_of_negative_code
-from skmipl._label_matching import find_columns
-from skmipl._label_text import find_placeholders, is_negative_code, split_as_spelt
-from skmipl._labels import check_classes, is_blank, parse_labels, plain
-from skmipl._messages import name_items, shorten, warn
+from skmipl._core.label_doubts import warn_of_doubtful_texts, warn_of_negative_code
+from skmipl._core.label_matching import find_columns
+from skmipl._core.label_text import find_placeholders, is_negative_code, split_as_spelt
+from skmipl._core.labels import check_classes, is_blank, parse_labels, plain
+from skmipl._utils import rules as _rules
+from skmipl._utils.messages import name_items, shorten, warn
 
 _RULES = {
     "rule": _rules.one_of("crc", "union", "threshold"),

@@ -5,15 +5,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl._estimator import BagEstimator
-from skmipl._rules import check_parameters, one_of
+from skmipl._core.estimator import Estimator, fitting
+from skmipl._core.examples import BAGS, check_instances
+from skmipl._utils.rules import check_parameters, one_of
 from skmipl.bags._bags import Bags
 from skmipl.bags._rows import REDUCTIONS, reduce_bags
 
 
-class BagReducer(TransformerMixin, BagEstimator):
+class BagReducer(TransformerMixin, Estimator):
     """Summarise each bag in one vector, for any estimator that takes a table.
 
     Parameters
@@ -64,8 +66,8 @@ class BagReducer(TransformerMixin, BagEstimator):
         self
             The fitted transformer.
         """
-        with self._fitting():
-            self._check_instances(Bags(X), reset=True)
+        with fitting(self):
+            check_instances(self, Bags(X), reset=True)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -84,7 +86,7 @@ class BagReducer(TransformerMixin, BagEstimator):
         check_is_fitted(self)
         check_parameters(self)
         bags = Bags(X)
-        self._check_instances(bags, reset=False)
+        check_instances(self, bags, reset=False)
         reduced = reduce_bags(bags, self.reduction)
         return reduced.toarray() if sparse.issparse(reduced) else reduced
 
@@ -110,3 +112,6 @@ class BagReducer(TransformerMixin, BagEstimator):
         return np.array(
             [f"{s}_{name}" for s in statistics for name in input_features], dtype=object
         )
+
+    def __sklearn_tags__(self) -> Tags:
+        return BAGS.describe(super().__sklearn_tags__())

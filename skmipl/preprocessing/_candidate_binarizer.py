@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl._declaration import parameters
-from skmipl._estimator import Estimator
-from skmipl._label_matrix import labelled_candidates
-from skmipl._label_text import split_as_spelt
-from skmipl._labels import check_classes, discover_labels, parse_labels, plain
-from skmipl._rules import NONE, TEXT, one_of
+from skmipl._core.estimator import Estimator, fitting
+from skmipl._core.label_matrix import labelled_candidates
+from skmipl._core.label_text import split_as_spelt
+from skmipl._core.labels import check_classes, discover_labels, parse_labels, plain
+from skmipl._utils.declaration import parameters
+from skmipl._utils.rules import NONE, TEXT, one_of
 
 
 @parameters
@@ -65,7 +65,7 @@ class CandidateBinarizer(Estimator):
         self
             The fitted binarizer.
         """
-        with self._fitting():
+        with fitting(self):
             _, self.classes_ = discover_labels(self._split_text(y), self.classes)
         return self
 

@@ -9,18 +9,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import config_context
 from sklearn.base import TransformerMixin, clone
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl import _rules as rule
-from skmipl._estimator import BagEstimator
-from skmipl._messages import warn
-from skmipl._validation import make_rng
+from skmipl._core.estimator import Estimator, fitting
+from skmipl._core.examples import BAGS, check_instances
+from skmipl._utils import rules as rule
+from skmipl._utils.messages import warn
+from skmipl._utils.validation import make_rng
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
 
 
-class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Apply a scikit-learn transformer to every instance, keeping the bags.
 
     The transformer is fitted on the instances of all training bags, without labels. Lazy bags
@@ -93,9 +95,9 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         self
             The fitted transformer.
         """
-        with self._fitting():
+        with fitting(self):
             bags = Bags(X)
-            self._check_instances(bags, reset=True)
+            check_instances(self, bags, reset=True)
             with _naming_bags(bags), config_context(transform_output="default"):
                 self.transformer_ = self._fit_copy(bags)
             self._keeps_images_ = len(self.instance_shape_) > 1 and self._keeps_features()
@@ -137,7 +139,7 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
         """
         check_is_fitted(self)
         bags = Bags(X)
-        self._check_instances(bags, reset=False)
+        check_instances(self, bags, reset=False)
         with _naming_bags(bags):
             # Lazy bags keep the function, and must not follow a later fit.
             return bags.map(copy.copy(self)._transform_chunk)
@@ -170,6 +172,9 @@ class InstanceTransformer(TransformerMixin, BagEstimator, auto_wrap_output_keys=
             return list(self.transformer_.get_feature_names_out(names)) == names
         except AttributeError:  # it cannot say, as a FunctionTransformer: go by the width
             return True
+
+    def __sklearn_tags__(self) -> Tags:
+        return BAGS.describe(super().__sklearn_tags__())
 
 
 def _sample(bags: Bags, most: int | None, rng: np.random.RandomState) -> Bags:

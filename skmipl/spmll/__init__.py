@@ -1,6 +1,6 @@
 """Multi-label classifiers that learn from one observed label per example."""
 
-from skmipl._declaration import publish
+from skmipl._utils.declaration import publish
 from skmipl.spmll._lagc import LAGCClassifier
 from skmipl.spmll._losses import SinglePositiveClassifier
 from skmipl.spmll._mime import MIMEClassifier

@@ -1,44 +1,55 @@
 """What the single-positive classifiers share: independent labels, and a rule that picks some."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
-from skmipl._labels import discover_labels, for_model
-from skmipl._messages import name_items
-from skmipl._row_estimator import RowEstimator, kind_of
+from skmipl._core.classifier import TrainingSet
+from skmipl._core.examples import ROWS
+from skmipl._training import auto
 from skmipl._training.batches import BagDataset
-from skmipl._training.estimator import NeuralClassifier
-from skmipl._training.objective import Objective
-from skmipl._validation import check_order
-from skmipl.bags import Bags
-from skmipl.metrics._ranking import ranking_precision
+from skmipl._training.start import Stage
+from skmipl._utils import rules as rule
+from skmipl._utils.messages import name_items
+from skmipl.base import (
+    BaseMultiLabelClassifier,
+    BaseNetworkClassifier,
+    Batch,
+    Objective,
+    Settings,
+    parameters,
+)
 from skmipl.nn._augmentation import Augmentation
+from skmipl.nn._losses import candidate_log_loss
 from skmipl.nn._networks import Network, RowNetwork
 
+Owner = TypeVar("Owner", bound="SinglePositiveBase")
 
-class LabelObjective(Objective):
+
+class LabelObjective(Objective[Owner]):
     """An objective on observed positives, which ``batch.candidates`` holds."""
 
     follows_predictions = False
 
-    def __init__(self, settings: Any, network: Any, data: BagDataset) -> None:
-        # A fixed offset gives each label its frequency, which a decayed bias would not reach.
-        counts = data.candidates.sum(dim=0)
-        network.offset = ((counts + 1) / (len(data) + 2)).logit()
-        super().__init__(settings, network, data)
+    def __init__(
+        self, estimator: Owner, settings: Settings, network: Any, data: BagDataset, *others: Any
+    ) -> None:
+        if not settings.warm:
+            # A fixed offset gives each label its frequency, which a decayed bias would not reach.
+            network.offset = ((data.candidates.sum(dim=0) + 1) / (len(data) + 2)).logit()
+        super().__init__(estimator, settings, network, data, *others)
+
+    def validation_losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Ask only that the observed labels lead, since the others are not known to be false."""
+        return candidate_log_loss(logits, batch.candidates)
 
 
 @parameters
-class MultiLabelClassifier(RowEstimator, NeuralClassifier):
+class SinglePositiveBase(BaseNetworkClassifier, BaseMultiLabelClassifier):
     """A classifier of vectors or images that each have several true labels, one of them observed.
+
+    Its probabilities rank the labels, and are not calibrated.
 
     Parameters
     ----------
@@ -81,18 +92,19 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
     threshold: float | str = "auto"
     top_k: int | None = None
     embedding_dim: int = 256
-    dropout: float | str = "auto"  # type: ignore[assignment]
+    dropout: float | str = "auto"
     weight_decay: float | str = "auto"
     batch_size: int = 64
     lr: float | str = 0.003
     augmentation: str | Augmentation | None = "auto"
 
-    _link: ClassVar = nn.Sigmoid()
-    _least: ClassVar = (10, 200)
-    _auto: ClassVar = NeuralClassifier._auto | {"dropout": (0.4, 0.2), "weight_decay": (4.0, 0.05)}
+    _examples: ClassVar = ROWS
+    _auto: ClassVar = {
+        "max_epochs": auto.epochs(10, steps=200),
+        "dropout": auto.by_kind(0.4, 0.2),
+        "weight_decay": auto.decay(auto.by_kind(4.0, 0.05)),
+    }
     _rules: ClassVar = {
-        "dropout": rule.BELOW_ONE | rule.one_of("auto"),
-        "weight_decay": rule.NON_NEGATIVE | rule.one_of("auto"),
         "expected_labels": rule.POSITIVE | rule.NONE,
         "threshold": rule.PROBABILITY | rule.one_of("auto"),
         "top_k": rule.POSITIVE_INT | rule.NONE,
@@ -120,35 +132,7 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         """
         return super().fit(X, y, sample_weight, groups)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict a probability for each label. They rank the labels, and are not calibrated.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The examples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Columns follow ``classes_``. Rows need not sum to 1.
-        """
-        return super().predict_proba(X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict the labels of each example, by ``top_k`` or else ``threshold_``.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The examples.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            A 0/1 matrix with at least one 1 in each row.
-        """
-        log_proba = self.predict_log_proba(X)
+    def _choose(self, log_proba: np.ndarray) -> np.ndarray:
         ranks = (-log_proba).argsort(axis=1, kind="stable").argsort(axis=1)
         rule.check_parameters(self)
         if self.top_k:
@@ -156,41 +140,8 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
         threshold = self.threshold_ if self.threshold == "auto" else self.threshold
         return ((ranks == 0) | (np.exp(log_proba) > threshold)).astype(np.int64)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the label-ranking average precision, which needs only single positives.
-
-        Parameters
-        ----------
-        X : sequence of length n_samples
-            The examples.
-        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-            Their observed or full labels. Examples without any are left out.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each example.
-
-        Returns
-        -------
-        float
-            For single positives, their mean reciprocal rank.
-        """
-        scores = self.predict_log_proba(X)
-        check_order(X=X, y=y, sample_weight=sample_weight)
-        y = for_model(y, self)
-        return ranking_precision(y, scores, classes=self.classes_, sample_weight=sample_weight)
-
-    def _read_examples(self, X: Any, reset: bool = False) -> Bags:
-        if not reset:
-            check_is_fitted(self)
-        if (kind := kind_of(X)) == "bags":
-            raise ValueError(
-                f"{type(self).__name__} takes vectors or images, but X holds bags or grey images. "
-                "Put BagReducer() before it, or add the channel axis with X[:, None]."
-            )
-        self._check_kind(kind, reset)
-        return self._read_rows(X, kind, reset)
-
-    def _read_labels(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        observed, classes = discover_labels(y, self.classes, allow_empty=True)
+    def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+        observed, classes = super()._read_labels(y, classes)
         if len(empty := np.flatnonzero(~observed.any(axis=1))):
             raise ValueError(
                 f"y has no observed label for {name_items('example', empty)}. Every training "
@@ -202,10 +153,9 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
             )
         return observed, classes
 
-    def _resolve_settings(self, train: TrainingSet) -> dict[str, Any]:
-        settings = super()._resolve_settings(train)
-        observed = float(train.candidates.sum(axis=1).mean())
-        return settings | {"expected_labels": self.expected_labels or observed}
+    def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:
+        self._expected_ = self.expected_labels or float(data.candidates.sum(axis=1).mean())
+        return super()._fit(data, stage)
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
         if self.threshold != "auto":
@@ -213,25 +163,11 @@ class MultiLabelClassifier(RowEstimator, NeuralClassifier):
             return
         proba = np.exp(self._log_proba(data.bags[data.sample_weight > 0]))
         others = np.sort(np.sort(proba, axis=1)[:, :-1], axis=None)[::-1]
-        wanted = round((self._settings_["expected_labels"] - 1) * len(proba))
+        wanted = round((self._expected_ - 1) * len(proba))
         self.threshold_ = 1.0 if wanted <= 0 else float(np.append(others, 0)[wanted])
 
-    def _log_proba(self, bags: Bags) -> np.ndarray:
-        return self._evaluate(
-            bags, lambda n, *rows: functional.logsigmoid(n.classify(*rows).logits)
-        )
-
-    def _encoder_options(self, settings: Any) -> dict[str, Any]:
-        return {"min_layers": 0}
-
-    def _make_network(self, settings: Any) -> Network:
-        return _IndependentLabels(*self._make_encoder(settings), settings.n_classes)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
-        tags.target_tags.single_output = False
-        return tags
+    def _make_network(self, settings: Settings) -> Network:
+        return _IndependentLabels(*settings.make_encoder(min_layers=0), settings.n_classes)
 
 
 class _IndependentLabels(RowNetwork):

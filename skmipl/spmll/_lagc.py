@@ -1,19 +1,17 @@
 """LAGC (Xie, Xiao and Huang, NeurIPS 2022)."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
-from skmipl._training.estimator import AUGMENTATION
-from skmipl.nn._augmentation import Augmentation, augment
+from skmipl._utils import rules as rule
+from skmipl.base import Batch, Settings, parameters
+from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._labelwise import LabelwiseNetwork, binary_loss
 from skmipl.nn._memory import Queue
-from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
+from skmipl.spmll._base import LabelObjective, SinglePositiveBase
 
 _PROJECTION, _TEMPERATURE = 128, 0.5
 _CONFIDENCE = 0.6, 0.9  # that a pseudo-label needs, in each stage
@@ -31,16 +29,16 @@ def label_aware_loss(vectors: Tensor, labels: Tensor) -> Tensor:
     return -((log_proba * alike).sum(dim=1) / alike.sum(dim=1).clamp(min=1)).sum() / present.sum()
 
 
-class _GlobalConsistency(LabelObjective):
+class _GlobalConsistency(LabelObjective["LAGCClassifier"]):
     def build(self, network: LabelwiseNetwork) -> None:
-        inner = self.settings.label_dim
+        inner = self.estimator.label_dim
         self.project = nn.Sequential(
             nn.Linear(inner, inner), nn.ReLU(), nn.Linear(inner, _PROJECTION)
         )
-        self.queue = Queue(self.settings.queue_size, 2 * _PROJECTION + 1)  # two views and a label
+        self.queue = Queue(self.estimator.queue_size, 2 * _PROJECTION + 1)  # two views and a label
 
     def forward(self, network: LabelwiseNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
-        strong = augment(batch.instances, self.settings.strong_augmentation)
+        strong = self.strong_view(batch)
         codes, _ = network.code(
             network.encoder(torch.cat([self.augmented(batch.instances), strong]))
         )
@@ -53,7 +51,7 @@ class _GlobalConsistency(LabelObjective):
         losses = binary_loss(weak, batch.candidates).mean(dim=1)
         loss = self.average(losses + consistency * len(batch) / confident.sum(), batch)
         if second_stage:
-            loss = loss + self.settings.contrastive_weight * self._contrast(codes, positive)
+            loss = loss + self.estimator.contrastive_weight * self._contrast(codes, positive)
         return loss, weak
 
     def _contrast(self, codes: Tensor, positive: Tensor) -> Tensor:
@@ -71,7 +69,7 @@ class _GlobalConsistency(LabelObjective):
 
 
 @parameters
-class LAGCClassifier(MultiLabelClassifier):
+class LAGCClassifier(SinglePositiveBase):
     """Learn several labels per example by label-aware global consistency.
 
     Unobserved labels count as negative on a weak view, whose confident predictions teach a strong
@@ -92,9 +90,6 @@ class LAGCClassifier(MultiLabelClassifier):
         The share of the epochs in the first stage.
     label_dim : int, default=16
         The width of each label's embedding.
-    strong_augmentation : str, callable or None, default="auto"
-        Makes the strong view, as ``augmentation`` makes the weak one. "auto" is "distort" for
-        images and "corrupt" for tables.
     {inherited parameters}
 
     Attributes
@@ -125,15 +120,13 @@ class LAGCClassifier(MultiLabelClassifier):
     strong_augmentation: str | Augmentation | None = "auto"
 
     _objective: ClassVar = _GlobalConsistency
-    _auto: ClassVar = MultiLabelClassifier._auto | {"strong_augmentation": ("corrupt", "distort")}
     _rules: ClassVar = {
         "contrastive_weight": rule.NON_NEGATIVE,
         "queue_size": rule.POSITIVE_INT,
         "warmup_fraction": rule.BELOW_ONE,
         "label_dim": rule.POSITIVE_INT,
-        "strong_augmentation": AUGMENTATION,
     }
 
-    def _make_network(self, settings: Any) -> LabelwiseNetwork:
-        sizes = settings.n_classes, settings.label_dim
-        return LabelwiseNetwork(*self._make_encoder(settings), *sizes)
+    def _make_network(self, settings: Settings) -> LabelwiseNetwork:
+        sizes = settings.n_classes, self.label_dim
+        return LabelwiseNetwork(*settings.make_encoder(min_layers=0), *sizes)

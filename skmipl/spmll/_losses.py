@@ -7,33 +7,46 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._messages import warn
-from skmipl._training.batches import Batch
+from skmipl._utils import rules as rule
+from skmipl._utils.messages import warn
+from skmipl.base import Batch, parameters
 from skmipl.nn._labelwise import binary_loss
 from skmipl.nn._networks import Output
-from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
+from skmipl.spmll._base import LabelObjective, SinglePositiveBase
 
 
 def _positive_loss(logits: Tensor, batch: Batch) -> Tensor:
     return -functional.logsigmoid(logits) * batch.candidates
 
 
-class _AssumeNegative(LabelObjective):
+class _Loss(LabelObjective["SinglePositiveClassifier"]):
+    @property
+    def warmup_epochs(self) -> int:
+        """Only "em-apl" has any. Early stopping should not wait for the others."""
+        return super().warmup_epochs if self.estimator.loss == "em-apl" else 0
+
+
+class _AssumeNegative(_Loss):
     def losses(self, output: Output, batch: Batch) -> Tensor:
-        observed, loss = batch.candidates, self.settings.loss
-        smoothing = self.settings.smoothing if loss == "an-ls" else 0.0
+        observed, loss = batch.candidates, self.estimator.loss
+        smoothing = self.estimator.smoothing if loss == "an-ls" else 0.0
         entries = binary_loss(output.logits, torch.where(observed, 1 - smoothing, smoothing))
         if loss == "wan":
             entries = torch.where(observed, entries, entries / (observed.shape[1] - 1))
         return entries.mean(dim=1)
 
 
-class _ExpectedPositives(LabelObjective):
+class _ExpectedPositives(_Loss):
+    def before_training(self, network: Any) -> None:
+        if self.estimator.expected_labels is None:
+            warn(
+                f"loss={self.estimator.loss!r} trains towards expected_labels, which is not given. "
+                f"Using the {self.estimator._expected_:.3g} observed per example, which is too few."
+            )
+
     def losses(self, output: Output, batch: Batch) -> Tensor:
         count = output.logits.sigmoid().sum(dim=1).mean()
-        excess = (count - self.settings.expected_labels) / self.settings.n_classes
+        excess = (count - self.estimator._expected_) / self.settings.n_classes
         return _positive_loss(output.logits, batch).mean(dim=1) + excess.square()
 
 
@@ -54,30 +67,32 @@ class _OnlineEstimation(_ExpectedPositives):
         return (taught_by(output.logits, estimates) + taught_by(estimates, output.logits)) / 2
 
 
-class _EntropyMaximization(LabelObjective):
+class _EntropyMaximization(_Loss):
     negatives: Tensor  # (n_samples, n_classes), frozen soft labels, and -1 where there is none
 
     def build(self, network: Any) -> None:
+        if self.settings.max_epochs <= self.warmup_epochs:
+            raise ValueError("em-apl needs an epoch after its warm-up. Raise max_epochs.")
         self.register_buffer("negatives", torch.full_like(self.label_weights, -1))
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         logits, soft = output.logits, self.negatives.index_select(0, batch.index)
         unknown = torch.where(
             soft >= 0,
-            self.settings.negative_weight * binary_loss(logits, soft),
-            -self.settings.entropy_weight * binary_loss(logits, logits.sigmoid()),
+            self.estimator.negative_weight * binary_loss(logits, soft),
+            -self.estimator.entropy_weight * binary_loss(logits, logits.sigmoid()),
         )
         return torch.where(batch.candidates, _positive_loss(logits, batch), unknown).mean(dim=1)
 
     def after_epoch(self, network: Any) -> None:
         n_rounds = self.settings.max_epochs - self.warmup_epochs
-        if self.settings.loss == "em" or not 0 <= self.epoch + 1 - self.warmup_epochs < n_rounds:
+        if self.estimator.loss == "em" or not 0 <= self.epoch + 1 - self.warmup_epochs < n_rounds:
             return
         proba = self.over_all(lambda batch: network(batch.instances).logits).sigmoid()
         unknown = ~self.data.candidates
         available = unknown & (self.negatives < 0)
         ranks = proba.masked_fill(~available, 2).argsort(dim=0, stable=True).argsort(dim=0)
-        quota = (self.settings.negative_fraction * unknown.sum(dim=0) / n_rounds).floor()
+        quota = (self.estimator.negative_fraction * unknown.sum(dim=0) / n_rounds).floor()
         self.negatives = torch.where(available & (ranks < quota), proba, self.negatives)
 
 
@@ -89,8 +104,12 @@ _OBJECTIVES = {
 }
 
 
+def _chosen_loss(estimator: "SinglePositiveClassifier", *parts: Any) -> _Loss:
+    return _OBJECTIVES[estimator.loss](estimator, *parts)
+
+
 @parameters
-class SinglePositiveClassifier(MultiLabelClassifier):
+class SinglePositiveClassifier(SinglePositiveBase):
     """Learn several labels per example from one, by a loss on the labels not observed.
 
     The losses are the published ones. The small network, which starts from each label's observed
@@ -149,6 +168,7 @@ class SinglePositiveClassifier(MultiLabelClassifier):
     negative_fraction: float = 0.9
     warmup_fraction: float = 0.5
 
+    _objective: ClassVar = _chosen_loss
     _rules: ClassVar = {
         "loss": rule.one_of(*_OBJECTIVES),
         "smoothing": rule.BELOW_ONE,
@@ -157,20 +177,3 @@ class SinglePositiveClassifier(MultiLabelClassifier):
         "negative_fraction": rule.PROBABILITY,
         "warmup_fraction": rule.BELOW_ONE,
     }
-
-    @staticmethod
-    def _objective(settings: Any, *parts: Any) -> LabelObjective:
-        return _OBJECTIVES[settings.loss](settings, *parts)
-
-    def _resolve_settings(self, train: Any) -> dict[str, Any]:
-        settings = super()._resolve_settings(train)
-        if self.loss != "em-apl":  # or early stopping would wait for it
-            del settings["warmup_fraction"]
-        elif settings["max_epochs"] <= max(1, round(self.warmup_fraction * settings["max_epochs"])):
-            raise ValueError("em-apl needs an epoch after its warm-up. Raise max_epochs.")
-        if self.loss in ("epr", "role") and self.expected_labels is None:
-            warn(
-                f"loss={self.loss!r} trains towards expected_labels, which is not given. Using the "
-                f"{settings['expected_labels']:.3g} observed per example, which is too few."
-            )
-        return settings

@@ -1,23 +1,23 @@
 """MIME (Liu, Xu, Lv and Geng, ICML 2023)."""
 
 from math import sqrt
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skmipl import _rules as rule
-from skmipl._classifier import TrainingSet
-from skmipl._declaration import parameters
-from skmipl._training.batches import Batch
+from skmipl._core.classifier import TrainingSet
+from skmipl._training import auto
+from skmipl._utils import rules as rule
+from skmipl.base import Batch, Settings, parameters
 from skmipl.nn._labelwise import LabelwiseNetwork, binary_loss
-from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
+from skmipl.spmll._base import LabelObjective, SinglePositiveBase
 
 _N_DRAWS = 10  # averaged before scoring, which is one draw of a smaller spread
 
 
-class _Bottleneck(LabelObjective):
+class _Bottleneck(LabelObjective["MIMEClassifier"]):
     positives: Tensor  # (n_samples, n_classes), the observed labels and the pseudo-labels
 
     def build(self, network: LabelwiseNetwork) -> None:
@@ -33,16 +33,16 @@ class _Bottleneck(LabelObjective):
         )
         divergence = (mean.square() + spread.square() - 1 - 2 * log_spread).mean(dim=(1, 2)) / 2
         fit = binary_loss(logits, self.positives.index_select(0, batch.index)).mean(dim=1)
-        return self.average(fit + self.settings.kl_weight * divergence, batch), logits
+        return self.average(fit + self.estimator.kl_weight * divergence, batch), logits
 
     def after_epoch(self, network: LabelwiseNetwork) -> None:
         if self.epoch + 1 >= self.warmup_epochs:
             logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
-            self.positives |= logits.sigmoid() > self.settings.pseudo_threshold
+            self.positives |= logits.sigmoid() > self.estimator.pseudo_threshold
 
 
 @parameters
-class MIMEClassifier(MultiLabelClassifier):
+class MIMEClassifier(SinglePositiveBase):
     """Learn several labels per example through an information bottleneck for each.
 
     Every label has its own Gaussian code of an example, which must predict that label and stay
@@ -98,7 +98,7 @@ class MIMEClassifier(MultiLabelClassifier):
     label_dim: int = 16
 
     _objective: ClassVar = _Bottleneck
-    _auto: ClassVar = MultiLabelClassifier._auto | {"weight_decay": (16.0, 0.05)}
+    _auto: ClassVar = {"weight_decay": auto.decay(auto.by_kind(16.0, 0.05))}
     _rules: ClassVar = {
         "kl_weight": rule.NON_NEGATIVE,
         "pseudo_threshold": rule.PROBABILITY,
@@ -106,12 +106,11 @@ class MIMEClassifier(MultiLabelClassifier):
         "label_dim": rule.POSITIVE_INT,
     }
 
-    def _fit(self, data: TrainingSet, *stage: Any) -> np.ndarray:
-        label_weights = super()._fit(data, *stage)
-        observed = np.count_nonzero(label_weights)
-        self.n_pseudo_labels_ = int(self.net_.criterion_.positives.sum() - observed)
-        return label_weights
+    def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
+        super()._finish(data, label_weights)
+        objective = self.net_.criterion_
+        self.n_pseudo_labels_ = int((objective.positives & (objective.label_weights == 0)).sum())
 
-    def _make_network(self, settings: Any) -> LabelwiseNetwork:
-        sizes = settings.n_classes, settings.label_dim
-        return LabelwiseNetwork(*self._make_encoder(settings), *sizes, bottleneck=True)
+    def _make_network(self, settings: Settings) -> LabelwiseNetwork:
+        sizes = settings.n_classes, self.label_dim
+        return LabelwiseNetwork(*settings.make_encoder(min_layers=0), *sizes, bottleneck=True)

@@ -6,15 +6,14 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from skmipl import _rules as rule
-from skmipl._declaration import parameters
-from skmipl._graph import nearest_neighbors, normalized_adjacency
-from skmipl._training.batches import Batch
+from skmipl._utils import rules as rule
+from skmipl._utils.graph import nearest_neighbors, normalized_adjacency
+from skmipl.base import Batch, parameters
 from skmipl.nn._devices import send
 from skmipl.nn._labelwise import binary_loss
 from skmipl.nn._portable import adaptive_pool
 from skmipl.nn._variational import GraphEncoder, dirichlet_divergence, draw_dirichlet
-from skmipl.spmll._base import LabelObjective, MultiLabelClassifier
+from skmipl.spmll._base import LabelObjective, SinglePositiveBase
 
 _WIDTH, _THUMBNAIL = 64, 16
 # The number of labels, smoothing, enhancement_fraction and unobserved_weight.
@@ -40,7 +39,7 @@ def _two_layers(n_in: int, n_out: int) -> nn.Module:
     return nn.Sequential(nn.Linear(n_in, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, n_out))
 
 
-class _LabelEnhancement(LabelObjective):
+class _LabelEnhancement(LabelObjective["SMILEClassifier"]):
     def build(self, network: Any) -> None:
         shape, n_labels = self.settings.shape, self.settings.n_classes
         n_features = shape[0] * _THUMBNAIL**2 if len(shape) == 3 else prod(shape)
@@ -53,21 +52,21 @@ class _LabelEnhancement(LabelObjective):
 
     def before_training(self, network: Any) -> None:
         vectors = self.over_all(lambda batch: _as_vectors(batch.instances))
-        neighbors = nearest_neighbors(vectors.cpu().numpy(), self.settings.n_neighbors)
+        neighbors = nearest_neighbors(vectors.cpu().numpy(), self.estimator.n_neighbors)
         self.graph = normalized_adjacency(neighbors)
         self.inference[0].attach(self.graph, vectors)  # type: ignore[operator]
 
     def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
-        settings, observed = self.settings, batch.candidates
+        model, observed = self.estimator, batch.candidates
         scores = self.inference[1](self.inference[0](batch.rows)) + network.offset
         logits = network(self.augmented(batch.instances)).logits
-        smoothed = torch.where(observed, 1.0, settings.smoothing)
-        targets = smoothed.lerp(scores.detach().sigmoid(), settings.enhancement_fraction)
-        risk = binary_loss(logits, targets) * torch.where(observed, 1.0, settings.unobserved_weight)
+        smoothed = torch.where(observed, 1.0, model.smoothing)
+        targets = smoothed.lerp(scores.detach().sigmoid(), model.enhancement_fraction)
+        risk = binary_loss(logits, targets) * torch.where(observed, 1.0, model.unobserved_weight)
         risk = risk.mean(dim=1)
-        if settings.importance_weights:
+        if model.importance_weights:
             belief = (logits.detach().sigmoid() * self.weights(batch)).sum(dim=1)
-            risk = risk / (settings.n_classes * belief.clamp(min=0.05))
+            risk = risk / (self.settings.n_classes * belief.clamp(min=0.05))
         return self.average(risk + self._negative_bound(scores, batch), batch), logits
 
     def _negative_bound(self, scores: Tensor, batch: Batch) -> Tensor:
@@ -83,12 +82,12 @@ class _LabelEnhancement(LabelObjective):
         )
         labels = binary_loss(
             scores, batch.candidates
-        ) + self.settings.kl_weight * dirichlet_divergence(beta, 1.0)
+        ) + self.estimator.kl_weight * dirichlet_divergence(beta, 1.0)
         return labels.mean(dim=1) + 0.001 * reconstruction
 
 
 @parameters
-class SMILEClassifier(MultiLabelClassifier):
+class SMILEClassifier(SinglePositiveBase):
     """Learn several labels per example from soft labels inferred on a neighbour graph.
 
     A graph convolution gives each label of each training example a Beta posterior, trained to

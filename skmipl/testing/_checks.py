@@ -19,7 +19,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from skmipl._fingerprint import fingerprint
+from skmipl._utils.fingerprint import fingerprint
 from skmipl.bags import Bags
 
 Check = Callable[[Any], None]

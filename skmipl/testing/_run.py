@@ -4,7 +4,7 @@ from collections.abc import Callable
 from textwrap import shorten
 from typing import Any
 
-from skmipl._candidate_classifier import BaseCandidateClassifier
+from skmipl.base import BaseCandidateClassifier
 from skmipl.testing._checks import CHECKS
 
 

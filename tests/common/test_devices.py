@@ -59,7 +59,8 @@ def assert_steps_stay_on_the_device(model, images):
         net.set_params(module=trained.module_, criterion=trained.criterion_)
     for _ in range(2):
         with RefuseMixedDevices():
-            step = net.train_step(next(iter(net.get_iterator(dataset, training=True))))
+            batch = next(iter(net.get_iterator(dataset, training=True)))
+            net.on_batch_end(net, batch, training=True, **(step := net.train_step(batch)))
         assert step["loss"].is_meta
         assert all(buffer.is_meta for buffer in net.criterion_.buffers())
         trained.criterion_.data = dataset
@@ -157,7 +158,7 @@ def test_cuda_learns_in_mixed_precision_from_streamed_or_resident_data(cls, resi
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_a_cuda_step_does_not_synchronise(cls):
     net, dataset = untrained_net(quick(cls), *examples_for(cls, X, S, TARGET), device="cuda")
-    net._without_training(net.criterion_.before_training)
+    net.without_training(net.criterion_.before_training)
     net.train_step(next(iter(net.get_iterator(dataset, training=True))))  # fills the optimiser
     torch.cuda.set_sync_debug_mode("error")
     try:

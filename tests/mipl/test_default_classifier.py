@@ -11,11 +11,11 @@ from scipy.stats import skew
 from sklearn.linear_model import Ridge
 
 from skmipl import Bags, MIPLClassifier
-from skmipl._classifier import TrainingSet
+from skmipl._core.classifier import TrainingSet
+from skmipl._training.calibration import best_sharpness
+from skmipl._training.leave_one_out import leave_one_out_ridge, leave_one_out_weights
 from skmipl._training.selection import Selector
 from skmipl.datasets import make_candidates, make_mipl_bags
-from skmipl.mipl._calibration import best_sharpness
-from skmipl.mipl._leave_one_out import leave_one_out_ridge, leave_one_out_weights
 
 X, S, TARGET = small_bags()
 TOY = make_mipl_bags(n_bags=150, n_classes=3, random_state=0)

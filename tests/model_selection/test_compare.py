@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import Bunch
 
 from skmipl import BagReducer, ELIMIPLClassifier, PLKNNClassifier
-from skmipl._fingerprint import fingerprint
+from skmipl._utils.fingerprint import fingerprint
 from skmipl.datasets import make_mipl_bags
 from skmipl.model_selection import CandidateKFold, Comparison, compare
 

@@ -6,7 +6,7 @@ from scipy.stats import randint
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from skmipl import PLKNNClassifier
-from skmipl._fingerprint import fingerprint
+from skmipl._utils.fingerprint import fingerprint
 from skmipl.datasets import make_mipl_bags
 from skmipl.metrics import get_scorer
 from skmipl.model_selection import compare

@@ -9,12 +9,14 @@ from pathlib import Path
 from numpydoc.docscrape import NumpyDocString
 
 import skmipl
-from skmipl._classifier import TrainingSet
+from skmipl._core.classifier import TrainingSet
+from skmipl._utils.rules import rules_of
 
 SNAPSHOT = Path(__file__).with_name("surface.json")
 HOOKS = {  # what subclasses outside the package implement
     "BaseCandidateClassifier": ["_fit", "_log_proba"],
     "BaseAttentionClassifier": ["_losses", "_targets", "_make_pooling"],
+    "BaseNetworkClassifier": ["_make_network", "_fit", "_finish"],
 }
 
 
@@ -39,7 +41,7 @@ def members(cls):
             elif inspect.isdatadescriptor(value) or hasattr(value, "func"):
                 yield name, ""
     yield from ((entry.name, "") for entry in NumpyDocString(inspect.getdoc(cls))["Attributes"])
-    rules = {k: v for base in cls.__mro__[::-1] for k, v in vars(base).get("_rules", {}).items()}
+    rules = {k: v for k, v in rules_of(cls).items() if hasattr(cls, k)}
     yield from ((f"{name}={option}", "") for name in rules for option in rules[name].names)
     for name in HOOKS.get(cls.__name__, ()):
         yield name, signature(getattr(cls, name))

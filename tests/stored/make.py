@@ -22,7 +22,7 @@ from helpers import ALL_CLASSIFIERS, examples_for, outputs, quick, small_bags
 from interrupted_fits import SMALL, fits, results
 
 import skmipl
-from skmipl._estimator import FORMAT_VERSION
+from skmipl._core.estimator import FORMAT_VERSION
 from skmipl._training.checkpoint import CheckpointFile
 
 VARIANTS = {  # other networks than the defaults build

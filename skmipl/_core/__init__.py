@@ -1,0 +1,1 @@
+"""The public methods of every estimator, written once, and the label parser."""

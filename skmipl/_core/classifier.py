@@ -1,0 +1,270 @@
+"""The public methods of a classifier, written once."""
+
+from abc import ABCMeta, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skmipl._core.estimator import fitting, from_stored, to_stored
+from skmipl._core.examples import BAGS
+from skmipl._core.labels import discover_labels, for_model, parse_labels, training_columns
+from skmipl._utils.declaration import parameters
+from skmipl._utils.messages import name_items, warn
+from skmipl._utils.validation import check_lengths, check_order, check_sample_weight, number_groups
+from skmipl.bags._bags import Bags
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Validated training examples, all of positive weight."""
+
+    bags: Bags
+    candidates: np.ndarray  # (n_samples, n_classes), boolean
+    sample_weight: np.ndarray  # (n_samples,)
+    groups: np.ndarray | None  # (n_samples,)
+    grades: np.ndarray | None = None  # (n_samples, n_classes), if labels say more than yes or no
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The grades, or else the candidates."""
+        return self.candidates if self.grades is None else self.grades
+
+    def __getitem__(self, rows: np.ndarray) -> "TrainingSet":
+        parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
+        return TrainingSet(*parts)
+
+    def _identity(self) -> dict[str, Any]:
+        """Return what names a checkpoint. Older ones know of no grades."""
+        return {k: v for k, v in vars(self).items() if k != "grades" or v is not None}
+
+
+@parameters
+class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    """What all classifiers share, whatever their labels mean.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n_classes,), default=None
+        Names the columns of a candidate matrix, or fixes the label space and its order.
+
+    Other Parameters
+    ----------------
+    reduction : {"mean", "maxmin"}, default=None
+        How to summarise a bag, when the examples are bags; by default its mean. A stacked 3-D
+        array could also hold grey images, so it is read as bags only if this is given.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class of each column of the probabilities.
+    n_features_in_ : int
+        The number of values in one instance.
+    instance_shape_ : tuple of int
+        The shape of one instance.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the features, if they came as the columns of DataFrames.
+    """
+
+    classes: Any = None
+
+    _examples: ClassVar = BAGS
+    # With metadata routing on, groups meant for a splitter also guard the inner split.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    @abstractmethod
+    def _fit(self, data: TrainingSet) -> np.ndarray:
+        """Learn, and return the label weights, at any scale."""
+
+    @abstractmethod
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        """Return log-probabilities of shape (n_samples, n_classes)."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from examples and their candidate labels.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The training examples.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            A 0/1 candidate matrix (dense, sparse or a DataFrame), label sets, or exact labels.
+            Exactly one candidate of each example is true.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The relative weight of each example. Weight 0 is the same as leaving it out.
+        groups : array-like of shape (n_samples,), default=None
+            Groups, such as patients, that an inner validation split must not divide.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        warm = hasattr(self, "classes_") and getattr(self, "warm_start", False)
+        with fitting(self, afresh=not warm):
+            data = _read_training_set(self, X, y, sample_weight, groups, warm)
+            weighted = data.sample_weight > 0
+            learnt = self._fit(data[weighted])
+            self._finish(data, _for_all_examples(self, learnt, weighted))
+        return self
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``.
+        """
+        return self._log_proba(self._read_examples(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples. The result for one does not depend on the others.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns follow ``classes_``, and rows sum to 1.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict one label for each example, from all classes.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Values of ``classes_``.
+        """
+        best = self._choose(self.predict_log_proba(X))
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the covering rate for candidate sets, which for exact labels is accuracy.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            Their candidates or true labels, in any form that ``fit`` takes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each example.
+
+        Returns
+        -------
+        float
+            The share of predictions that are among their example's labels.
+        """
+        best = self._choose(self.predict_log_proba(X))
+        candidates, _ = parse_labels(for_model(y, self), self.classes_, skip_unknown=True)
+        check_order(X=X, y=y, sample_weight=sample_weight)
+        check_lengths(X=best, y=candidates)
+        weight = check_sample_weight(sample_weight, len(best))
+        return float(np.average(candidates[np.arange(len(best)), best], weights=weight))
+
+    def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the label matrix of the training examples, boolean or graded, and the classes."""
+        return discover_labels(y, classes)
+
+    def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
+        """Set any further attributes, given all examples and the result of ``_fit``."""
+
+    def _choose(self, log_proba: np.ndarray) -> np.ndarray:
+        """Return the predicted column of each row."""
+        return log_proba.argmax(axis=1)
+
+    def _read_examples(self, X: Any, reset: bool = False) -> Bags:
+        """Validate X, and record or check the shape of its instances."""
+        if not reset:
+            check_is_fitted(self)
+        return self._examples.read(self, X, reset)
+
+    def __sklearn_tags__(self) -> Tags:
+        return self._examples.describe(super().__sklearn_tags__())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_stored(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(from_stored(state, self))
+
+
+def _read_training_set(
+    model: Classifier, X: Any, y: Any, sample_weight: Any, groups: Any, warm: bool
+) -> TrainingSet:
+    """Validate the arguments of ``fit``, and record the features and classes on the model."""
+    try:
+        bags = model._read_examples(X, reset=not warm)
+        if warm:
+            labels, _ = model._read_labels(for_model(y, model), model.classes_)
+        else:
+            labels, model.classes_ = model._read_labels(y, model.classes)
+            model._column_names_ = training_columns(y, labels)
+    except ValueError as error:
+        if warm:
+            error.add_note(
+                "With warm_start=True the features and classes are those of the first fit."
+            )
+        raise
+    if getattr(y, "shape", ())[1:] == (1,):
+        warn(
+            "A column-vector y was passed when a 1d array was expected. It is read as "
+            "exact labels; pass y.ravel() to silence this.",
+            DataConversionWarning,
+        )
+    check_order(X=X, y=y, sample_weight=sample_weight, groups=groups)
+    check_lengths(X=bags, y=labels, groups=groups)
+    weight = check_sample_weight(sample_weight, len(bags))
+    groups = None if groups is None else number_groups(groups)
+    data = TrainingSet(bags, labels > 0, weight, groups, None if labels.dtype == bool else labels)
+    _check_classes_occur(model, data.candidates[weight > 0])
+    return data
+
+
+def _check_classes_occur(model: Classifier, candidates: np.ndarray) -> None:
+    occurs = candidates.any(axis=0)
+    if occurs.sum() < 2:
+        raise ValueError(
+            f"{type(model).__name__} needs at least two classes, but the training data has "
+            f"only one class, {model.classes_[occurs].item()!r}."
+        )
+    if not occurs.all():
+        warn(
+            f"No training example has the {name_items('class', model.classes_[~occurs])} "
+            "among its labels. The model keeps a column for each, but cannot learn it."
+        )
+
+
+def _for_all_examples(model: Classifier, learnt: Any, weighted: np.ndarray) -> np.ndarray:
+    """Check the result of ``_fit``, and add rows of zeros for the examples that it never saw."""
+    label_weights = np.zeros((len(weighted), len(model.classes_)))
+    if (
+        np.shape(learnt) != (shape := label_weights[weighted].shape)
+        or not np.isfinite(learnt).all()
+    ):
+        raise ValueError(
+            f"{type(model).__name__}._fit must return the label weights: finite numbers of "
+            f"shape {shape}."
+        )
+    label_weights[weighted] = learnt
+    return label_weights

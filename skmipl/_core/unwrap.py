@@ -1,0 +1,62 @@
+"""Reach the classifier inside a pipeline or a search."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+
+def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
+    """Return the classifier inside pipelines and searches, and X as it arrives there.
+
+    scikit-learn's wrappers pass on only the methods that they know. This reaches the others, such
+    as ``instance_scores``, ``predict_instances`` and ``disambiguate``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A classifier, pipeline or search, nested in any way. A search stands for its best
+        estimator, or before its fit for the one that it was given.
+    X : sequence of length n_samples, default=None
+        Examples, as ``estimator`` takes them. It must then be fitted.
+
+    Returns
+    -------
+    classifier : estimator
+        The last step itself, not a copy.
+    X : sequence of length n_samples, or None
+        The examples after all earlier steps.
+
+    Examples
+    --------
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skmipl import ELIMIPLClassifier, InstanceTransformer
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> from skmipl.inspection import unwrap
+    >>> toy = make_mipl_bags(n_bags=30, random_state=0)
+    >>> model = make_pipeline(InstanceTransformer(PCA(3)), ELIMIPLClassifier(max_epochs=2))
+    >>> classifier, bags = unwrap(model.fit(toy.data, toy.candidates), toy.data)
+    >>> len(classifier.instance_scores(bags))
+    30
+    """
+    *transformers, classifier = steps_of(estimator)
+    if X is not None:
+        check_is_fitted(classifier)
+        for transformer in transformers:
+            X = transformer.transform(X)
+    return classifier, X
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """Return the transformers and the final model."""
+    if isinstance(estimator, Pipeline):
+        present = [step for _, step in estimator.steps if step not in (None, "passthrough")]
+        return [inner for step in present for inner in steps_of(step)]
+    own = getattr(estimator, "__dict__", {})  # a frozen estimator shows its content's attributes
+    if "best_estimator_" in own:
+        return steps_of(estimator.best_estimator_)
+    # A wrapper that has fitted something of its own is the model.
+    if own.get("estimator") is not None and "classes_" not in own and hasattr(estimator, "predict"):
+        return steps_of(estimator.estimator)
+    return [estimator]

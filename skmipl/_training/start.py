@@ -1,0 +1,109 @@
+"""Everything between a training set and the first step."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skmipl._core.classifier import TrainingSet
+from skmipl._training.assembly import assemble_net
+from skmipl._training.auto import decide
+from skmipl._training.batches import BagDataset
+from skmipl._training.checkpoint import CheckpointFile
+from skmipl._training.class_weight import class_weights
+from skmipl._training.leave_one_out import leave_one_out_weights
+from skmipl._training.net import PackedNet
+from skmipl._training.scaling import Scaling, measure, measure_knots
+from skmipl._training.settings import Settings
+from skmipl._utils.messages import name_items, warn
+from skmipl.model_selection import CandidateShuffleSplit
+from skmipl.nn._losses import restrict
+from skmipl.nn._networks import Network
+
+# Changes the decided parameters for one stage of a method that trains several times.
+Stage = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+def hold_out(model: Any, data: TrainingSet, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to train on, and those that early stopping watches."""
+    if not model.early_stopping:
+        return np.arange(len(data.bags)), np.arange(0)
+    splitter = CandidateShuffleSplit(1, test_size=model.validation_fraction, random_state=seed)
+    train, valid = next(splitter.split(data.bags, data.candidates, data.groups))
+    if (lost := data.candidates[valid].any(axis=0) & ~data.candidates[train].any(axis=0)).any():
+        warn(
+            f"Every example of the {name_items('class', model.classes_[lost])} was held "
+            "out, so it cannot be learned. Lower validation_fraction, or do not stop early."
+        )
+    return train, valid
+
+
+def prepare_net(
+    model: Any,
+    train: TrainingSet,
+    valid: TrainingSet,
+    device: torch.device,
+    seed: int,
+    earlier: Mapping[str, Tensor] | None = None,
+    stage: Stage = dict,
+) -> PackedNet:
+    """Record the settings and scaling on the model, and return its net, ready to train.
+
+    A warm start gives the ``earlier`` weights, and keeps the scaling that belongs to them.
+    """
+    decided = decide(model, train.bags, warm=earlier is not None)
+    model._settings_ = stage(decided)
+    settings = Settings._of(model._settings_, seed)
+    checkpoint = None
+    if model.checkpoint is not None:
+        changed = sorted(k for k, v in model._settings_.items() if _differ(v, decided.get(k)))
+        start = [earlier] if settings.warm else []
+        checkpoint = CheckpointFile(
+            model, train, valid, model.classes_.tolist(), seed, changed, *start
+        )
+    if not settings.warm:
+        model._moments_ = measure(train.bags, settings.shape) if settings.standardize else ()
+        if model._moments_ and model._scales_by_rank and len(settings.shape) == 1:
+            model._moments_ += (measure_knots(train.bags, *model._moments_),)
+    scaling = Scaling(settings.shape, *model._moments_)
+    data = BagDataset(train, scaling, device)
+    held_out = BagDataset(valid, scaling, device) if len(valid.bags) else None
+
+    network = model._make_network(settings)
+    if earlier is not None:
+        _continue_from(earlier, network)
+    label_weights = _first_label_weights(model, settings, data)
+    objective = type(model)._objective(model, settings, network, data, held_out, label_weights)
+    if model.class_weight is not None:
+        weights, shares = class_weights(model.class_weight, model.classes_, train)
+        objective.class_weight = torch.tensor(weights, dtype=torch.float32)
+        network.expect(torch.tensor(shares, dtype=torch.float32))
+    return assemble_net(model, settings, network, objective, checkpoint)
+
+
+def _differ(one: Any, other: Any) -> bool:
+    return one is not other and not np.array_equal(one, other)
+
+
+def _continue_from(earlier: Mapping[str, Tensor], network: Network) -> None:
+    try:
+        network.load_state_dict(earlier)
+    except RuntimeError as error:
+        raise ValueError(
+            "warm_start=True needs the network of the earlier fit, but the parameters now give "
+            "another. Undo the change to its encoder or sizes, or set warm_start=False."
+        ) from error
+
+
+def _first_label_weights(model: Any, settings: Settings, data: BagDataset) -> Tensor:
+    """Take the earlier fit's predictions, the leave-one-out start, or else the labels alone."""
+    if settings.warm:
+        logits = torch.tensor(model._log_proba(data.bags), dtype=torch.float32, device=data.device)
+        return restrict(logits, data.labels).nan_to_num()
+    if settings.init == "leave_one_out":
+        weights = leave_one_out_weights(data.examples, len(settings.shape) == 3, settings.seed)
+        return torch.tensor(weights, dtype=torch.float32, device=data.device)
+    known = data.labels.nan_to_num()
+    return (known / known.sum(dim=1, keepdim=True)).nan_to_num()  # some labels may be empty

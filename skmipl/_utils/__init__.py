@@ -1,0 +1,1 @@
+"""Rules, messages, files and other helpers that know nothing of estimators."""

@@ -1,0 +1,1 @@
+"""Reading spreadsheets and DataFrames, for the loaders of tables and folders."""

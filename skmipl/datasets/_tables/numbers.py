@@ -1,0 +1,93 @@
+"""The columns of features as numbers, whichever decimal mark they were written with."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+
+from skmipl._core.label_text import is_placeholder
+from skmipl._utils.messages import import_extra, name_items, warn
+from skmipl.datasets._tables.sheet import Sheet, as_text
+
+
+def find_decimal(sheet: Sheet, table: Any) -> str:
+    """Return the decimal mark of a table that was parsed with points."""
+    commas, points = {}, False
+    for column in _unparsed(table):
+        texts = _texts(table[column])
+        points |= texts.str.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d+)?").any()
+        if len(found := texts[texts.str.fullmatch(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")]):
+            commas[column] = found
+    if not commas:
+        return "."
+    points |= (table.drop(columns=_unparsed(table)).astype(float) % 1 > 0).any(axis=None)
+    if points or all(t.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() for t in commas.values()):
+        column, texts = next(iter(commas.items()))
+        raise ValueError(
+            f"{sheet.title(column)} has {texts.iloc[0]!r} in row {texts.index[0]}, and the table "
+            "leaves open whether that is a decimal comma. Pass decimal=',' or decimal='.'"
+        )
+    return ","
+
+
+def read_numbers(sheet: Sheet, table: Any, decimal: str, places: np.ndarray | None) -> np.ndarray:
+    """Return the table as an array, with each row moved to its place if those are given."""
+    unparsed = _unparsed(table)
+    single = all(re.search("float(16|32)", str(dtype), re.IGNORECASE) for dtype in table.dtypes)
+    dtype = np.float32 if single else np.float64
+    columns = [
+        (_convert(cells, decimal, sheet.title(c)) if c in unparsed else cells).to_numpy(dtype)
+        for c, cells in table.items()
+    ]
+    values = np.empty(table.shape, dtype)
+    step = max(2**17 // len(columns), 1024)  # turning columns into rows is slow beyond the cache
+
+    def fill(start: int) -> list[int]:
+        """Copy a block, and return its rows with blanks."""
+        rows = slice(start, start + step)
+        block = np.array([column[rows] for column in columns])
+        values[rows if places is None else places[rows]] = block.T
+        missing = np.isnan(block)
+        return list(table.index[rows][missing.any(axis=0)]) if missing.any() else []
+
+    with ThreadPoolExecutor(min(cpu_count(), 4)) as pool:
+        blank = list(chain.from_iterable(pool.map(fill, range(0, len(table), step))))
+    if blank:
+        warn(
+            f"Features are blank in {name_items('row', blank)}, and were read as NaN. If the file "
+            "is whole, InstanceTransformer(SimpleImputer()) fills them."
+        )
+    return values
+
+
+def _unparsed(table: Any) -> list[int]:
+    return [column for column, dtype in table.dtypes.items() if dtype.kind not in "biuf"]
+
+
+def _texts(cells: Any) -> Any:
+    """Return the cells that are not already numbers, as text."""
+    texts = cells.astype(object)[[not isinstance(cell, Real) for cell in cells]].map(as_text)
+    texts = texts.astype(str).str.replace("\N{MINUS SIGN}", "-")
+    return texts.str.replace("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", "", regex=True)
+
+
+def _convert(cells: Any, decimal: str, title: str) -> Any:
+    """Turn text into numbers. The other mark may only divide thousands."""
+    texts, other = _texts(cells), "." if decimal == "," else ","
+    folded = texts.str.casefold()
+    grouped = folded.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{decimal}\d*)?")
+    plain = folded.mask(grouped, folded.str.replace(other, ""))
+    plain = plain.mask(plain.str.contains(other, regex=False), "text").str.replace(",", ".")
+    plain = plain.replace({"true": "1", "false": "0"})
+    numbers = import_extra("pandas", "io").to_numeric(plain, errors="coerce").astype(float)
+    others = texts[numbers.isna()]
+    if len(faulty := others[~others.isin(list(filter(is_placeholder, others.unique())))]):
+        raise ValueError(
+            f"{title} has text, such as {faulty.iloc[0]!r}, in {name_items('row', faulty.index)}. "
+            "Mend it, or choose the other columns with features="
+        )
+    return cells.drop(texts.index).astype(float).combine_first(numbers)
