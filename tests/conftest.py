@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -18,22 +19,39 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 threadpool_limits(1)
 plt.switch_backend("agg")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection walks all the libraries and tests again
+TRACER = pytest.StashKey()
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    """Spare long tests the cost of measuring coverage, which other tests must then supply."""
-    tracer = sys.gettrace()
-    if item.get_closest_marker("untraced"):
-        sys.settrace(None)
-    try:
+def pytest_runtestloop(session):
+    """Measure coverage inside tests and fixtures only. In pytest's own work it is just a cost."""
+    gc.freeze()  # or every full collection walks all the libraries and tests again
+    session.stash[TRACER] = sys.gettrace()
+    with tracing(None):
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(request):
+    with tracing(request.session.stash[TRACER]):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    long = pyfuncitem.get_closest_marker("untraced")
+    with tracing(None if long else pyfuncitem.session.stash[TRACER]):
+        return (yield)
+
+
+@contextmanager
+def tracing(tracer):
+    before = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        yield
     finally:
-        sys.settrace(tracer)
+        sys.settrace(before)
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,7 @@ EXAMPLES = sorted((ROOT / "examples").rglob("plot_*.py"))
 def _two_epochs(monkeypatch):
     """These tests ask whether the code runs, and not how well it learns."""
     loop = PackedNet.fit_loop
-    monkeypatch.setattr(PackedNet, "fit_loop", lambda net, X, y: loop(net, X, y, epochs=2))
+    monkeypatch.setattr(PackedNet, "fit_loop", lambda net, X, y, **_: loop(net, X, y, epochs=2))
 
 
 def code_of(page):

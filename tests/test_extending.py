@@ -178,6 +178,8 @@ class Scaled(Inhibiting):
 
 
 class Likelihood(Objective):
+    follows_predictions = False
+
     def losses(self, output, batch):
         return self.validation_losses(output.logits, batch)
 
@@ -207,7 +209,7 @@ def test_graded_labels_reach_the_loss_and_the_first_weights():
             return np.asarray(y), np.arange(2)
 
     rows, grades = np.tile([[0.0], [1.0]], (8, 1)), np.tile([[1, 0.2], [0.2, 1]], (8, 1))
-    assert_allclose(quick(Graded, lr=1e-9).fit(rows, grades).transduction_, [0, 1] * 8)
+    assert_allclose(quick(Graded).fit(rows, grades).label_distributions_, grades / 1.2, atol=1e-6)
     assert_array_equal(quick(Graded, max_epochs=30).fit(rows, grades).predict(rows), [0, 1] * 8)
 
 

@@ -219,8 +219,8 @@ class TestColumnsOfCandidates:
 
     def test_a_fold_whose_model_has_other_classes(self):
         class Renaming(PLKNNClassifier):
-            def _read_labels(self, y):
-                return super()._read_labels(y)[0], np.array(list("xyz"))
+            def _read_labels(self, *given):
+                return super()._read_labels(*given)[0], np.array(list("xyz"))
 
         data = cohort("abc")
         with pytest.raises(ValueError, match="fold's model has the classes 'x', 'y', 'z'"):

@@ -10,9 +10,9 @@ import torch
 from sklearn.base import clone
 
 from skmipl import CandidateBinarizer, PLKNNClassifier
+from skmipl._core.groups import number_groups
 from skmipl._core.label_text import find_placeholders, read_printed_list
 from skmipl._utils.messages import name_items
-from skmipl._utils.validation import number_groups
 from skmipl.datasets import make_mipl_bags
 from skmipl.metrics import covering_rate
 from skmipl.model_selection import CandidateKFold

@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import fitting, from_stored, to_stored
 from skmipl._core.examples import BAGS
+from skmipl._core.groups import number_groups
 from skmipl._core.labels import discover_labels, for_model, parse_labels, training_columns
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
-from skmipl._utils.validation import check_lengths, check_order, check_sample_weight, number_groups
+from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
 from skmipl.bags._bags import Bags
 
 

@@ -13,8 +13,8 @@ from sklearn.preprocessing import QuantileTransformer
 from sklearn.utils.extmath import randomized_svd
 
 from skmipl._core.classifier import TrainingSet
+from skmipl._core.groups import number_groups
 from skmipl._training.calibration import best_sharpness
-from skmipl._utils.validation import number_groups
 from skmipl.bags import Bags
 from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of

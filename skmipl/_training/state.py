@@ -1,7 +1,7 @@
 """Take the state of a fit out of its objects as plain data, and put it back."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 import torch
@@ -78,7 +78,7 @@ def _check_names(owner: Any, state: dict[str, Any]) -> None:
     """
     present, name = _attributes(owner), type(owner).__name__
     ours = all(
-        cls in (nn.Module, Callback, object) or cls.__module__.startswith("skmipl.")
+        cls in (nn.Module, Callback, Generic, object) or cls.__module__.startswith("skmipl.")
         for cls in type(owner).__mro__
     )
     needed = {

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
+from skmipl._core.groups import number_groups
 from skmipl._core.labels import parse_labels, uniform_weights
 from skmipl._utils.rules import FRACTION, POSITIVE_INT, SEED, Rule, Seed, check_parameters
-from skmipl._utils.validation import check_lengths, make_rng, number_groups
+from skmipl._utils.validation import check_lengths, make_rng
 
 
 class _CandidateSplitter(BaseCrossValidator):

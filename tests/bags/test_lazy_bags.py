@@ -139,11 +139,9 @@ def test_partial_fit_starts_from_all_bags_even_if_they_are_sorted(tmp_path, monk
 
 
 def test_compare_gives_groups_to_the_end_of_a_pipeline(tmp_path, monkeypatch):
-    seen, hold_out = [], ELIMIPLClassifier._hold_out
+    seen, fit = [], ELIMIPLClassifier._fit
     monkeypatch.setattr(
-        ELIMIPLClassifier,
-        "_hold_out",
-        lambda m, data, seed: seen.append(data.groups) or hold_out(m, data, seed),
+        ELIMIPLClassifier, "_fit", lambda m, data: seen.append(data.groups) or fit(m, data)
     )
     model = make_pipeline(InstanceTransformer(StandardScaler()), quick(ELIMIPLClassifier))
     compare({"a": model}, {"b": load_bag_folder(write_folder(tmp_path, X, S))}, 2, verbose=0)
@@ -208,6 +206,6 @@ def test_a_search_and_a_comparison_run_on_a_dask_cluster(lazy):
     with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
         workers = set(client.run(os.getpid).values())
         with joblib.parallel_config(backend="dask"):
-            scores, processes = run(-1)
+            scores, processes = run(2)
     assert processes <= workers
     assert_allclose(scores, run(1)[0], rtol=1e-5)

@@ -162,7 +162,10 @@ def test_a_cuda_step_does_not_synchronise(cls):
     net.train_step(next(iter(net.get_iterator(dataset, training=True))))  # fills the optimiser
     torch.cuda.set_sync_debug_mode("error")
     try:
-        steps = [net.train_step(batch) for batch in net.get_iterator(dataset, training=True)]
+        steps = []
+        for batch in net.get_iterator(dataset, training=True):
+            steps.append(net.train_step(batch))
+            net.on_batch_end(net, batch, training=True, **steps[-1])
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(step["loss"].isfinite() for step in steps)

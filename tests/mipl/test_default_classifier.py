@@ -14,6 +14,7 @@ from skmipl import Bags, MIPLClassifier
 from skmipl._core.classifier import TrainingSet
 from skmipl._training.calibration import best_sharpness
 from skmipl._training.leave_one_out import leave_one_out_ridge, leave_one_out_weights
+from skmipl._training.scaling import Scaling
 from skmipl._training.selection import Selector
 from skmipl.datasets import make_candidates, make_mipl_bags
 
@@ -114,7 +115,7 @@ def test_selection_keeps_what_mattered_and_samples_the_rest():
 def test_long_tails_are_tamed_and_rare_values_survive():
     values = np.column_stack([np.random.default_rng(0).lognormal(size=1200), np.arange(1200) == 5])
     model = quick(MIPLClassifier).fit(values.reshape(12, 100, 2), S)
-    scaled = model._scaling(values, torch.float64).numpy()
+    scaled = Scaling((2,), *model._moments_)(values, torch.float64).numpy()
     assert skew(scaled[:, 0]) < skew(values[:, 0]) / 2
     assert_array_equal(scaled[:, 0].argsort(), values[:, 0].argsort())
     assert scaled[5, 1] > scaled[6, 1] + 1

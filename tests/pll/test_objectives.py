@@ -71,6 +71,7 @@ class Case:
         parameters = [p for _, p in self.net.get_all_learnable_params() if p.requires_grad]
         expected = torch.autograd.grad(loss, parameters, allow_unused=True, materialize_grads=True)
         step = self.net.train_step((self.batch, None))
+        self.net.on_batch_end(self.net, (self.batch, None), training=True, **step)
         if value:
             assert_close(step["loss"], loss.detach())
         found = tuple(torch.zeros_like(p) if p.grad is None else p.grad for p in parameters)

@@ -41,7 +41,7 @@ def members(cls):
             elif inspect.isdatadescriptor(value) or hasattr(value, "func"):
                 yield name, ""
     yield from ((entry.name, "") for entry in NumpyDocString(inspect.getdoc(cls))["Attributes"])
-    rules = {k: v for k, v in rules_of(cls).items() if hasattr(cls, k)}
+    rules = {k: v for k, v in rules_of(cls).items() if k in inspect.signature(cls).parameters}
     yield from ((f"{name}={option}", "") for name in rules for option in rules[name].names)
     for name in HOOKS.get(cls.__name__, ()):
         yield name, signature(getattr(cls, name))
