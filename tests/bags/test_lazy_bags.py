@@ -203,7 +203,7 @@ def test_a_search_and_a_comparison_run_on_a_dask_cluster(lazy):
         return scores, {*results["split0_test_process"], *(c["scores"]["process"] for c in cells)}
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         workers = set(client.run(os.getpid).values())
         with joblib.parallel_config(backend="dask"):
             scores, processes = run(2)
