@@ -19,8 +19,7 @@ from skmipl.bags._array_files import FORMATS, open_arrays
 from skmipl.bags._convert import check_instance_axes
 from skmipl.bags._lazy import FileStore
 from skmipl.datasets._folder_csv import TEXT_FORMATS, TextBags
-from skmipl.datasets._table import _RULES as RULES
-from skmipl.datasets._tables.columns import Columns, Labelled, report
+from skmipl.datasets._tables.columns import RULES, Columns, Labelled, report
 from skmipl.datasets._tables.sheet import Column
 
 _RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE}
@@ -117,13 +116,14 @@ def load_bag_folder(
     root = Path(folder).expanduser().resolve()
     table = _find_table(root, labels) if isinstance(labels, str | PathLike) else None
     files = _list_files(root, suffix, table)
-    text = TextBags.of(files[min(files)][0], features, header, decimal, encoding, max_bytes)
+    columns = Columns(bag_id, label, group, classes, separator, encoding, on_error, max_bytes)
+    text = TextBags.of(example := files[min(files)][0], features, header, decimal, columns)
     if labels is None:
         bags = Labelled(np.array(sorted({path.stem for paths in files.values() for path in paths})))
     else:
-        read = Columns(bag_id, label, group, classes, separator).read_label_table
-        options: dict[str, Any] = {"encoding": encoding, "on_error": on_error}
-        bags = read(table or labels, "auto" if text else header, max_bytes, **options)
+        bags = columns.read_label_table(table or labels, "auto" if text else header)
+    if text:
+        text.classes = bags.class_names
 
     paths, shapes, types, faults = {}, {}, {}, dict(bags.faults)
     for bag in (bag for bag in bags.ids.tolist() if bag not in bags.faults):
@@ -140,6 +140,7 @@ def load_bag_folder(
         elif uses[paths[bag]] > 1:
             faults[bag] = f"several ids stand for {paths[bag].name}"
     faults |= text.misnamed() if text else {}
+    folder = folder if paths else f"{folder} (read for files like {example.name})"
     report(faults, len(bags.ids), folder, on_error)
 
     kept = [bag for bag in shapes if bag not in faults]

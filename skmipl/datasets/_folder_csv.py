@@ -11,9 +11,14 @@ import numpy as np
 from skmipl._core.label_text import is_placeholder
 from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
-from skmipl.datasets._table import _feature_columns
-from skmipl.datasets._tables.numbers import find_decimal, read_numbers
-from skmipl.datasets._tables.sheet import DOUBTFUL_HEADER, Sheet, as_text
+from skmipl.datasets._tables.columns import Columns
+from skmipl.datasets._tables.numbers import (
+    find_decimal,
+    find_features,
+    read_numbers,
+    warn_of_class_marks,
+)
+from skmipl.datasets._tables.sheet import DOUBTFUL_HEADER, Sheet, as_text, plain_name
 
 TEXT_FORMATS = (".csv", ".tsv")
 
@@ -25,8 +30,8 @@ class TextBags:
     features: Any
     header: bool | str
     decimal: str
-    encoding: str | None
-    max_bytes: float
+    columns: Columns
+    classes: set[str] = field(default_factory=set)  # as columns would be called
     values: dict[str, np.ndarray] = field(default_factory=dict)
     names: dict[str, list[str]] = field(default_factory=dict)  # empty strings without a header
     doubts: dict[str, str] = field(default_factory=dict)  # what reading a bag warned of
@@ -57,12 +62,13 @@ class TextBags:
 
     def _parse(self, path: Path, header: bool | str) -> tuple[np.ndarray, list[str]]:
         named = [c for c in self.features if isinstance(c, str)] if np.ndim(self.features) else []
-        sheet = Sheet(path, named, (), header, self.max_bytes, self.encoding)
+        sheet = Sheet(path, named, (), header, self.columns.max_bytes, self.columns.encoding)
         decimal = "." if self.decimal == "auto" else self.decimal
         frame = sheet.read([0], decimal).astype({0: object})
         if sheet.may_lack_header and all(map(_is_word, frame.iloc[0])):  # with no numbers below
             return self._parse(path, True)
-        chosen = _feature_columns(sheet, frame, self.features, [], [], None)
+        reserved = self.columns.reserved(self.classes)
+        chosen = find_features(sheet, frame, self.features, [], reserved, set())
         if self.decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read([0], decimal).astype({0: object})
         return read_numbers(sheet, frame[chosen], decimal, None), [sheet.names[c] for c in chosen]
@@ -71,7 +77,7 @@ class TextBags:
         """Return the bags whose columns cannot be paired with those of most, and why."""
         counts = Counter(tuple(sorted(names)) for names in self.names.values())
         usual = max(counts, key=counts.__getitem__, default=())
-        starts = {tuple(values[0]) for values in self.values.values()}
+        starts = {tuple(np.nan_to_num(values[0], nan=np.inf)) for values in self.values.values()}
         # Numbers can be names, such as wavelengths. They then head every file, and all differ.
         alike = len(self.values) > 1 and len(starts) == 1 and len(set(*starts)) == len(usual)
         if alike and self.header == "auto" and not any(usual):
@@ -88,6 +94,9 @@ class TextBags:
         if doubted := [bag for bag in kept if bag in self.doubts]:
             warn(f"Check {name_items('id', doubted)}. In the first: {self.doubts[doubted[0]]}")
         order = self.names[kept[0]]
+        if self.features is None and (marks := [n for n in order if self._marks_class(n, kept)]):
+            warn_of_class_marks(marks)
+            order = [name for name in order if name not in marks]
         for bag in kept:
             if self.names[bag] != order:
                 place = {name: column for column, name in enumerate(self.names[bag])}
@@ -95,6 +104,12 @@ class TextBags:
         bags = Bags([self.values[bag] for bag in kept])
         bags._names = np.array(order, dtype=object) if all(order) else None
         return bags
+
+    def _marks_class(self, name: str, kept: list[str]) -> bool:
+        """Judge by all files, as a count may well be 0 or 1 throughout one of them."""
+        columns = (self.values[bag][:, self.names[bag].index(name)] for bag in kept)
+        ticks = (np.isin(np.nan_to_num(column), (0, 1)).all() for column in columns)
+        return plain_name(name) in self.classes and all(ticks)
 
 
 def _is_word(cell: Any) -> bool:

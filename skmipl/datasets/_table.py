@@ -1,6 +1,5 @@
 """Bags from a table with one row per instance."""
 
-import re
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -10,22 +9,10 @@ from sklearn.utils import Bunch
 
 from skmipl._utils import rules as rule
 from skmipl._utils.files import MAX_BYTES, naming
-from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
-from skmipl.datasets._tables.cells import holds_ticks
-from skmipl.datasets._tables.columns import COLUMNS, RULES, USUAL, Columns, report
-from skmipl.datasets._tables.numbers import find_decimal, read_numbers
-from skmipl.datasets._tables.sheet import Column, Sheet, plain_name
-
-_SLICE = rule.Rule(
-    "a slice of positions",
-    lambda v: isinstance(v, slice) and str not in map(type, (v.start, v.stop)),
-)
-_RULES = RULES | {
-    "features": COLUMNS | _SLICE | rule.NONE,
-    "decimal": rule.one_of("auto", ".", ","),
-    "encoding": rule.TEXT | rule.NONE,
-}
+from skmipl.datasets._tables.columns import RULES, Columns, report
+from skmipl.datasets._tables.numbers import find_decimal, find_features, read_numbers
+from skmipl.datasets._tables.sheet import Column, plain_name
 
 
 def load_bag_table(
@@ -106,11 +93,11 @@ def load_bag_table(
     >>> bags.ids.tolist(), bags.data.sizes.tolist(), bags.candidates.tolist()
     (['07', '08'], [2, 1], [[1, 1], [0, 1]])
     """
-    rule.check_arguments("load_bag_table", _RULES, locals())
-    columns = Columns(bag_id, label, group, classes, separator)
+    rule.check_arguments("load_bag_table", RULES, locals())
+    columns = Columns(bag_id, label, group, classes, separator, encoding, on_error, max_bytes)
     own = columns if labels is None else replace(columns, label=None, group=None)
     with naming(source):
-        sheet = own.open(source, header, max_bytes, encoding=encoding)
+        sheet = own.open(source, header)
         id_column = own.locate(sheet)[0]
     labelled = None
     if labels is not None:
@@ -118,15 +105,14 @@ def load_bag_table(
         if isinstance(group, str) and plain_name(group) in ("auto", *map(plain_name, sheet.names)):
             own, columns = replace(own, group=group), replace(columns, group="auto")
         id_names = list(filter(None, [sheet.names[id_column]]))
-        labelled = columns.read_label_table(
-            labels, "auto", max_bytes, id_names, encoding=encoding, on_error=on_error
-        )
+        labelled = columns.read_label_table(labels, "auto", id_names)
     with naming(source):
         _, label_columns, group_column = own.locate(sheet)
         text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
         frame = sheet.read(text, "." if decimal == "auto" else decimal)
-        bags, owner = own.read(sheet, frame, on_error)
-        chosen = _feature_columns(sheet, frame, features, text, columns.names, labelled)
+        bags, owner = own.read(sheet, frame)
+        marks = labelled.class_names if labelled else set()
+        chosen = find_features(sheet, frame, features, text, columns.reserved(marks), marks)
         if decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read(text, decimal)
         instances = read_numbers(sheet, frame[chosen], decimal, _places(owner))
@@ -157,31 +143,3 @@ def _places(owner: np.ndarray) -> np.ndarray | None:
     narrow = owner.astype(np.min_scalar_type(owner.max()))  # sorts several times faster
     places[narrow.argsort(kind="stable")] = np.arange(len(owner))
     return places
-
-
-def _feature_columns(
-    sheet: Sheet, frame: Any, features: Any, taken: list[int], given: list[str], labelled: Any
-) -> list[int]:
-    everything = list(range(len(sheet.names)))
-    if features is not None:
-        chosen = everything[features] if isinstance(features, slice) else features
-        chosen = list(map(sheet.find, chosen))
-        if clash := [column for column in chosen if column in taken]:
-            raise ValueError(f"{sheet.title(clash[0])} describes the bag, and cannot be a feature")
-    else:
-        named = (c for c in everything if not re.fullmatch(r"(Unnamed: [\d.]+)?", sheet.names[c]))
-        classes = () if labelled is None or labelled.classes is None else labelled.classes
-        alike, names = set(map(plain_name, classes)), list(map(plain_name, sheet.names))
-        reserved = (set(map(plain_name, given)) - alike).union(*USUAL.values())
-        chosen = [c for c in everything[next(named, 0) :] if c not in taken]
-        chosen = [c for c in chosen if names[c] not in reserved]
-        chosen = [c for c in chosen if names[c] or frame[c].notna().any()]
-        if marks := [c for c in chosen if names[c] in alike and holds_ticks(frame[c])]:
-            warn(
-                f"The 0/1 {name_items('column', (sheet.names[c] for c in marks))} may mark a "
-                "class of the same name. Such columns are left out, unless features= lists them."
-            )
-            chosen = sorted(set(chosen) - set(marks))
-    if not chosen:
-        raise ValueError(f"it has no column of features. {sheet.describe()}")
-    return chosen

@@ -86,3 +86,31 @@ def test_blank_features_give_one_warning_that_names_the_bags(load):
         cells = load(files, pd.DataFrame({"id": list("abc")}), label=None)
     assert len(caught) == 1
     assert_array_equal(cells.data[0], [[np.nan, 1], [2, 3]])
+
+
+def test_columns_that_describe_the_bag_are_no_features(load):
+    files = {"1": "u,sample,dx,donor\n0.5,1,0,7", "2": "u,sample,dx,donor\n2,2,1,8"}
+    sheet = pd.DataFrame({"sample": [1, 2], "dx": [0, 1], "donor": [7, 8]})
+    cells = load(files, sheet, bag_id="sample", label="dx", group="donor")
+    assert values(cells) == [[[0.5]], [[2]]]
+
+
+def test_a_column_marks_a_class_only_if_it_is_0_or_1_in_every_file(load):
+    files = {"a": "auto,cat,dog\n5,1,0", "b": "dog,cat,auto\n3,0,6"}
+    sheet = pd.DataFrame({"id": ["a", "b"], "label": ["cat", "dog"]})
+    with pytest.warns(UserWarning, match="column 'cat' may mark a class"):
+        assert values(load(files, sheet)) == [[[5, 0]], [[6, 3]]]
+    assert values(load(files, sheet, features=["cat"])) == [[[1]], [[0]]]
+
+
+def test_a_saved_index_beside_numbers_as_names_is_no_instance(load):
+    files = {"a": ",0,1\n0,0.5,1\n1,2,3.5", "b": ",0,1\n0,4,5.5"}
+    with pytest.raises(ValueError, match="header=True"):
+        load(files)
+    assert values(load(files, header=True)) == [A, B]
+
+
+def test_an_array_that_hides_the_tables_is_named(load, tmp_path):
+    np.save(tmp_path / "mean.npy", B)
+    with pytest.raises(ValueError, match=r"files like mean\.npy"):
+        load({"a": "u,v\n1,2"}, pd.DataFrame({"id": ["a"], "label": ["x"]}))

@@ -357,3 +357,14 @@ def test_musk1_is_the_same_in_every_format(real_data):
         assert_array_equal(other.data.sizes, table.data.sizes)
         assert_array_equal(other.data.pack(), table.data.pack())
         assert_array_equal(other.target, table.target)
+
+
+def test_a_feature_may_be_called_auto():
+    table = pd.DataFrame({"id": [1, 2], "label": ["a", "b"], "auto": [3, 4], "bus": [5, 6]})
+    assert load_bag_table(table).feature_names.tolist() == ["auto", "bus"]
+
+
+def test_rows_whose_id_is_a_spreadsheet_error_are_not_joined_in_silence():
+    table = pd.DataFrame({"id": ["#N/A", "s1", "#N/A"], "label": "a", "x": [3, 4, 5]})
+    with pytest.warns(UserWarning, match="error '#N/A' for an id"):
+        assert load_bag_table(table).data.sizes.tolist() == [2, 1]

@@ -25,13 +25,20 @@ _COLUMN = rule.Rule(
     "a column's name or position",
     lambda v: isinstance(v, str | int | np.integer) and not isinstance(v, bool),
 )
-COLUMNS = rule.Rule(
+_COLUMNS = rule.Rule(
     "a list of columns", lambda v: np.ndim(v) == 1 and len(v) > 0 and all(map(_COLUMN.allows, v))
+)
+_SLICE = rule.Rule(
+    "a slice of positions",
+    lambda v: isinstance(v, slice) and str not in map(type, (v.start, v.stop)),
 )
 RULES = {
     "bag_id": _COLUMN,
-    "label": _COLUMN | COLUMNS | rule.NONE,
+    "label": _COLUMN | _COLUMNS | rule.NONE,
     "group": _COLUMN | rule.NONE,
+    "features": _COLUMNS | _SLICE | rule.NONE,
+    "decimal": rule.one_of("auto", ".", ","),
+    "encoding": rule.TEXT | rule.NONE,
     "header": rule.one_of("auto") | rule.BOOLEAN,
     "separator": rule.TEXT | rule.NONE,
     "on_error": rule.one_of("raise", "drop"),
@@ -49,6 +56,11 @@ class Labelled:
     groups: np.ndarray | None = None
     faults: dict[str, str] = field(default_factory=dict)  # why an id has no label
 
+    @property
+    def class_names(self) -> set[str]:
+        """What a column would be called that is named like a class."""
+        return set() if self.classes is None else set(map(plain_name, self.classes))
+
     def bunch(self, rows: Any, **more: Any) -> Bunch:
         """Return some of the bags, as loaders do."""
         sets, groups = (v if v is None else v[rows] for v in (self.candidates, self.groups))
@@ -61,33 +73,35 @@ class Labelled:
 
 @dataclass
 class Columns:
-    """Which columns describe a bag, and how its labels are written."""
+    """Which columns describe a bag, and how their table is read."""
 
     bag_id: Column
     label: Any
     group: Column | None
     classes: Any
     separator: str | None
+    encoding: str | None
+    on_error: str
+    max_bytes: float
 
     def __post_init__(self) -> None:
         self.label = list(self.label) if np.ndim(self.label) else self.label
         self.labels = self.label if np.ndim(self.label) else [self.label] * (self.label is not None)
+        given = self.bag_id, *self.labels, self.group
+        self.names = [column for column in given if isinstance(column, str) and column != "auto"]
 
-    def open(
-        self, source: Any, header: Any, max_bytes: float, *hints: str, encoding: str | None = None
-    ) -> Sheet:
+    def open(self, source: Any, header: Any, *hints: str) -> Sheet:
         """Open a table whose header, if it has one, holds these columns."""
         # The usual names of groups are no sign of a header: "case" and "patient" are labels too.
-        expected, usual = [name for name in self.names if name != "auto"], list(hints)
+        expected, usual = list(self.names), list(hints)
         for role in "bag_id", "label":
             usual += USUAL[role]
             expected += USUAL[role] if getattr(self, role) == "auto" else ()
-        return Sheet(source, expected, usual, header, max_bytes, encoding)
+        return Sheet(source, expected, usual, header, self.max_bytes, self.encoding)
 
-    @property
-    def names(self) -> list[str]:
-        """The columns that are given by name."""
-        return [c for c in (self.bag_id, *self.labels, self.group) if isinstance(c, str)]
+    def reserved(self, classes: set[str]) -> set[str]:
+        """Return the names that describe a bag in any table. A feature may have a class's name."""
+        return (set(map(plain_name, self.names)) - classes).union(*USUAL.values())
 
     def locate(self, sheet: Sheet) -> tuple[int, list[int], int | None]:
         """Return the positions of the id, the labels and the group."""
@@ -98,11 +112,13 @@ class Columns:
         group = None if self.group is None else sheet.find(self.group, USUAL["group"])
         return bag_id, labels, None if group in labels and self.group == "auto" else group
 
-    def read(self, sheet: Sheet, frame: Any, on_error: str) -> tuple[Labelled, np.ndarray]:
+    def read(self, sheet: Sheet, frame: Any) -> tuple[Labelled, np.ndarray]:
         """Return the bags of a table, and the number of the bag that each row belongs to."""
         bag_id, labels, group = self.locate(sheet)
         cells.refuse(frame, frame[bag_id] == "", f"{sheet.title(bag_id)} has no id")
         owner, ids = cells.distinct(frame[bag_id])
+        if lost := sorted(find_placeholders(i for i in ids if i[:1] == "#")):  # "NA" may be an id
+            warn(f"Rows with the {name_items('error', lost)} for an id are read as one bag.")
         bags, kept = Labelled(np.array(ids)), np.ones(len(owner), bool)
         first = np.flatnonzero(np.diff(np.maximum.accumulate(owner), prepend=-1) > 0)
 
@@ -124,7 +140,7 @@ class Columns:
                 else cells.read_label_column(frame[labels[0]], self.classes, self.separator)
             )
             blank = (sets.sum(axis=1) == 0)[codes]
-            if on_error == "raise":
+            if self.on_error == "raise":
                 remedy = "Fill it in, or leave the bag out with on_error='drop'"
                 cells.refuse(frame, blank, "it has a blank or missing label", remedy)
             kept = ~np.isin(owner, owner[blank])
@@ -139,29 +155,20 @@ class Columns:
             bags.groups = groups[per_bag(codes, "group")]
         return bags, owner
 
-    def read_label_table(
-        self,
-        source: Any,
-        header: bool | str,
-        max_bytes: float,
-        id_names: list[str] | None = None,
-        *,
-        encoding: str | None = None,
-        on_error: str = "raise",
-    ) -> Labelled:
+    def read_label_table(self, source: Any, header: Any, id_names: Any = None) -> Labelled:
         """Read a table with one row per bag. The caller reports and leaves out its ``faults``.
 
         Given ``id_names``, its ids are in such a column, or a usual one, or the first.
         """
         with naming(source, "the table of labels"):
             own = self if id_names is None else replace(self, bag_id=0)
-            sheet = own.open(source, header, max_bytes, *id_names or (), encoding=encoding)
+            sheet = own.open(source, header, *id_names or ())
             bag_id = _required(sheet, own.bag_id, "bag_id")
             if id_names is not None:
                 bag_id = sheet.find("auto", [*map(plain_name, id_names), *USUAL["bag_id"]]) or 0
             frame = sheet.read([bag_id, *range(len(sheet.names))])
             own = replace(self, bag_id=bag_id)._with_ticks(sheet, frame)
-            bags, owner = own.read(sheet, frame, on_error)
+            bags, owner = own.read(sheet, frame)
             if (repeated := np.bincount(owner)[owner] > 1).any():
                 ids = name_items("id", bags.ids[np.unique(owner[repeated])])
                 cells.refuse(frame, repeated, f"it repeats the {ids}")

@@ -1,6 +1,7 @@
-"""The columns of features as numbers, whichever decimal mark they were written with."""
+"""Choose the columns of features, and read them as numbers, whatever their decimal mark."""
 
 import re
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from numbers import Real
@@ -11,7 +12,39 @@ from joblib import cpu_count
 
 from skmipl._core.label_text import is_placeholder
 from skmipl._utils.messages import import_extra, name_items, warn
-from skmipl.datasets._tables.sheet import Sheet, as_text
+from skmipl.datasets._tables.cells import holds_ticks
+from skmipl.datasets._tables.sheet import Sheet, as_text, plain_name
+
+
+def find_features(
+    sheet: Sheet, frame: Any, features: Any, taken: list[int], reserved: Set[str], classes: Set[str]
+) -> list[int]:
+    """Return the positions of the columns asked for, or of those that do not describe the bag."""
+    everything, names = list(range(len(sheet.names))), list(map(plain_name, sheet.names))
+    if features is not None:
+        chosen = everything[features] if isinstance(features, slice) else features
+        chosen = list(map(sheet.find, chosen))
+        if clash := [column for column in chosen if column in taken]:
+            raise ValueError(f"{sheet.title(clash[0])} describes the bag, and cannot be a feature")
+    else:
+        named = (c for c in everything if not re.fullmatch(r"(Unnamed: [\d.]+)?", sheet.names[c]))
+        chosen = [c for c in everything[next(named, 0) :] if c not in taken]
+        chosen = [c for c in chosen if names[c] not in reserved]
+        chosen = [c for c in chosen if names[c] or frame[c].notna().any()]
+        if marks := [c for c in chosen if names[c] in classes and holds_ticks(frame[c])]:
+            warn_of_class_marks([sheet.names[c] for c in marks])
+            chosen = sorted(set(chosen) - set(marks))
+    if not chosen:
+        raise ValueError(f"it has no column of features. {sheet.describe()}")
+    return chosen
+
+
+def warn_of_class_marks(names: list[str]) -> None:
+    """Say why these columns are not features."""
+    warn(
+        f"The 0/1 {name_items('column', names)} may mark a class of the same name. Such columns "
+        "are left out, unless features= lists them."
+    )
 
 
 def find_decimal(sheet: Sheet, table: Any) -> str:
