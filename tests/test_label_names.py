@@ -338,3 +338,9 @@ class TestIndices:
     @pytest.mark.parametrize("index", [ids, [3, 4, 5, 7, 8, 9]])
     def test_an_index_that_was_reset_says_nothing(self, index):
         assert covering_rate(self.y.set_axis(list(index)), self.y.reset_index(drop=True)) == 1
+
+
+def test_dummy_columns_are_matched_to_the_classes_in_their_names():
+    y = pd.get_dummies(pd.DataFrame({"label": ["cat", "dog"]}))
+    proba = pd.DataFrame({"dog": [0.2, 0.8], "cat": [0.8, 0.2]})
+    assert candidate_log_loss(y, proba) == pytest.approx(-np.log(0.8))

@@ -260,3 +260,8 @@ def test_messages_stay_short():
     with pytest.raises(ValueError, match="outside the classes") as caught:
         fit(["x" * 5000, "y"], classes=[f"{n}{'z' * 300}" for n in range(500)])
     assert len(str(caught.value)) < 2000
+
+
+def test_an_annotator_whose_numbers_were_saved_as_text_with_a_point_still_agrees():
+    sheet = [[1, "1.0"], [2, "?"], [2, "2.0"]]
+    assert aggregate_annotations(sheet, classes=[1, 2]) == [{1}, {2}, {2}]

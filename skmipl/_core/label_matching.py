@@ -56,17 +56,29 @@ def read_header(header: Iterable[Any], classes: np.ndarray) -> list[Any] | None:
 
 
 def read_score_header(header: Iterable[Any], classes: np.ndarray) -> list[Any] | None:
-    """Read a header that may put the same words round every class, as "P(cat)" and "P(dog)" do."""
+    """Read a header that may put the same words round every class, as "P(cat)" and "P(dog)" do.
+
+    The classes may carry such words too, as ``get_dummies`` writes "label_cat" and "label_dog".
+    """
     names = read_header(header, classes)
     if names is None or len(names) != len(classes) or (find_columns(names, classes) >= 0).all():
         return names
+    if meant := _within(names, classes.tolist()):
+        return meant
+    if inner := _within(classes.tolist(), names):
+        return [classes.tolist()[inner.index(name)] for name in names]
+    return names
+
+
+def _within(names: list[Any], labels: list[Any]) -> list[Any] | None:
+    """Return the label in each name, if all put the same words round one."""
     first, *_ = texts = [clean_text(str(name)).casefold() for name in names]
-    spelt = {clean_text(str(label)).casefold(): label for label in classes.tolist()}
+    spelt = {clean_text(str(label)).casefold(): label for label in labels}
     for place in (found for text in spelt for found in re.finditer(re.escape(text), first)):
         meant = {first[: place.start()] + t + first[place.end() :]: c for t, c in spelt.items()}
         if sorted(meant) == sorted(texts):
             return [meant[text] for text in texts]
-    return names
+    return None
 
 
 def pairs_by_name(names: Sequence[Any], classes: np.ndarray, what: str) -> bool:

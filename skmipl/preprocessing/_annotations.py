@@ -1,5 +1,6 @@
 """From several annotators' opinions to candidate sets."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Real
@@ -197,10 +198,11 @@ def _restore_numbers(rows: Answers, classes: np.ndarray | None) -> Answers:
     labels = _labels(rows)
     kinds = labels if classes is None else classes.tolist()
     if all(isinstance(label, str) for label in kinds) or not all(
-        str(label).removeprefix("-").isdecimal() for label in labels
+        re.fullmatch(r"-?\d+(\.0*)?", str(label)) for label in labels
     ):
         return rows
-    return [[{int(label): v for label, v in cell.items()} for cell in row] for row in rows]
+    whole = {label: int(str(label).partition(".")[0]) for label in labels}
+    return [[{whole[label]: v for label, v in cell.items()} for cell in row] for row in rows]
 
 
 def _check_columns_hold_labels(rows: Answers) -> None:
