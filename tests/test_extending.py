@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 
 from skmipl import ELIMIPLClassifier
 from skmipl.base import (
+    AttentionObjective,
     BaseAttentionClassifier,
     BaseBagClassifier,
     BaseCandidateClassifier,
@@ -20,10 +21,11 @@ from skmipl.base import (
     Objective,
     parameters,
 )
+from skmipl.nn import Network, Output
 from skmipl.nn._attention import ScaledPooling
 from skmipl.nn._evidence import EvidenceNetwork
 from skmipl.nn._losses import candidate_log_loss, cross_entropy, non_candidate_loss
-from skmipl.testing import check_classifier
+from skmipl.testing import check_classifier, common_checks
 
 X, S, TARGET = small_bags()
 
@@ -162,8 +164,6 @@ def test_own_parameters_reach_the_pooling_as_they_were_in_the_fit():
     opened = pickle.loads(pickle.dumps(model.set_params(scale=1.0, attention_dim=2)))
     assert opened.net_.module_.pooling.scale == 3
     assert_array_equal(opened.predict_proba(X), expected)
-    with pytest.raises(AttributeError, match="no parameter 'scael'"):
-        _ = model.net_.criterion_.settings.scael
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.net_.criterion_.settings.lr = 1
 
@@ -171,10 +171,12 @@ def test_own_parameters_reach_the_pooling_as_they_were_in_the_fit():
 @parameters
 class Scaled(Inhibiting):
     scale: float = 1.0
+    seed: int = 1
     temperature: str = "a name that our methods use otherwise"
 
     def _make_pooling(self, settings, width):
-        return ScaledPooling(settings.scale)
+        settings.scale *= settings.seed
+        return ScaledPooling(vars(settings)["scale"])
 
 
 class Likelihood(Objective):
@@ -218,3 +220,38 @@ def test_our_methods_stand_on_a_short_chain_of_bases(cls):
     bases = [base for base in cls.__mro__[1:] if base.__module__.startswith("skmipl")]
     assert len(bases) <= 5
     assert any(base.__module__ == "skmipl.base" for base in bases)
+
+
+def test_a_network_without_instance_outputs_passes_the_checks():
+    class Pooled(Network):
+        def classify(self, features, segments):
+            return Output(segments.mean(features)[:, : self.n_classes], segments.mean(features))
+
+    def make_network(self, settings):
+        network = Pooled(settings.make_encoder()[0])
+        network.n_classes = settings.n_classes
+        return network
+
+    parts = {"_objective": Likelihood, "_make_network": make_network}
+    model = quick(type("Bare", (BaseBagClassifier, BaseCandidateClassifier), parts))
+    for check in common_checks(model)[-2:]:
+        check(model)
+    with pytest.raises(NotImplementedError, match="Pooled does not"):
+        model.fit(X, S).attention(X)
+    with pytest.raises(TypeError, match="base for its kind of label"):
+        type("Unlabelled", (BaseBagClassifier,), parts)().fit(X, S)
+
+
+def test_what_a_method_lacks_is_named():
+    class Views(Objective):
+        def forward(self, network, batch):
+            self.views(batch)
+
+    for objective, cause in (Views, "declare strong_augmentation"), (AttentionObjective, "_losses"):
+        with pytest.raises((TypeError, NotImplementedError), match=cause):
+            type("Lacking", (BaseAttentionClassifier,), {"_objective": objective})().fit(X, S)
+
+
+def test_a_warm_start_parameter_of_ones_own_is_left_alone():
+    model = type("Own", (Centroids,), {"warm_start": True})().fit(X, S)
+    assert model.fit(X, np.array(list("abc"))[TARGET]).classes_.tolist() == list("abc")

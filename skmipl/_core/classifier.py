@@ -105,7 +105,7 @@ class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         self
             The fitted classifier.
         """
-        warm = hasattr(self, "classes_") and getattr(self, "warm_start", False)
+        warm = self._starts_warm()
         with fitting(self, afresh=not warm):
             data = _read_training_set(self, X, y, sample_weight, groups, warm)
             weighted = data.sample_weight > 0
@@ -186,6 +186,10 @@ class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the label matrix of the training examples, boolean or graded, and the classes."""
         return discover_labels(y, classes)
+
+    def _starts_warm(self) -> bool:
+        """Tell whether this fit keeps the features and classes of the last one."""
+        return False
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
         """Set any further attributes, given all examples and the result of ``_fit``."""

@@ -88,7 +88,7 @@ def decide(estimator: Any, bags: Bags, warm: bool) -> dict[str, Any]:
                 f"{problem.shape[0]} features. Use 'noise' or 'corrupt', or reshape them to "
                 "(channels, height, width)."
             )
-    found = {"shape": problem.shape, "n_classes": len(estimator.classes_), "warm": warm}
+    found = {"shape": problem.shape, "n_classes": len(estimator.classes_)}
     return decided | found | {"encoder": encoder}
 
 

@@ -46,7 +46,7 @@ def evaluate(
         features = torch.cat([network.encoder(chunk).to(precise) for chunk in of_run])
         result = readout(network, features, Segments(sizes[run], device))
         if result is None:
-            raise AttributeError(f"{type(network).__name__} does not compute this quantity.")
+            raise NotImplementedError(f"{type(network).__name__} does not compute this quantity.")
         results.append(result.cpu().numpy())
     return _checked(np.concatenate(results, dtype=np.float64), bags)
 

@@ -40,6 +40,11 @@ class Objective(nn.Module, Generic[Owner]):
         The weights on each example's candidates. They become ``label_distributions_``.
     follows_predictions : bool
         Whether :meth:`after_step` moves the label weights. Turn it off if the loss does.
+        Several true labels have no weights to move.
+    rate_factors : dict of str to float
+        Factors on ``lr``, by patterns of parameter names such as ``"second.*"``.
+    undecayed : list of str
+        Patterns of further parameters, which have no weight decay.
     epoch : int
         The present epoch, counted from 0.
 
@@ -77,9 +82,9 @@ class Objective(nn.Module, Generic[Owner]):
             data,
             held_out,
         )
-        self.epoch = 0
-        self.rate_factors: dict[str, float] = {}  # on lr, by a pattern of parameter names
-        self.undecayed: list[str] = []  # patterns of other parameters, which have no weight decay
+        self.epoch, self._link = 0, link_of(estimator)
+        self.rate_factors: dict[str, float] = {}
+        self.undecayed: list[str] = []
         self.register_buffer("label_weights", label_weights)
         self.register_buffer("class_weight", None)
         self.build(network)
@@ -101,7 +106,7 @@ class Objective(nn.Module, Generic[Owner]):
 
     def validation_losses(self, logits: Tensor, batch: Batch) -> Tensor:
         """Return the loss of each held-out example, which needs no label weights."""
-        return link_of(self.estimator).losses(logits, batch.labels)
+        return self._link.losses(logits, batch.labels)
 
     def momentum(self) -> float:
         """Return the share of the old label weights that an update keeps in this epoch."""
@@ -109,7 +114,7 @@ class Objective(nn.Module, Generic[Owner]):
 
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         """Update the label weights, given the logits from before the step. No gradient flows."""
-        if self.follows_predictions:
+        if self.follows_predictions and self._link is SOFTMAX:
             self.move_weights(batch, restrict(logits, batch.labels))
 
     def after_epoch(self, network: Any) -> None:
@@ -159,6 +164,8 @@ class Objective(nn.Module, Generic[Owner]):
 
     def strong_view(self, batch: Batch) -> Tensor:
         """Draw a view of a batch by the estimator's ``strong_augmentation``."""
+        if "strong_augmentation" not in self.settings.parameters:
+            raise TypeError("To draw strong views, declare strong_augmentation on the estimator.")
         return augment(batch.instances, self.settings.strong_augmentation)
 
     def views(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -179,7 +186,7 @@ class Objective(nn.Module, Generic[Owner]):
     @property
     def ramp(self) -> float:
         """A factor that rises linearly from 0 to 1 during the warm-up."""
-        return min(self.epoch / self.warmup_epochs, 1.0)
+        return min(self.epoch / self.warmup_epochs, 1.0) if self.warmup_epochs else 1.0
 
 
 def link_of(estimator: Any) -> Link:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from torch import nn
 
@@ -44,8 +44,8 @@ class Settings:
     shape: tuple[int, ...]
     n_classes: int
     parameters: Mapping[str, Any]
-    warm: bool = False
-    seed: int = 0
+    warm: bool
+    seed: int
 
     encoder: str | nn.Module
     embedding_dim: int
@@ -72,8 +72,8 @@ class Settings:
     max_bag_instances: int | None = None
 
     @classmethod
-    def _of(cls, parameters: Mapping[str, Any], seed: int = 0) -> Self:
-        given = {**parameters, "parameters": parameters, "seed": seed}
+    def _of(cls, parameters: Mapping[str, Any], **of_fit: Any) -> Self:
+        given = {**parameters, "parameters": parameters, "seed": 0, "warm": False, **of_fit}
         return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given})
 
     def make_encoder(self, **options: Any) -> tuple[nn.Module, int]:
@@ -96,10 +96,3 @@ class Settings:
         sizes = self.shape, self.embedding_dim
         encoder, width = make_encoder(self.encoder, *sizes, self.dropout, **options)
         return (MixedPrecision(encoder) if self.mixed_precision else encoder), width
-
-    if not TYPE_CHECKING:  # so that a type checker still catches a misspelt setting
-
-        def __getattr__(self, name: str) -> Any:
-            if name not in vars(self).get("parameters", ()):
-                raise AttributeError(f"The estimator has no parameter {name!r}.")
-            return self.parameters[name]

@@ -57,8 +57,10 @@ def prepare_net(
     A warm start gives the ``earlier`` weights, and keeps the scaling that belongs to them.
     """
     decided = decide(model, train.bags, warm=earlier is not None)
+    if earlier is not None:
+        _check_continues(model)
     model._settings_ = stage(decided)
-    settings = Settings._of(model._settings_, seed)
+    settings = Settings._of(model._settings_, seed=seed, warm=earlier is not None)
     checkpoint = None
     if model.checkpoint is not None:
         changed = sorted(k for k, v in model._settings_.items() if _differ(v, decided.get(k)))
@@ -83,11 +85,23 @@ def prepare_net(
         weights, shares = class_weights(model.class_weight, model.classes_, train)
         objective.class_weight = torch.tensor(weights, dtype=torch.float32)
         network.expect(torch.tensor(shares, dtype=torch.float32))
+    elif settings.warm:  # the earlier fit may have had class weights
+        network.expect(torch.full([settings.n_classes], 1 / settings.n_classes))
     return assemble_net(model, settings, network, objective, checkpoint)
 
 
 def _differ(one: Any, other: Any) -> bool:
     return one is not other and not np.array_equal(one, other)
+
+
+def _check_continues(model: Any) -> None:
+    """Refuse the changes that a warm start would ignore."""
+    renamed = model.classes is not None and not np.array_equal(model.classes, model.classes_)
+    if renamed or model.standardize != model._settings_["standardize"]:
+        raise ValueError(
+            "warm_start=True keeps the classes and standardize of the earlier fit, but one of them "
+            "has changed. Undo that, or set warm_start=False."
+        )
 
 
 def _continue_from(earlier: Mapping[str, Tensor], network: Network) -> None:
@@ -96,13 +110,13 @@ def _continue_from(earlier: Mapping[str, Tensor], network: Network) -> None:
     except RuntimeError as error:
         raise ValueError(
             "warm_start=True needs the network of the earlier fit, but the parameters now give "
-            "another. Undo the change to its encoder or sizes, or set warm_start=False."
+            "one with other layers. Undo the change, or set warm_start=False."
         ) from error
 
 
 def _first_label_weights(model: Any, settings: Settings, data: BagDataset) -> Tensor:
     """Take the earlier fit's predictions, the leave-one-out start, or else the labels alone."""
-    if settings.warm:
+    if settings.warm and settings.parameters.get("label_update") != "none":
         logits = torch.tensor(model._log_proba(data.bags), dtype=torch.float32, device=data.device)
         return restrict(logits, data.labels).nan_to_num()
     if settings.init == "leave_one_out":

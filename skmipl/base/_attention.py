@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from math import sqrt
+from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
@@ -94,6 +95,10 @@ class AttentionObjective(Objective[Owner]):
         return result
 
 
+def _no_losses(self: Any, logits: Tensor, candidates: Tensor, label_weights: Tensor) -> Tensor:
+    raise NotImplementedError(f"{type(self).__name__} needs _losses, or losses in its objective.")
+
+
 @parameters
 class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
     """Base class of MIPL methods that pool by attention, and differ in their loss.
@@ -183,7 +188,7 @@ class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "_objective" in vars(cls) and cls._losses is BaseAttentionClassifier._losses:
-            cls._losses = None  # type: ignore[assignment, method-assign]  # it is no longer abstract
+            cls._losses = _no_losses  # type: ignore[method-assign]
 
     @abstractmethod
     def _losses(self, logits: Tensor, candidates: Tensor, label_weights: Tensor) -> Tensor: ...
@@ -199,12 +204,12 @@ class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
             else TiedScorer(width, settings.n_classes, self.attention_dim)
         )
         head = nn.Linear(width, settings.n_classes)
-        pooling = self._make_pooling(settings, width)
+        pooling = self._make_pooling(SimpleNamespace(**settings.parameters), width)
         return AttentionNetwork(encoder, scorer, pooling, head, self.head == "bounded")
 
-    def _make_pooling(self, settings: Settings, width: int) -> nn.Module:
+    def _make_pooling(self, settings: Any, width: int) -> nn.Module:
         if self.pooling == "annealed":
-            return AnnealedPooling(sqrt(width), settings.parameters["temperature"])
+            return AnnealedPooling(sqrt(width), settings.temperature)
         if self.pooling == "sigmoid":
             return SigmoidPooling()
         return ScaledPooling(sqrt(width) if self.pooling == "scaled" else 1.0)

@@ -28,11 +28,15 @@ from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.validation import make_rng
 from skmipl.bags import Bags
+from skmipl.base._candidates import BaseCandidateClassifier
+from skmipl.base._exact import BaseExactClassifier
+from skmipl.base._multilabel import BaseMultiLabelClassifier
 from skmipl.nn._augmentation import AUGMENTATIONS, Augmentation
 from skmipl.nn._devices import CPU, resolve_device
 from skmipl.nn._encoders import ENCODERS
 from skmipl.nn._networks import Network
 
+_LABEL_BASES = BaseCandidateClassifier, BaseExactClassifier, BaseMultiLabelClassifier
 DEVICE = rule.instance_of(str | torch.device, "'auto' or a torch device")
 OPTIMIZER = rule.one_of(*OPTIMIZERS) | rule.CALLABLE
 _AUGMENTATION = rule.one_of(*AUGMENTATIONS) | rule.CALLABLE | rule.NONE
@@ -113,6 +117,7 @@ class BaseNetworkClassifier(Classifier):
     warm_start : bool, default=False
         Whether another ``fit`` goes on from the fitted weights, on more or corrected data with the
         same features and classes. The scaling is kept, and "auto" takes a quarter of the epochs.
+        Earlier steps of a pipeline must not be refitted.
     checkpoint : path, default=None
         A folder in which to save the fit after every epoch. The same call then goes on from
         there. Other data or parameters get another file, so a search may share the folder.
@@ -237,6 +242,11 @@ class BaseNetworkClassifier(Classifier):
         )
 
     def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:
+        if not isinstance(self, _LABEL_BASES):
+            raise TypeError(
+                f"{type(self).__name__} also needs a base for its kind of label, such as "
+                "BaseCandidateClassifier."
+            )
         device = resolve_device(self.device)
         seed = int(make_rng(first_seed(self)).randint(2**31))
         train, valid = hold_out(self, data, seed)
@@ -258,6 +268,9 @@ class BaseNetworkClassifier(Classifier):
             predicted = np.exp(self._log_proba(data.bags[valid]))
             label_weights[valid] = predicted * np.nan_to_num(data.labels[valid])
         return label_weights
+
+    def _starts_warm(self) -> bool:
+        return hasattr(self, "net_") and bool(self.warm_start)
 
     def _log_proba(self, bags: Bags) -> np.ndarray:
         link = link_of(self)

@@ -29,6 +29,7 @@ class BaseRowClassifier(BaseNetworkClassifier):
 
     Join it with the base for a kind of label, and name an :class:`Objective` in ``_objective``.
     The network is a linear classifier on the encoder, and can be called on instances alone.
+    ``stream_purify`` acts only in the methods of :mod:`skmipl.pll`, whose objectives heed it.
 
     Parameters
     ----------

@@ -48,6 +48,8 @@ def test_the_classes_and_scaling_are_those_of_the_first_fit():
         ({}, (X, TARGET + 1), "(?s)label 3.*warm_start=True"),
         ({}, small_bags(n_features=5)[:2], "(?s)5 features.*warm_start=True"),
         ({"embedding_dim": 3}, (X, S), "network of the earlier fit"),
+        ({"classes": [2, 1, 0]}, (X, S), "keeps the classes"),
+        ({"standardize": False}, (X, S), "keeps the classes and standardize"),
         ({"lr": 1e30}, (X, S), "diverged"),
     ],
 )
@@ -64,3 +66,10 @@ def test_a_checkpoint_belongs_to_its_starting_weights(tmp_path):
     kept = quick(ELIMIPLClassifier, warm_start=True, checkpoint=tmp_path)
     for _ in range(3):
         assert_array_equal(kept.fit(X, S).predict_proba(X), plain.fit(X, S).predict_proba(X))
+
+
+def test_options_of_the_earlier_fit_do_not_linger():
+    model = quick(PRODENClassifier, warm_start=True, class_weight={0: 9}).fit(X, S)
+    assert_allclose(model.set_params(class_weight=None).fit(X, S).net_.module_.offset, 0, atol=1e-6)
+    fixed = quick(ELIMIPLClassifier, warm_start=True, label_update="none").fit(X, S).fit(X, S)
+    assert_allclose(fixed.label_distributions_, S / 2)
