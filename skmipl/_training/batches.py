@@ -1,5 +1,6 @@
 """Packed batches: the instances of several bags in one tensor, with no padding."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
@@ -13,11 +14,11 @@ from skmipl._core.classifier import TrainingSet
 from skmipl._training.runtime import release_free_memory
 from skmipl._training.scaling import Scaling
 from skmipl.bags import Bags
-from skmipl.bags._layout import batch_slices, first_rows, member_rows
+from skmipl.bags._layout import batch_slices, chunk_size, first_rows, highest_of_each, member_rows
 from skmipl.bags._lazy import read_ahead
-from skmipl.bags._rows import instances_of
+from skmipl.bags._rows import pick_instances
 from skmipl.nn import Segments
-from skmipl.nn._devices import allocate, free_bytes, send
+from skmipl.nn._devices import CPU, allocate, free_bytes, send
 
 # Data is standardised once and kept on the device if it fits: in this much of the host's memory,
 # or in half of what a GPU has free. More is read batch by batch.
@@ -70,6 +71,9 @@ class Batch:
 class BagDataset(Dataset):
     """Bags with their candidates and weights, from which batches are gathered."""
 
+    whole: "BagDataset | None" = None  # if this one is narrowed
+    ids: np.ndarray | None = None  # then, which instances of the whole it has
+
     def __init__(self, examples: TrainingSet, scaling: Scaling, device: torch.device) -> None:
         self.examples, self.scaling, self.device = examples, scaling, device
         self.bags = bags = examples.bags
@@ -82,9 +86,56 @@ class BagDataset(Dataset):
             relative = examples.sample_weight / examples.sample_weight.mean()
             self.sample_weight = torch.tensor(relative, dtype=torch.float32, device=device)
         self._starts, self._streamed = first_rows(self.sizes), 0
-        room = free_bytes(device) // 2 if device.type == "cuda" else RESIDENT_BYTES
-        fits = 4 * bags.n_instances * prod(scaling.shape) <= room
-        self.resident = self._load(bags) if fits else None
+        self.resident = self._load(bags) if self._fits() else None
+
+    def _fits(self) -> bool:
+        room = free_bytes(self.device) // 2 if self.device.type == "cuda" else RESIDENT_BYTES
+        return 4 * int(self.sizes.sum()) * prod(self.scaling.shape) <= room
+
+    def narrowed(self, sizes: np.ndarray, ids: np.ndarray) -> "BagDataset":
+        """Return the same bags with only ``sizes`` of their instances, at the packed ``ids``."""
+        part = copy.copy(self)
+        part.whole, part.sizes, part._starts = self, sizes, first_rows(sizes)
+        part.look_at(ids)
+        return part
+
+    def look_at(self, ids: np.ndarray) -> None:
+        """Give a narrowed data set other instances, as many of each bag."""
+        assert self.whole is not None
+        self.ids, self.resident = ids, None
+        if self.whole.resident is not None:
+            self.resident = self.whole.resident.index_select(0, send(ids, self.device))
+        elif self._fits():
+            self.resident = self._load(pick_instances(self.bags, ids))
+
+    def thinned(self, most: int, rng: np.random.Generator) -> "BagDataset":
+        """Return the bags with a random ``most`` instances each, or all that they have."""
+        if self.sizes.max() <= most:
+            return self
+        ids = highest_of_each(rng.random(self.sizes.sum(), np.float32), self.sizes, most)
+        return self.narrowed(np.minimum(self.sizes, most), ids)
+
+    def sample(self, n_instances: int, rng: np.random.Generator) -> np.ndarray:
+        """Return random scaled instances as flat rows on the host, and fewer if they are wide."""
+        n_instances = min(
+            n_instances, max(2**23 // prod(self.scaling.shape), 256), self.sizes.sum()
+        )
+        return self._on_host(np.sort(rng.choice(self.sizes.sum(), n_instances, replace=False)))
+
+    def on_host(self, max_instances: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield runs of whole bags in order, as scaled flat rows and their sizes."""
+        most = min(max_instances, chunk_size(self.scaling.shape))
+        for run in batch_slices(self.sizes, most):
+            first, sizes = self._starts[run.start], self.sizes[run]
+            yield self._on_host(np.arange(first, first + sizes.sum())), sizes
+
+    def _on_host(self, rows: np.ndarray) -> np.ndarray:
+        if self.resident is not None and self.resident.is_cpu:
+            return self.resident.numpy().reshape(len(self.resident), -1)[rows]
+        return self._load(self._pick(rows), CPU).flatten(1).numpy()
+
+    def _pick(self, rows: np.ndarray) -> Bags:
+        return pick_instances(self.bags, rows if self.ids is None else self.ids[rows])
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -126,8 +177,10 @@ class BagDataset(Dataset):
 
     def _instances(self, bags: np.ndarray, members: np.ndarray | None) -> Tensor:
         if self.resident is None:
-            some = self.bags[bags]
-            instances = self._load(some if members is None else instances_of(some)[members])
+            in_full = members is None and self.ids is None
+            instances = self._load(
+                self.bags[bags] if in_full else self._pick(self._rows(bags, members))
+            )
             self._streamed += instances.nbytes
             if self._streamed > _BYTES_BETWEEN_RELEASES:
                 self._streamed = 0
@@ -137,9 +190,9 @@ class BagDataset(Dataset):
             return self.resident.narrow(0, self._starts[bags[0]], self.sizes[bags[0]]).clone()
         return self.resident.index_select(0, send(self._rows(bags, members), self.device))
 
-    def _load(self, bags: Bags) -> Tensor:
+    def _load(self, bags: Bags, device: torch.device | None = None) -> Tensor:
         """Read, standardise and send the instances, a chunk at a time."""
-        instances = allocate((bags.n_instances, *self.scaling.shape), self.device)
+        instances = allocate((bags.n_instances, *self.scaling.shape), device or self.device)
         start = 0
         for chunk in bags.chunks():
             part, start = instances[start : start + len(chunk)], start + len(chunk)

@@ -16,6 +16,7 @@ from skorch.history import History
 
 from skmipl._core.estimator import FORMAT_VERSION, check_format
 from skmipl._training.callbacks import EpochBar
+from skmipl._training.settings import RECIPE
 from skmipl._training.state import MismatchError, capture, decode, encode, plain_history, restore
 from skmipl._utils import rules as rule
 from skmipl._utils.files import load_torch, reporting_damage
@@ -37,6 +38,7 @@ class CheckpointFile:
         self.path = folder / f"{name}-{outline_of(self.fit)}.pt"
         if not self.path.exists() or self._read().get("fit", self.fit) != self.fit:
             self.path = folder / f"{name}-{self.fit}.pt"
+        self.recipe = self._read().get("recipe", 1) if self.path.exists() else RECIPE
         remove_unfinished(self.path)
         # A folder that cannot be written should fail now, and not after a long epoch.
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +48,8 @@ class CheckpointFile:
         """Replace the checkpoint in one step."""
         # torch reports a full disk as an obscure RuntimeError, so it writes to memory.
         content = io.BytesIO()
-        torch.save({"format": FORMAT_VERSION, "fit": self.fit, "state": encode(state)}, content)
+        header = {"format": FORMAT_VERSION, "fit": self.fit, "recipe": self.recipe}
+        torch.save(header | {"state": encode(state)}, content)
         write_whole(self.path, content.getbuffer())
 
     def load(self) -> Any:

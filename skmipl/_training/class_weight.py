@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._core.labels import uniform_weights
+from skmipl._utils.blending import class_shares
 from skmipl._utils.messages import name_items
 from skmipl._utils.rules import NON_NEGATIVE
 
@@ -15,7 +15,7 @@ def class_weights(
     class_weight: str | Mapping[Any, float], classes: np.ndarray, data: TrainingSet
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each class's weight, 1 for the average example, and its share of all weight."""
-    shares = estimate_class_shares(data.candidates, data.sample_weight)
+    shares = class_shares(data.candidates, data.sample_weight)
     if isinstance(class_weight, str):
         weights = 1 / np.maximum(shares, 1 / len(data.candidates))
     else:
@@ -34,15 +34,3 @@ def class_weights(
         raise ValueError("class_weight is zero for every class in the training data.")
     weights = weights / (weights @ shares)
     return weights, weights * shares
-
-
-def estimate_class_shares(candidates: np.ndarray, sample_weight: np.ndarray) -> np.ndarray:
-    """Estimate how common each true class is, by expectation-maximisation.
-
-    Counting candidates would make classes look more alike than they are, since false
-    candidates are spread over all of them.
-    """
-    shares = np.ones(candidates.shape[1])
-    for _ in range(50):
-        shares = np.average(uniform_weights(candidates * shares), axis=0, weights=sample_weight)
-    return shares

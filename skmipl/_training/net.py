@@ -69,6 +69,7 @@ class PackedNet(NeuralNet):
         """Tell the objective which epoch it is, counted from 0."""
         super().on_epoch_begin(net, **kwargs)
         self.criterion_.epoch = len(self.history) - 1
+        self.criterion_.before_epoch(self.module_)
         self._set_training(True)
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:

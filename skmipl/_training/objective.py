@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 from torch import Tensor, nn
 
 from skmipl._training.batches import BagDataset, Batch
+from skmipl._training.leave_one_out import Guess
 from skmipl._training.settings import Settings
 from skmipl.nn._augmentation import augment
 from skmipl.nn._links import SIGMOID, SOFTMAX, Link
@@ -73,7 +74,7 @@ class Objective(nn.Module, Generic[Owner]):
         network: Network,
         data: BagDataset,
         held_out: BagDataset | None,
-        label_weights: Tensor,
+        guess: Guess,
     ) -> None:
         super().__init__()
         self.estimator, self.settings, self.data, self.held_out = (
@@ -82,10 +83,13 @@ class Objective(nn.Module, Generic[Owner]):
             data,
             held_out,
         )
+        self.batches_from, self.guess = data, guess
         self.epoch, self._link = 0, link_of(estimator)
         self.rate_factors: dict[str, float] = {}
         self.undecayed: list[str] = []
-        self.register_buffer("label_weights", label_weights)
+        self.register_buffer(
+            "label_weights", torch.tensor(guess.weights, dtype=torch.float32, device=data.device)
+        )
         self.register_buffer("class_weight", None)
         self.build(network)
 
@@ -94,6 +98,9 @@ class Objective(nn.Module, Generic[Owner]):
 
     def before_training(self, network: Any) -> None:
         """Initialise from the data, with the network on its device and in evaluation mode."""
+
+    def before_epoch(self, network: Any) -> None:
+        """Prepare for the epoch ``self.epoch``, which may be the first after a checkpoint."""
 
     def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the loss of a batch, and its logits."""
@@ -126,6 +133,10 @@ class Objective(nn.Module, Generic[Owner]):
     def progress(self, network: Any) -> dict[str, float]:
         """Measure further numbers for this epoch's row of ``net_.history``."""
         return {}
+
+    def release(self) -> None:
+        """Let go of the data, once the fit is over."""
+        self.__dict__.update(data=None, batches_from=None, held_out=None)
 
     def weights(self, batch: Batch) -> Tensor:
         """Return the stored label weights of a batch."""

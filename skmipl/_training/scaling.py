@@ -12,7 +12,7 @@ from sklearn.utils import gen_batches
 from torch import Tensor
 
 from skmipl.bags import Bags
-from skmipl.bags._rows import instances_of
+from skmipl.bags._rows import instances_of, pick_instances
 
 
 @dataclass(frozen=True)
@@ -88,3 +88,19 @@ def measure_knots(bags: Bags, mean: np.ndarray, scale: np.ndarray) -> np.ndarray
         tied = quantiles[:, :, None] == quantiles[:, None]
         knots[columns] = np.stack([quantiles, norm.ppf(tied @ levels / tied.sum(axis=2))], axis=1)
     return knots
+
+
+def measure_gently(bags: Bags, shape: tuple[int, ...], by_rank: bool) -> tuple[np.ndarray, ...]:
+    """Tame the tails of vectors by their ranks, or else keep some of their relative spread."""
+    if len(shape) > 1:
+        return measure(bags, shape)
+    if by_rank:
+        moments = measure(bags, shape)
+        return (*moments, measure_knots(bags, *moments))
+    n_rows = min(bags.n_instances, max(2**25 // shape[0], 4000))
+    rows = np.linspace(0, bags.n_instances - 1, n_rows).astype(np.int64)
+    mean, scale = measure(pick_instances(bags, rows), shape)
+    # Spreads this close suggest one unit, as in an embedding, where the larger ones say more.
+    if scale.max() < 50 * scale.min():
+        scale = np.sqrt(scale * scale.mean())
+    return mean, scale

@@ -22,7 +22,7 @@ class Selection:
     segments: Segments
     ids: Tensor  # (n_selected,), their positions among all instances
     bag_sizes: Tensor  # (n_selected, 1), before selecting
-    chances: Tensor  # (n_selected, 1), with which each was drawn
+    weights: Tensor  # (n_selected, 1), for those that were not drawn
 
 
 class Selector(nn.Module):
@@ -51,14 +51,20 @@ class Selector(nn.Module):
         by_importance /= np.add.reduceat(importance, first_rows(sizes))
         return np.fmin(alike.repeat(sizes) + importance * by_importance.repeat(sizes), 1)
 
-    def select(self, batch: Batch, ids: np.ndarray) -> Selection:
-        """Draw from a batch, given the positions of its instances among all."""
+    def select(self, batch: Batch, data: BagDataset) -> Selection:
+        """Draw from a batch of a data set, which may itself be a sample of larger bags."""
+        ids = data.instance_ids(batch)
         sizes, device = batch.segments.sizes, batch.instances.device
         chances, starts = self.chances[ids], first_rows(sizes)
         drawn = self.rng.random(len(ids)) < chances
         drawn[starts[~np.logical_or.reduceat(drawn, starts)]] = True
         rows = np.flatnonzero(drawn)
-        numbers = np.column_stack([sizes.repeat(sizes), chances])[rows].astype(np.float32)
+        stands_for = data.bags.sizes[batch.rows] / data.sizes[batch.rows]
+        # Dividing by the whole chance would be unbiased, but lets a surprise swamp its bag.
+        weights = stands_for.repeat(sizes) / np.sqrt(chances)
+        numbers = np.column_stack([(sizes * stands_for).repeat(sizes), weights])[rows].astype(
+            np.float32
+        )
         return Selection(
             batch.instances.index_select(0, send(rows, device)),
             Segments(np.add.reduceat(drawn, starts, dtype=np.int64), device),

@@ -10,6 +10,9 @@ from skmipl._training.optimizers import OptimizerFactory
 from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._encoders import MixedPrecision, make_encoder
 
+# Raised when a default changes so that an older checkpoint could not go on under it.
+RECIPE = 2
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -29,6 +32,8 @@ class Settings:
         Whether the network goes on from an earlier fit.
     seed : int
         A seed for whatever draws without torch.
+    recipe : int
+        The version of the default recipes. A fit from an older checkpoint has an older one.
     parameters : mapping
         All parameters by name, those of the method included.
 
@@ -46,6 +51,7 @@ class Settings:
     parameters: Mapping[str, Any]
     warm: bool
     seed: int
+    recipe: int = RECIPE
 
     encoder: str | nn.Module
     embedding_dim: int

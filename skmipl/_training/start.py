@@ -1,6 +1,7 @@
 """Everything between a training set and the first step."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,12 @@ from skmipl._training.auto import decide
 from skmipl._training.batches import BagDataset
 from skmipl._training.checkpoint import CheckpointFile
 from skmipl._training.class_weight import class_weights
-from skmipl._training.leave_one_out import leave_one_out_weights
+from skmipl._training.leave_one_out import Guess, leave_one_out_guess
 from skmipl._training.net import PackedNet
-from skmipl._training.scaling import Scaling, measure, measure_knots
+from skmipl._training.scaling import Scaling
 from skmipl._training.settings import Settings
 from skmipl._utils.messages import name_items, warn
 from skmipl.model_selection import CandidateShuffleSplit
-from skmipl.nn._losses import restrict
 from skmipl.nn._networks import Network
 
 # Changes the decided parameters for one stage of a method that trains several times.
@@ -68,10 +68,9 @@ def prepare_net(
         checkpoint = CheckpointFile(
             model, train, valid, model.classes_.tolist(), seed, changed, *start
         )
+        settings = replace(settings, recipe=checkpoint.recipe)
     if not settings.warm:
-        model._moments_ = measure(train.bags, settings.shape) if settings.standardize else ()
-        if model._moments_ and model._scales_by_rank and len(settings.shape) == 1:
-            model._moments_ += (measure_knots(train.bags, *model._moments_),)
+        model._moments_ = model._measure(train.bags, settings) if settings.standardize else ()
     scaling = Scaling(settings.shape, *model._moments_)
     data = BagDataset(train, scaling, device)
     held_out = BagDataset(valid, scaling, device) if len(valid.bags) else None
@@ -79,8 +78,8 @@ def prepare_net(
     network = model._make_network(settings)
     if earlier is not None:
         _continue_from(earlier, network)
-    label_weights = _first_label_weights(model, settings, data)
-    objective = type(model)._objective(model, settings, network, data, held_out, label_weights)
+    guess = _first_guess(model, settings, data)
+    objective = type(model)._objective(model, settings, network, data, held_out, guess)
     if model.class_weight is not None:
         weights, shares = class_weights(model.class_weight, model.classes_, train)
         objective.class_weight = torch.tensor(weights, dtype=torch.float32)
@@ -114,13 +113,11 @@ def _continue_from(earlier: Mapping[str, Tensor], network: Network) -> None:
         ) from error
 
 
-def _first_label_weights(model: Any, settings: Settings, data: BagDataset) -> Tensor:
+def _first_guess(model: Any, settings: Settings, data: BagDataset) -> Guess:
     """Take the earlier fit's predictions, the leave-one-out start, or else the labels alone."""
+    weights = np.nan_to_num(data.examples.labels.astype(np.float32))
     if settings.warm and settings.parameters.get("label_update") != "none":
-        logits = torch.tensor(model._log_proba(data.bags), dtype=torch.float32, device=data.device)
-        return restrict(logits, data.labels).nan_to_num()
-    if settings.init == "leave_one_out":
-        weights = leave_one_out_weights(data.examples, len(settings.shape) == 3, settings.seed)
-        return torch.tensor(weights, dtype=torch.float32, device=data.device)
-    known = data.labels.nan_to_num()
-    return (known / known.sum(dim=1, keepdim=True)).nan_to_num()  # some labels may be empty
+        weights *= np.exp(model._log_proba(data.bags).clip(min=-60))
+    elif settings.init == "leave_one_out":
+        return leave_one_out_guess(data, settings.seed)
+    return Guess(weights / weights.sum(axis=1, keepdims=True).clip(min=1e-35))  # a row may be empty

@@ -5,6 +5,7 @@ Sums name their type, because the default has 32 bits on Windows under NumPy 1.
 
 from collections.abc import Iterator
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -41,3 +42,14 @@ def batch_slices(
         stop = max(start + 1, min(stop, start + (max_bags or len(sizes))))
         yield slice(start, stop)
         start = stop
+
+
+def highest_of_each(scores: np.ndarray, sizes: np.ndarray, counts: Any) -> np.ndarray:
+    """Return the packed rows of the ``counts`` highest scores of each bag, or all that it has."""
+    starts, counts = first_rows(sizes), np.minimum(counts, sizes)
+    return np.concatenate(
+        [
+            start + np.sort(np.argpartition(-scores[start : start + size], count - 1)[:count])
+            for start, size, count in zip(starts, sizes, counts, strict=True)
+        ]
+    )

@@ -9,7 +9,7 @@ from skmipl.bags._bags import Bags
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows
 from skmipl.bags._lazy import read_ahead
 
-REDUCTIONS = ("mean", "maxmin")
+REDUCTIONS = ("mean", "maxmin", "meanstd")
 
 
 def wrap_rows(rows: Any, names: np.ndarray | None = None) -> Bags:
@@ -24,7 +24,7 @@ def as_table(rows: Bags) -> Any:
 
 
 def reduce_bags(bags: Bags, reduction: str) -> Any:
-    """Return each bag's mean, or its maxima followed by its minima along the first axis.
+    """Return each bag's mean, its maxima and minima, or its mean and standard deviation.
 
     Sparse bags give a sparse matrix.
     """
@@ -34,14 +34,25 @@ def reduce_bags(bags: Bags, reduction: str) -> Any:
     runs = batch_slices(bags.sizes, chunk_size(bags.instance_shape))
     packed = ((bags[run].pack(), bags[run].sizes) for run in runs)
     for instances, sizes in read_ahead(packed) if bags.is_lazy else packed:
-        starts = first_rows(sizes)
-        if reduction == "mean":
-            sums = np.add.reduceat(instances, starts, dtype=np.float64)
-            reduced.append((sums.T / sizes).T)
-        else:
-            extremes = [extreme.reduceat(instances, starts) for extreme in (np.maximum, np.minimum)]
-            reduced.append(np.concatenate(extremes, axis=1, dtype=np.float64))
+        reduced.append(reduce_packed(instances, sizes, reduction))
     return np.concatenate(reduced)
+
+
+def reduce_packed(instances: np.ndarray, sizes: np.ndarray, reduction: str) -> np.ndarray:
+    """Reduce bags that lie one after another. Two parts are joined along the first axis."""
+    starts = first_rows(sizes)
+    if reduction == "maxmin":
+        extremes = [extreme.reduceat(instances, starts) for extreme in (np.maximum, np.minimum)]
+        return np.concatenate(extremes, axis=1, dtype=np.float64)
+
+    def mean_of(values: np.ndarray) -> np.ndarray:
+        return (np.add.reduceat(values, starts, dtype=np.float64).T / sizes).T
+
+    means = mean_of(instances)
+    if reduction == "mean":
+        return means
+    squares = np.square(instances - means.repeat(sizes, axis=0))
+    return np.concatenate([means, np.sqrt(mean_of(squares))], axis=1)
 
 
 def _reduce_sparse(matrix: Any, sizes: np.ndarray, reduction: str) -> Any:
@@ -51,8 +62,11 @@ def _reduce_sparse(matrix: Any, sizes: np.ndarray, reduction: str) -> Any:
     values = entries.data[cells.argsort(kind="stable")]
     cells, counts = np.unique(cells, return_counts=True)
     (bag, column), starts = np.divmod(cells, width), first_rows(counts)
-    if reduction == "mean":
-        parts = [np.add.reduceat(values, starts) / sizes[bag]]
+    if reduction != "maxmin":
+        parts = [means := np.add.reduceat(values, starts) / sizes[bag]]
+        if reduction == "meanstd":
+            squares = np.add.reduceat(np.square(values - means.repeat(counts)), starts)
+            parts.append(np.sqrt((squares + (sizes[bag] - counts) * means**2) / sizes[bag]))
     else:
         parts = [extreme.reduceat(values, starts) for extreme in (np.maximum, np.minimum)]
         for extreme, part in zip((np.maximum, np.minimum), parts, strict=True):
@@ -67,3 +81,12 @@ def instances_of(bags: Bags) -> Bags:
     rows = Bags._over(bags._store, np.ones(bags.n_instances, dtype=np.int64))
     rows._starts = member_rows(bags._starts, bags._sizes)
     return rows
+
+
+def pick_instances(bags: Bags, rows: np.ndarray) -> Bags:
+    """Return ``instances_of(bags)[rows]``, without listing all the others."""
+    firsts = first_rows(bags.sizes)
+    owner = firsts.searchsorted(rows, side="right") - 1
+    picked = Bags._over(bags._store, np.ones(len(rows), dtype=np.int64))
+    picked._starts = bags._starts[owner] + rows - firsts[owner]
+    return picked

@@ -20,7 +20,7 @@ from skmipl._training.net import PackedNet
 from skmipl._training.objective import Objective, link_of
 from skmipl._training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerFactory
 from skmipl._training.runtime import interruptible, seeded, trainable
-from skmipl._training.scaling import Scaling
+from skmipl._training.scaling import Scaling, measure
 from skmipl._training.settings import Settings
 from skmipl._training.start import Stage, hold_out, prepare_net
 from skmipl._training.state import plain_history
@@ -180,7 +180,6 @@ class BaseNetworkClassifier(Classifier):
     verbose: int = 0
     random_state: rule.Seed = None
 
-    _scales_by_rank: ClassVar = False
     _auto: ClassVar[dict[str, auto.Choice]] = {
         "encoder": auto.by_kind("mlp", "cnn"),
         "augmentation": auto.by_kind(None, "shift"),
@@ -254,9 +253,10 @@ class BaseNetworkClassifier(Classifier):
         with seeded(seed, device), trainable():
             net = prepare_net(self, data[train], data[valid], device, seed, earlier, stage)
             with interruptible():
-                objective = net.fit(net.criterion.data).criterion_
+                objective = net.fit(net.criterion.batches_from).criterion_
             net.without_training(objective.after_training)
-        net.train_split = objective.data = objective.held_out = None  # let go of the data
+        net.train_split = None
+        objective.release()
         net.module_.eval().zero_grad()
         self.net_: PackedNet = net
         self.loss_curve_ = [float(row["train_loss"]) for row in net.history if "train_loss" in row]
@@ -268,6 +268,10 @@ class BaseNetworkClassifier(Classifier):
             predicted = np.exp(self._log_proba(data.bags[valid]))
             label_weights[valid] = predicted * np.nan_to_num(data.labels[valid])
         return label_weights
+
+    def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
+        """Return the arrays of the scaling."""
+        return measure(bags, settings.shape)
 
     def _starts_warm(self) -> bool:
         return hasattr(self, "net_") and bool(self.warm_start)

@@ -4,10 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skmipl._core.classifier import TrainingSet
 from skmipl._training import auto
+from skmipl._training.scaling import measure_gently
 from skmipl._utils import rules as rule
+from skmipl.bags import Bags
 from skmipl.base import BaseBagClassifier, BaseCandidateClassifier, Settings, parameters
-from skmipl.mipl._mipl_loss import EvidenceLoss
+from skmipl.mipl._mipl_loss import evidence_loss
 from skmipl.nn._encoders import DENSE_ENCODERS
 from skmipl.nn._evidence import EvidenceNetwork
 
@@ -102,8 +105,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     batch_size: int = 24
     weight_decay: float | str = "auto"
 
-    _objective: ClassVar = EvidenceLoss
-    _scales_by_rank: ClassVar = True
+    _objective: ClassVar = evidence_loss
     _auto: ClassVar = {
         "encoder": _by_width("mlp", "linear", "cnn"),
         "augmentation": _by_width("noise", "corrupt", "shift"),
@@ -157,5 +159,16 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
             labels.append(names[np.where(chances > 0.5, best, -1)])
         return labels
 
+    def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
+        by_rank = settings.shape[0] <= _WIDE or settings.recipe == 1
+        return measure_gently(bags, settings.shape, by_rank)
+
     def _make_network(self, settings: Settings) -> EvidenceNetwork:
-        return EvidenceNetwork(*settings.make_encoder(smooth=True), settings.n_classes)
+        encoder, width = settings.make_encoder(smooth=True)
+        return EvidenceNetwork(
+            encoder, width, settings.n_classes, getattr(self, "rare_evidence_", False)
+        )
+
+    def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
+        self.rare_evidence_ = self.net_.module_.n_counted is not None
+        super()._finish(data, label_weights)

@@ -1,6 +1,7 @@
 """The objective of MIPLClassifier: the likelihood of the candidates under a fading prior."""
 
-from typing import TYPE_CHECKING
+from math import ceil
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -8,28 +9,39 @@ from torch import Tensor
 
 from skmipl._training.batches import BagDataset
 from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
+from skmipl._training.leave_one_out import Guess
 from skmipl._training.selection import Selector
-from skmipl.base import Batch, Objective
-from skmipl.nn._evidence import EvidenceNetwork, at_least_one
+from skmipl._utils.blending import class_shares, gain_over_shares
+from skmipl.bags._layout import highest_of_each
+from skmipl.base import Batch, Objective, Settings
+from skmipl.mipl._screen import screen
+from skmipl.mipl._working_set import WorkingSet
+from skmipl.nn._devices import send
+from skmipl.nn._evidence import N_COUNTED, EvidenceNetwork, at_least_one
 from skmipl.nn._losses import restrict
 
 if TYPE_CHECKING:
-    from skmipl.mipl._mipl import MIPLClassifier  # noqa: F401
+    from skmipl.mipl._mipl import MIPLClassifier
 
 _CALIBRATE_AT = 0.7  # of the epochs; the bags held out for it then join the others
+_MOST_COMMON, _MOST_RARE = 512, 128  # instances of a bag in a working set
+_N_TELLING = 12  # of a bag, which the network adds to the seeds
+_NO_ROWS = np.arange(0)
+P = dict(bg=20.0, noise=0.35, rate=3.0, start=0.25)
 
 
-class EvidenceLoss(Objective["MIPLClassifier"]):
-    """Trains on selected instances, and calibrates on bags that wait until then."""
+class _EvidenceLoss(Objective["MIPLClassifier"]):
+    """Calibrates on bags that wait until then, and renews the working set."""
 
     log_prior: Tensor  # (n_samples, n_classes)
     waiting: Tensor  # (n_samples,), the bags that are held out for now
+    working: WorkingSet | None
 
     follows_predictions = False
 
     def build(self, network: EvidenceNetwork) -> None:
-        seed = int(torch.randint(2**31, ()))
-        self.selector = Selector(self.data, self.estimator.instance_fraction, seed)
+        self.working = None
+        self.held_out_gain: float | None = None  # in nats, over the class shares
         self.register_buffer("log_prior", self.label_weights.clamp(min=1e-6).log())
         self.register_buffer("waiting", torch.zeros_like(self.data.candidates[:, 0]))
         # After a warm start the network has seen the bags, so it keeps the sharpness that it has.
@@ -37,31 +49,44 @@ class EvidenceLoss(Objective["MIPLClassifier"]):
             fraction = self.estimator.calibration_fraction
             self.waiting[calibration_rows(self.data.examples, fraction, self.settings.seed)] = True
 
-    def forward(self, network: EvidenceNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
-        some = self.selector.select(batch, self.data.instance_ids(batch))
-        evidence = network.evidence(network.encoder(self.augmented(some.instances)), some.bag_sizes)
-        self.selector.record(some, evidence.amax(dim=1))
-        # Dividing by the whole chance would be unbiased, but lets a surprise swamp its bag.
-        logits = at_least_one(some.segments.sum(evidence * some.chances.rsqrt()))
+    def prior(self, batch: Batch) -> Tensor:
+        """Return the logarithm of the first guess, which fades to the labels over the epochs."""
         fading = 1 - (self.epoch + batch.position) / self.settings.max_epochs
-        prior = torch.where(batch.candidates, fading * self.log_prior[batch.index], -torch.inf)
-        joint = logits.log_softmax(dim=1) + prior.log_softmax(dim=1)
-        self.move_weights(batch, joint.softmax(dim=1))
-        return self.average(-joint.logsumexp(dim=1) * ~self.waiting[batch.index], batch), logits
+        return (
+            torch.lerp(
+                batch.labels.float().log().clamp(min=-1e4), self.log_prior[batch.index], fading
+            )
+            .masked_fill(~batch.candidates, -torch.inf)
+            .log_softmax(dim=1)
+        )
+
+    def before_epoch(self, network: EvidenceNetwork) -> None:
+        if self.working is not None:
+            self.working.load()
 
     def after_epoch(self, network: EvidenceNetwork) -> None:
-        self.selector.update_chances()
-        if self.epoch + 1 >= _CALIBRATE_AT * self.settings.max_epochs and self.waiting.any():
+        done, n_epochs = self.epoch + 1, self.settings.max_epochs
+        if done >= _CALIBRATE_AT * n_epochs and self.waiting.any():
             self._release_waiting(network)
+        if self.working is not None and done < n_epochs and done % max(3, ceil(n_epochs / 8)) == 0:
+            self.working.draw(self.data, self.choose(network))
+
+    def choose(self, network: EvidenceNetwork) -> np.ndarray:
+        """Return the instances that the next working set must have."""
+        return _NO_ROWS
 
     def after_training(self, network: EvidenceNetwork) -> None:
         if self.waiting.any():  # a callback stopped the training
             self._release_waiting(network)
         logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
-        self.label_weights.copy_(restrict(logits, self.data.candidates))
+        self.label_weights.copy_(restrict(logits, self.data.labels))
         wanted = self.estimator.calibration_fraction and not self.settings.warm
         if wanted and self.held_out is not None and len(self.held_out) >= FEWEST_HELD_OUT:
             self._calibrate(network, self.held_out, np.arange(len(self.held_out)))
+
+    def release(self) -> None:
+        super().release()
+        self.working = None
 
     def _release_waiting(self, network: EvidenceNetwork) -> None:
         self._calibrate(network, self.data, self.waiting.cpu().numpy().nonzero()[0])
@@ -70,10 +95,137 @@ class EvidenceLoss(Objective["MIPLClassifier"]):
     def _calibrate(self, network: EvidenceNetwork, data: BagDataset, rows: np.ndarray) -> None:
         batches = data.in_order(self.settings.max_batch_instances, rows)
         logits = torch.cat([network(batch.instances, batch.segments).logits for batch in batches])
-        weight = data.examples.sample_weight[rows] / self.data.examples.sample_weight.mean()
+        scores, labels, trained = (
+            logits.cpu().numpy(),
+            data.examples.labels[rows],
+            self.data.examples,
+        )
+        weight = data.examples.sample_weight[rows] / trained.sample_weight.mean()
+        shares = class_shares(trained.labels, trained.sample_weight)
+        self.held_out_gain = gain_over_shares(scores[None], labels, weight, shares)[0]
         if self.class_weight is not None and data is self.data:
             weight = weight * (self.label_weights[rows] @ self.class_weight).cpu().numpy()
-        candidates = data.examples.candidates[rows]
-        network.sharpness.fill_(
-            calibrated_sharpness(logits.cpu().numpy().astype(float), candidates, weight)
+        network.sharpness.fill_(calibrated_sharpness(scores, labels, weight))
+
+
+class CommonEvidence(_EvidenceLoss):
+    """Where a sample of a bag tells its class: the classes compete, on selected instances."""
+
+    def build(self, network: EvidenceNetwork) -> None:
+        super().build(network)
+        if self.data.sizes.max() > _MOST_COMMON and self.settings.recipe > 1:
+            self.working = WorkingSet(self.data, _MOST_COMMON, _NO_ROWS, self.settings.seed)
+            self.batches_from = self.working.data
+        seed = int(torch.randint(2**31, ()))
+        self.selector = Selector(self.batches_from, self.estimator.instance_fraction, seed)
+
+    def forward(self, network: EvidenceNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+        some = self.selector.select(batch, self.batches_from)
+        evidence = network.evidence(network.encoder(self.augmented(some.instances)), some.bag_sizes)
+        self.selector.record(some, evidence.amax(dim=1))
+        logits = at_least_one(some.segments.sum(evidence * some.weights))
+        joint = logits.log_softmax(dim=1) + self.prior(batch)
+        self.move_weights(batch, joint.softmax(dim=1))
+        return self.average(-joint.logsumexp(dim=1) * ~self.waiting[batch.index], batch), logits
+
+    def choose(self, network: EvidenceNetwork) -> np.ndarray:
+        self.selector.importance.fill_(1)  # that of other instances
+        return _NO_ROWS
+
+    def after_epoch(self, network: EvidenceNetwork) -> None:
+        super().after_epoch(network)
+        self.selector.update_chances()
+
+
+class RareEvidence(_EvidenceLoss):
+    """Where a few instances tell: a candidate is present among them, and no other class is."""
+
+    working: WorkingSet
+
+    def __init__(self, seeds: np.ndarray, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.seeds = seeds
+        self.working = WorkingSet(self.data, _MOST_RARE, seeds, self.settings.seed)
+        self.batches_from = self.working.data
+
+    def build(self, network: EvidenceNetwork) -> None:
+        super().build(network)
+        network.n_counted = N_COUNTED
+        self.rate_factors["*"] = P["rate"]  # each step sees few instances that matter
+
+    def before_training(self, network: EvidenceNetwork) -> None:
+        if self.settings.warm:
+            self.working.draw(self.data, self.choose(network))
+
+    def forward(self, network: EvidenceNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
+        is_chosen = self.working.is_chosen[self.batches_from.instance_ids(batch)]
+        chosen = send(is_chosen.astype(np.float32)[:, None], batch.index.device)
+        instances = self.augmented(batch.instances)
+        if self.settings.augmentation in ("noise", "corrupt"):  # or it would memorise so few
+            instances = instances.addcmul(
+                torch.randn_like(instances),
+                chosen.view(-1, *[1] * (instances.ndim - 1)),
+                value=P["noise"],
+            )
+        evidence = network.evidence(network.encoder(instances), chosen)
+        totals = batch.segments.sum(evidence * chosen) + 1e-6
+        others = batch.segments.sum(
+            torch.cat([evidence.sum(dim=1, keepdim=True), torch.ones_like(chosen)], dim=1)
+            * (1 - chosen)
         )
+        logits = at_least_one(totals)
+        joint = logits + self.prior(batch)
+        self.move_weights(batch, joint.softmax(dim=1))
+        background = P["bg"] * others[:, 0] / others[:, 1].clamp(min=_N_TELLING)
+        losses = totals.sum(dim=1) - joint.logsumexp(dim=1) + background
+        return self.average(losses * ~self.waiting[batch.index], batch), logits
+
+    def choose(self, network: EvidenceNetwork) -> np.ndarray:
+        """Keep the seeds, without which a class that has not yet taken hold would be lost."""
+        if self.epoch + 1 < P["start"] * self.settings.max_epochs and not self.settings.warm:
+            return self.seeds
+        strongest = (
+            self.over_all(lambda batch: network.head(network.encoder(batch.instances)).amax(dim=1))
+            .cpu()
+            .numpy()
+        )
+        strongest[self.seeds] = -np.inf
+        return np.union1d(self.seeds, highest_of_each(strongest, self.data.sizes, _N_TELLING))
+
+
+def evidence_loss(
+    estimator: "MIPLClassifier",
+    settings: Settings,
+    network: EvidenceNetwork,
+    data: BagDataset,
+    held_out: BagDataset | None,
+    guess: Guess,
+) -> Objective:
+    """Find out from the candidates whether evidence is rare, and return the loss that suits."""
+    parts = estimator, settings, network, data, held_out
+    if settings.warm:
+        rare = network.n_counted is not None
+        return (
+            RareEvidence(screen(data, settings.seed)[1], *parts, guess)
+            if rare
+            else CommonEvidence(*parts, guess)
+        )
+    labels = data.examples.labels
+    # What a perfect expert would gain over the class shares.
+    possible = -np.log(labels @ class_shares(labels, data.examples.sample_weight)).sum()
+    large = np.quantile(data.sizes, 0.75)
+    P["log"] = [round(guess.gain), round(possible)]
+    if (
+        settings.init == "uniform"
+        or settings.recipe == 1
+        or large < 100
+        or guess.gain > possible / 2
+    ):
+        return CommonEvidence(*parts, guess)
+    screened, seeds = screen(data, settings.seed)
+    P["log"].append(round(screened.gain))
+    # If neither finds anything, only very large bags are presumed to hide their evidence.
+    hidden = guess.gain < 10 and np.median(data.sizes) >= 400
+    if hidden or screened.gain > 2 * guess.gain + 10:
+        return RareEvidence(seeds, *parts, screened)
+    return CommonEvidence(*parts, guess)

@@ -35,7 +35,19 @@ class Dense(nn.Sequential):
         if widths and normalize:
             self.append(_Normalization(widths[-1], eps=1e-4, affine=False))
         if widths and dropout:
-            self.append(nn.Dropout(dropout))
+            self.append(_QuickDropout(dropout) if smooth else nn.Dropout(dropout))
+
+
+class _QuickDropout(nn.Dropout):
+    """Draws four masks from each random number, since drawing is most of the cost on a CPU."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (self.training and features.is_cpu):
+            return super().forward(features)
+        bits = torch.empty(-(-features.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: features.numel()].view(features.shape)
+        kept = draws >= min(round(2**16 * self.p) - 2**15, 2**15 - 1)
+        return features * kept.view(torch.uint8).to(features.dtype).div_(1 - self.p)
 
 
 class _Normalization(nn.BatchNorm1d):
@@ -103,7 +115,7 @@ def make_encoder(
     """Return a fresh encoder for instances of a given shape, and the width of its output.
 
     "linear" has ``min_layers`` ReLU layers and "mlp" one more; ``normalize`` applies to both,
-    and so does ``smooth``, which takes GELU instead.
+    and so does ``smooth``, which takes GELU and a quicker dropout instead.
     """
     if isinstance(encoder, nn.Module):
         module = make_portable(copy.deepcopy(encoder)).to("cpu", torch.float32)

@@ -1,0 +1,72 @@
+"""Weigh the scores of several experts by how likely they make candidate sets that they never saw."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+
+class Likelihood:
+    """The log-likelihood of labels under the softmax of a weighted sum of scores."""
+
+    def __init__(self, scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> None:
+        self.scores = np.asarray(scores, dtype=np.float32)  # (n_experts, n_samples, n_classes)
+        self.rows, self.columns = np.nonzero(labels)
+        self.starts = np.flatnonzero(np.diff(self.rows, prepend=-1))
+        self.given = self.scores[:, self.rows, self.columns].astype(np.float64)
+        self.log_grades = np.log(labels[self.rows, self.columns].astype(np.float64))
+        self.weight = weight
+
+    def __call__(self, factors: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return it for one factor on each expert, and its gradient."""
+        logits = np.tensordot(factors.astype(np.float32), self.scores, 1)
+        top = logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits - top)
+        total = odds.sum(axis=1, dtype=np.float64)
+        given = factors @ self.given + self.log_grades
+        best = np.maximum.reduceat(given, self.starts)
+        inside = np.exp(given - best[self.rows])
+        mass = np.add.reduceat(inside, self.starts)
+        value = self.weight @ (best + np.log(mass) - top[:, 0] - np.log(total))
+        odds *= (self.weight / total)[:, None]
+        pull = self.given @ (inside * (self.weight / mass)[self.rows])
+        return float(value), pull - np.tensordot(self.scores, odds, 2)
+
+    def best_factors(self, centre: np.ndarray | float = 0.0, strength: float = 0.1) -> np.ndarray:
+        """Return the likeliest factors from 0 up, under a Gaussian prior about ``centre``."""
+
+        def loss(factors: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self(factors)
+            offset = factors - centre
+            return strength / 2 * offset @ offset - value, strength * offset - gradient
+
+        start = np.full(len(self.scores), 1 / len(self.scores))
+        bounds, options = [(0, None)] * len(start), {"ftol": 1e-5}
+        return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+
+
+def class_shares(labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Estimate how common each true class is, by expectation-maximisation.
+
+    Counting candidates would make classes look more alike than they are, since false
+    candidates are spread over all of them.
+    """
+    rows, columns = np.nonzero(labels)
+    grades, shares = labels[rows, columns], np.ones(labels.shape[1])
+    for _ in range(50):
+        odds = grades * shares[columns]
+        own = odds * (weight / np.bincount(rows, odds, len(labels)).clip(1e-300))[rows]
+        shares = np.bincount(columns, own, len(shares)) / weight.sum()
+    return shares
+
+
+def gain_over_shares(
+    scores: np.ndarray, labels: np.ndarray, weight: np.ndarray, shares: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Return how many nats the experts' best blend adds to the class shares, and that blend.
+
+    Its last factor is that of the logarithm of the shares. Chance alone seldom gives three nats.
+    """
+    prior = np.broadcast_to(np.log(shares + 1e-6), labels.shape)
+    blended = Likelihood(np.concatenate([scores, prior[None]], dtype=np.float32), labels, weight)
+    only_shares = np.eye(len(scores) + 1)[-1]
+    factors = blended.best_factors(only_shares)
+    return blended(factors)[0] - blended(only_shares)[0], factors
