@@ -12,15 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._core.groups import number_groups
 from skmipl._training.batches import BagDataset
 from skmipl._utils.blending import class_shares, gain_over_shares
-from skmipl._utils.ridge import KernelMap, LeaveOut, disambiguate
+from skmipl._utils.ridge import KernelMap, LeaveOut, copies_of, disambiguate
 from skmipl.bags._layout import first_rows
 
 _MOST_INSTANCES = 256  # of one bag
 _N_PROTOTYPES, _N_COMPONENTS, _N_SAMPLED, _N_LANDMARKS = 256, 64, 8000, 256
-_N_ROUNDS, _N_FOLDS = 8, 5
+_N_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,10 @@ def leave_one_out_guess(data: BagDataset, seed: int) -> Guess:
         (histograms, 3 * np.square(histograms).sum(axis=1).mean()),
         (KernelMap.on(landmarks, 1.0)(summaries), 0.05),
     ]
-    scores, unseen = zip(*(_scores(*expert, examples, seed) for expert in experts), strict=True)
     weight = examples.sample_weight / examples.sample_weight.mean()
-    shares = class_shares(examples.labels, weight)
+    shares = class_shares(examples.labels, weight, doubt=10)
+    both = (_scores(*expert, examples, shares, seed) for expert in experts)
+    scores, unseen = zip(*both, strict=True)
     gain, factors = gain_over_shares(np.array(unseen), examples.labels, weight, shares)
     logits = np.tensordot(factors[:-1], np.array(scores), 1) + factors[-1] * np.log(shares + 1e-6)
     with np.errstate(divide="ignore"):
@@ -50,28 +50,28 @@ def leave_one_out_guess(data: BagDataset, seed: int) -> Guess:
 
 
 def _scores(
-    features: np.ndarray, penalty: float, examples: TrainingSet, seed: int
+    features: np.ndarray, penalty: float, examples: TrainingSet, shares: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each bag's scores when it alone is left out, and when its whole fold is.
 
     Over the rounds a bag's candidates return to it through its neighbours, so that even random
     ones seem predictable. Trust must be measured on bags that took no part.
     """
-    weight, groups = examples.sample_weight / examples.sample_weight.mean(), examples.groups
-    units = np.arange(len(weight)) if groups is None else number_groups(groups)
+    weight = examples.sample_weight / examples.sample_weight.mean()
+    groups = copies_of(examples.labels, examples.groups)
+    units = np.arange(len(weight)) if groups is None else groups
     folds = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _N_FOLDS
 
     def scores_with(weight: np.ndarray) -> np.ndarray:
         ridge = LeaveOut(features, weight, penalty, groups)
-        return disambiguate(ridge, examples.labels, _N_ROUNDS)[0]
+        return disambiguate(ridge, examples.labels, shares)[0]
 
     unseen = np.zeros(examples.labels.shape, np.float32)
     if not folds.any():
         return unseen, unseen
     for fold in np.unique(folds):
         unseen[folds == fold] = scores_with(weight * (folds != fold))[folds == fold]
-    # Other bags of its group would speak for a bag, even if only through their neighbours.
-    return scores_with(weight) if groups is None else unseen, unseen
+    return scores_with(weight), unseen
 
 
 def _describe(data: BagDataset, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

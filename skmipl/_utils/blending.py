@@ -43,18 +43,19 @@ class Likelihood:
         return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
-def class_shares(labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def class_shares(labels: np.ndarray, weight: np.ndarray, doubt: float = 0.0) -> np.ndarray:
     """Estimate how common each true class is, by expectation-maximisation.
 
     Counting candidates would make classes look more alike than they are, since false
-    candidates are spread over all of them.
+    candidates are spread over all of them. ``doubt`` adds so many examples of every class.
     """
     rows, columns = np.nonzero(labels)
     grades, shares = labels[rows, columns], np.ones(labels.shape[1])
     for _ in range(50):
         odds = grades * shares[columns]
         own = odds * (weight / np.bincount(rows, odds, len(labels)).clip(1e-300))[rows]
-        shares = np.bincount(columns, own, len(shares)) / weight.sum()
+        shares = np.bincount(columns, own, len(shares)) / weight.mean() + doubt
+        shares /= shares.sum()
     return shares
 
 

@@ -81,22 +81,40 @@ def _undoing(features: np.ndarray, solved: np.ndarray, groups: Any) -> Any:
     return sparse.csr_array(sparse.block_diag(blocks))[back][:, back]
 
 
-def disambiguate(ridge: LeaveOut, labels: Any, n_rounds: int) -> tuple[np.ndarray, Any, float]:
+def disambiguate(
+    ridge: LeaveOut, labels: Any, class_shares: np.ndarray, n_rounds: int = 8
+) -> tuple[np.ndarray, Any]:
     """Let each round's left-out predictions share out the candidates for the next.
 
-    Returns the last predictions over their spread, the shares that follow, and that spread.
+    Returns the last predictions, standardised for each class, and the shares that follow.
     """
     shares = sparse.csr_array(labels, dtype=np.float64)
-    likelihood, starts, sizes = shares.data.copy(), shares.indptr[:-1], np.diff(shares.indptr)
+    odds = shares.data * class_shares[shares.indices]
+    starts, sizes = shares.indptr[:-1], np.diff(shares.indptr)
     rows = np.arange(len(sizes)).repeat(sizes)
     shares.data /= np.add.reduceat(shares.data, starts)[rows]
     for _ in range(n_rounds):
         scores = ridge(shares)
-        spread = float(scores.std()) + 1e-6
-        chosen = SHARP * scores[rows, shares.indices].astype(np.float64) / spread
-        shares.data[:] = likelihood * np.exp(chosen - np.maximum.reduceat(chosen, starts)[rows])
+        # Left as they are, a class that gets ahead by chance would swallow the others.
+        mean, spread = scores.mean(axis=0), scores.std(axis=0) + 1e-6
+        chosen = (
+            2.0 * (scores[rows, shares.indices] - mean[shares.indices]) / spread[shares.indices]
+        )
+        shares.data[:] = odds * np.exp(chosen - np.maximum.reduceat(chosen, starts)[rows])
         shares.data /= np.add.reduceat(shares.data, starts)[rows]
-    return scores / spread, shares, spread
+    return (scores - mean) / spread, shares
 
 
-SHARP = 2
+def copies_of(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
+    """Number the rows alike if they form a group with one set of labels, or return None.
+
+    Such rows, like the slides of a patient, would only confirm each other. Where the labels of a
+    group differ, as in a hospital, each is further evidence.
+    """
+    if groups is None:
+        return None
+    _, firsts, group = np.unique(groups, return_index=True, return_inverse=True)
+    varies = np.bincount(group, (labels != labels[firsts[group]]).any(axis=1)) > 0
+    units = np.where(varies[group], np.arange(len(group)), firsts[group])
+    distinct, numbered = np.unique(units, return_inverse=True)
+    return numbered if len(distinct) < len(units) else None

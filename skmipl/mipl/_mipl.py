@@ -23,6 +23,16 @@ def _by_width(narrow: str, wide: str, images: str) -> auto.Choice:
     )
 
 
+def _epochs(problem: auto.Problem) -> int:
+    return auto.epochs(19, steps=400 if problem.images else 600)(problem)
+
+
+def _learning_rate(problem: auto.Problem) -> float:
+    if problem.encoder not in DENSE_ENCODERS:
+        return 0.005 if problem.encoder == "cnn" else 0.003
+    return auto.learning_rate(problem) / (2 if problem.shape[0] > _WIDE else 1)
+
+
 @parameters
 class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     r"""Classify bags by the evidence of their instances, after leave-one-out disambiguation.
@@ -108,12 +118,10 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     _objective: ClassVar = evidence_loss
     _auto: ClassVar = {
         "encoder": _by_width("mlp", "linear", "cnn"),
-        "augmentation": _by_width("noise", "corrupt", "shift"),
+        "augmentation": _by_width("noise", "jitter", "shift"),
         "dropout": auto.by_kind(0.1, 0.3),
-        "max_epochs": auto.epochs(30, steps=600),
-        "lr": lambda problem: (
-            auto.learning_rate(problem) / (1 + (problem.encoder in DENSE_ENCODERS))
-        ),
+        "max_epochs": _epochs,
+        "lr": _learning_rate,
         "weight_decay": auto.decay_by_bags,
     }
     _rules: ClassVar = {
@@ -170,5 +178,5 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         )
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
-        self.rare_evidence_ = self.net_.module_.n_counted is not None
+        self.rare_evidence_ = self.net_.module_.offset is not None
         super()._finish(data, label_weights)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from skmipl._training.batches import BagDataset
-from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
+from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_offsets, calibrated_sharpness, calibration_rows
 from skmipl._training.leave_one_out import Guess
 from skmipl._training.selection import Selector
 from skmipl._utils.blending import class_shares, gain_over_shares
@@ -17,7 +17,7 @@ from skmipl.base import Batch, Objective, Settings
 from skmipl.mipl._screen import screen
 from skmipl.mipl._working_set import WorkingSet
 from skmipl.nn._devices import send
-from skmipl.nn._evidence import N_COUNTED, EvidenceNetwork, at_least_one
+from skmipl.nn._evidence import EvidenceNetwork, at_least_one
 from skmipl.nn._losses import restrict
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _CALIBRATE_AT = 0.7  # of the epochs; the bags held out for it then join the oth
 _MOST_COMMON, _MOST_RARE = 512, 128  # instances of a bag in a working set
 _N_TELLING = 12  # of a bag, which the network adds to the seeds
 _NO_ROWS = np.arange(0)
-P = dict(bg=20.0, noise=0.35, rate=3.0, start=0.25)
+P = dict(sd=2,bg=20.0, noise=0.35, rate=3.0, start=0.25)
 
 
 class _EvidenceLoss(Objective["MIPLClassifier"]):
@@ -105,6 +105,10 @@ class _EvidenceLoss(Objective["MIPLClassifier"]):
         self.held_out_gain = gain_over_shares(scores[None], labels, weight, shares)[0]
         if self.class_weight is not None and data is self.data:
             weight = weight * (self.label_weights[rows] @ self.class_weight).cpu().numpy()
+        if network.offset is not None:
+            offsets = calibrated_offsets(scores, labels, weight, P['sd'])
+            network.offset.copy_(torch.from_numpy(offsets))
+            scores = scores + offsets
         network.sharpness.fill_(calibrated_sharpness(scores, labels, weight))
 
 
@@ -145,12 +149,12 @@ class RareEvidence(_EvidenceLoss):
     def __init__(self, seeds: np.ndarray, *parts: Any) -> None:
         super().__init__(*parts)
         self.seeds = seeds
-        self.working = WorkingSet(self.data, _MOST_RARE, seeds, self.settings.seed)
+        self.working = WorkingSet(self.data, _MOST_RARE, self.seeds, self.settings.seed)
         self.batches_from = self.working.data
 
     def build(self, network: EvidenceNetwork) -> None:
         super().build(network)
-        network.n_counted = N_COUNTED
+        network.count_the_highest()
         self.rate_factors["*"] = P["rate"]  # each step sees few instances that matter
 
     def before_training(self, network: EvidenceNetwork) -> None:
@@ -159,24 +163,18 @@ class RareEvidence(_EvidenceLoss):
 
     def forward(self, network: EvidenceNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
         is_chosen = self.working.is_chosen[self.batches_from.instance_ids(batch)]
-        chosen = send(is_chosen.astype(np.float32)[:, None], batch.index.device)
-        instances = self.augmented(batch.instances)
-        if self.settings.augmentation in ("noise", "corrupt"):  # or it would memorise so few
-            instances = instances.addcmul(
-                torch.randn_like(instances),
-                chosen.view(-1, *[1] * (instances.ndim - 1)),
-                value=P["noise"],
-            )
+        rows = send(np.flatnonzero(is_chosen), batch.index.device)
+        telling = self.augmented(batch.instances.index_select(0, rows))
+        instances = batch.instances.index_copy(0, rows, telling)
+        chosen = send(is_chosen.astype(np.float32)[:, None], rows.device)
         evidence = network.evidence(network.encoder(instances), chosen)
         totals = batch.segments.sum(evidence * chosen) + 1e-6
-        others = batch.segments.sum(
-            torch.cat([evidence.sum(dim=1, keepdim=True), torch.ones_like(chosen)], dim=1)
-            * (1 - chosen)
-        )
+        others = batch.segments.sum(evidence * (1 - chosen)).sum(dim=1)
+        n_others = batch.segments.sum(1 - chosen)[:, 0]
         logits = at_least_one(totals)
         joint = logits + self.prior(batch)
         self.move_weights(batch, joint.softmax(dim=1))
-        background = P["bg"] * others[:, 0] / others[:, 1].clamp(min=_N_TELLING)
+        background = P["bg"] * others / n_others.clamp(min=_N_TELLING)
         losses = totals.sum(dim=1) - joint.logsumexp(dim=1) + background
         return self.average(losses * ~self.waiting[batch.index], batch), logits
 
@@ -184,11 +182,8 @@ class RareEvidence(_EvidenceLoss):
         """Keep the seeds, without which a class that has not yet taken hold would be lost."""
         if self.epoch + 1 < P["start"] * self.settings.max_epochs and not self.settings.warm:
             return self.seeds
-        strongest = (
-            self.over_all(lambda batch: network.head(network.encoder(batch.instances)).amax(dim=1))
-            .cpu()
-            .numpy()
-        )
+        scores = self.over_all(lambda b: network.head(network.encoder(b.instances)).amax(dim=1))
+        strongest = scores.cpu().numpy()
         strongest[self.seeds] = -np.inf
         return np.union1d(self.seeds, highest_of_each(strongest, self.data.sizes, _N_TELLING))
 
@@ -204,7 +199,7 @@ def evidence_loss(
     """Find out from the candidates whether evidence is rare, and return the loss that suits."""
     parts = estimator, settings, network, data, held_out
     if settings.warm:
-        rare = network.n_counted is not None
+        rare = network.offset is not None
         return (
             RareEvidence(screen(data, settings.seed)[1], *parts, guess)
             if rare

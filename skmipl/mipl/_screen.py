@@ -36,7 +36,6 @@ class _Lens:
 
 # The first finds classes that differ in the main directions, and the second in slight ones.
 _LENSES = _Lens(48, 0.5, 0.7, 6, 4), _Lens(128, 1.0, 0.0, 4, 6)
-N_SEEDS = sum(lens.n_seeds + lens.n_unusual_seeds for lens in _LENSES)
 
 
 @dataclass(frozen=True)
@@ -51,20 +50,20 @@ class _Census:
 
 
 def screen(data: BagDataset, seed: int) -> tuple[Guess, np.ndarray]:
-    """Return label weights, and the positions of about ``N_SEEDS`` instances of each bag."""
+    """Return label weights, and the packed positions of some likely instances of each bag."""
     rng, examples = np.random.default_rng(seed), data.examples
     censuses = _take_censuses(data, rng)
     excess = np.concatenate([census.excess for census in censuses])
     labels, weight = examples.labels.astype(np.float32), examples.sample_weight
     first, _, strength = _consult(excess, labels)
-    logits = np.where(labels > 0, 4 * strength * first - 4 * strength**2, -30).clip(max=30)
+    logits = np.where(labels > 0, 4 * strength * (first - strength), -30).clip(max=30)
     # A candidate counts for less where another one already explains the bag.
     odds = np.exp(logits, dtype=np.float64)
     scores, z, strength = _consult(excess, labels / (1 + odds.sum(axis=1, keepdims=True) - odds))
     with np.errstate(divide="ignore"):
-        weights = softmax(4 * strength * scores - 4 * strength**2 + np.log(labels), axis=1)
-    weight = weight / weight.mean()
-    gain, _ = gain_over_shares(first[None], labels, weight, class_shares(labels, weight))
+        weights = softmax(4 * strength * (scores - strength) + np.log(labels), axis=1)
+    shares = class_shares(labels, weight)
+    gain, _ = gain_over_shares(first[None], labels, weight / weight.mean(), shares)
     return Guess(weights, gain), _choose_seeds(censuses, z, weights, data.sizes, rng)
 
 

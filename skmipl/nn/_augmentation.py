@@ -45,6 +45,11 @@ def noise(instances: Tensor) -> Tensor:
     return instances.add(torch.randn_like(instances), alpha=0.1)
 
 
+def jitter(instances: Tensor) -> Tensor:
+    """Add Gaussian noise of deviation 0.5, which many redundant features can bear."""
+    return instances.add(torch.randn_like(instances), alpha=0.5)
+
+
 def corrupt(instances: Tensor) -> Tensor:
     """Add noise of deviation 0.2, and set a tenth of the features to 0, their standardised mean."""
     noisy = instances.add(torch.randn_like(instances), alpha=0.2)
@@ -55,6 +60,7 @@ AUGMENTATIONS: dict[str, Augmentation] = {
     "shift": shift,
     "distort": distort,
     "noise": noise,
+    "jitter": jitter,
     "corrupt": corrupt,
 }
 IMAGE_AUGMENTATIONS = ("shift", "distort")

@@ -7,27 +7,34 @@ from torch.nn import functional
 from skmipl.nn._networks import Network, Output
 from skmipl.nn._segments import Segments
 
-N_COUNTED = 16  # the highest scores of a bag for each class, where evidence is rare
+_N_COUNTED = 16  # the highest scores of a bag for each class, where evidence is rare
 
 
 class EvidenceNetwork(Network):
     """Scores a class by the odds that a bag holds its instances, and background otherwise."""
 
     sharpness: Tensor  # the calibrated factor on the logits
+    offset: Tensor | None  # (n_classes,), calibrated too; only where evidence is rare
 
     def __init__(self, encoder: nn.Module, width: int, n_classes: int, rare: bool = False) -> None:
         super().__init__(encoder)
         self.head = nn.Linear(width, n_classes)
         self.register_buffer("sharpness", torch.ones(()))
-        # Where evidence is rare, the many small scores of the background would drown it.
-        self.n_counted = N_COUNTED if rare else None
+        self.register_buffer("offset", None)
+        if rare:
+            self.count_the_highest()
+
+    def count_the_highest(self) -> None:
+        """Suit rare evidence, which the many small scores of the background would drown."""
+        if self.offset is None:
+            self.offset = torch.zeros(self.head.out_features)
 
     def evidence(self, features: Tensor, sizes: Tensor) -> Tensor:
         """Return ``-log P(background)`` of each instance, if its bag is of each class.
 
         Before training a bag expects two instances of a class, however large it is.
         """
-        odds_against = (sizes / 2).log() if self.n_counted is None else 4.0
+        odds_against = (sizes / 2).log() if self.offset is None else 4.0
         return functional.softplus((self.head(features) - odds_against).clamp(min=-40))
 
     def instance_scores(self, features: Tensor, segments: Segments) -> Tensor:
@@ -39,14 +46,15 @@ class EvidenceNetwork(Network):
         """Classify bags from features of shape (n_instances, width)."""
         evidence = self.instance_scores(features, segments)
         attention = segments.softmax(evidence.sum(dim=1, keepdim=True).log())
-        logits = self.sharpness * at_least_one(self._totals(evidence, segments))
+        logits = self.sharpness * self._log_odds(evidence, segments)
         return Output(logits, segments.pool(attention, features), attention)
 
-    def _totals(self, evidence: Tensor, segments: Segments) -> Tensor:
-        if (most := self.n_counted) is None:
-            return segments.sum(evidence)
+    def _log_odds(self, evidence: Tensor, segments: Segments) -> Tensor:
+        if self.offset is None:
+            return at_least_one(segments.sum(evidence))
         bags = evidence.split(segments.sizes.tolist())
-        return torch.stack([bag.topk(min(most, len(bag)), dim=0).values.sum(dim=0) for bag in bags])
+        highest = [bag.topk(min(_N_COUNTED, len(bag)), dim=0).values.sum(dim=0) for bag in bags]
+        return at_least_one(torch.stack(highest)) + self.offset
 
 
 def at_least_one(total: Tensor) -> Tensor:
