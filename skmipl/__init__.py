@@ -18,6 +18,7 @@ _SUBPACKAGES = (
     "pll",
     "mil",
     "spmll",
+    "ensemble",
     "nn",
     "inspection",
     "base",
@@ -29,11 +30,13 @@ __all__ = [
     "SBN",
     "SIFT",
     "AttentionMILClassifier",
+    "AutoMIPLClassifier",
     "BagReducer",
     "Bags",
     "CCClassifier",
     "CDLClassifier",
     "CandidateBinarizer",
+    "CandidateStackingClassifier",
     "CroSelClassifier",
     "DASMClassifier",
     "DEMIPLClassifier",
@@ -43,6 +46,7 @@ __all__ = [
     "FastMIPLClassifier",
     "InstanceTransformer",
     "KMeansSeg",
+    "KernelRidgeClassifier",
     "LAGCClassifier",
     "LWSClassifier",
     "MIMEClassifier",
@@ -68,6 +72,7 @@ __all__ = [
 if TYPE_CHECKING:
     from skmipl.bag_generators import SBN, SIFT, KMeansSeg, Patches, Row
     from skmipl.bags import Bags
+    from skmipl.ensemble import AutoMIPLClassifier, CandidateStackingClassifier
     from skmipl.mil import AttentionMILClassifier, DSMILClassifier, RGMILClassifier
     from skmipl.mipl import (
         MIPLGP,
@@ -84,6 +89,7 @@ if TYPE_CHECKING:
         CroSelClassifier,
         DASMClassifier,
         DPLLClassifier,
+        KernelRidgeClassifier,
         LWSClassifier,
         PaPiClassifier,
         PiCOClassifier,

@@ -55,9 +55,10 @@ class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     Other Parameters
     ----------------
-    reduction : {"mean", "maxmin"}, default=None
-        How to summarise a bag, when the examples are bags; by default its mean. A stacked 3-D
-        array could also hold grey images, so it is read as bags only if this is given.
+    reduction : {"mean", "maxmin", "meanstd"}, default=None
+        How to summarise a bag, when the examples are bags: by its mean, which is the default, its
+        extremes, or its mean and standard deviation. A stacked 3-D array could also hold grey
+        images, so it is read as bags only if this is given.
 
     Attributes
     ----------

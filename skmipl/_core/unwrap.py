@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from sklearn import get_config
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 
 def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
@@ -60,3 +61,15 @@ def steps_of(estimator: Any) -> list[Any]:
     if own.get("estimator") is not None and "classes_" not in own and hasattr(estimator, "predict"):
         return steps_of(estimator.estimator)
     return [estimator]
+
+
+def fit_keyword(model: Any, name: str) -> str | None:
+    """Return the keyword by which ``fit`` passes something to the final model, if it takes it."""
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        inner = fit_keyword(last, name)
+        routed = get_config()["enable_metadata_routing"]
+        return f"{step}__{inner}" if inner and not routed else inner
+    if hasattr(model, "cv") and hasattr(model, "refit"):  # a search has its own use for groups
+        return name if name == "groups" else fit_keyword(model.estimator, name)
+    return name if has_fit_parameter(model, name) else None

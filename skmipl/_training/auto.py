@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import nn
 
+from skmipl._core.classifier import TrainingSet
 from skmipl._utils.rules import inherited
-from skmipl.bags import Bags
 from skmipl.nn._augmentation import IMAGE_AUGMENTATIONS
 from skmipl.nn._encoders import DENSE_ENCODERS, IMAGE_ENCODERS
 
@@ -69,14 +69,14 @@ def decay_by_bags(problem: Problem) -> float:
     return 0.05 if problem.images else min(max(50 / problem.n_examples, 0.05), 0.35)
 
 
-def decide(estimator: Any, bags: Bags, warm: bool) -> dict[str, Any]:
+def decide(estimator: Any, data: TrainingSet, warm: bool) -> dict[str, Any]:
     """Return an estimator's parameters without "auto", and what ``Settings`` needs of the data."""
     # A subclass with a constructor of its own may offer only some of the parameters.
     given = {field.name: getattr(estimator, field.name) for field in fields(estimator)}
     given |= estimator.get_params(deep=False)
     choices = {k: v for k, v in inherited(type(estimator), "_auto").items() if _is_auto(given, k)}
     limits = given["optimizer"], given["batch_size"], given["max_batch_instances"]
-    problem = Problem(len(bags), bags.instance_shape, given["encoder"], *limits, warm)
+    problem = Problem(len(data.bags), data.bags.instance_shape, given["encoder"], *limits, warm)
     # The user may go on changing their own module.
     encoder = choices.pop("encoder", lambda _: copy.deepcopy(given["encoder"]))(problem)
     problem = replace(problem, encoder=encoder, shape=_as_seen_by(encoder, problem.shape))
@@ -88,7 +88,7 @@ def decide(estimator: Any, bags: Bags, warm: bool) -> dict[str, Any]:
                 f"{problem.shape[0]} features. Use 'noise' or 'corrupt', or reshape them to "
                 "(channels, height, width)."
             )
-    found = {"shape": problem.shape, "n_classes": len(estimator.classes_)}
+    found = {"shape": problem.shape, "n_classes": data.labels.shape[1]}
     return decided | found | {"encoder": encoder}
 
 

@@ -1,8 +1,6 @@
 """Choose one factor on the logits from the candidate sets of bags that were held out."""
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._utils.blending import Likelihood, class_shares
@@ -17,23 +15,6 @@ def calibrated_sharpness(logits: np.ndarray, labels: np.ndarray, weight: np.ndar
     """Return the factor on the logits that makes the labels likeliest, shrunk towards 1."""
     likelihood, factors = Likelihood(logits[None], labels, weight), np.exp(_LOG_SHARPNESS)
     return float(factors[np.argmax([likelihood(f)[0] for f in factors[:, None]] + _LOG_PRIOR)])
-
-
-def calibrated_offsets(logits: np.ndarray, labels: np.ndarray, weight: np.ndarray, sd=2) -> np.ndarray:
-    """Return the likeliest addition to each class's logit, shrunk towards 0.
-
-    A class whose instances are hard to see is then chosen when no other shows.
-    """
-    with np.errstate(divide="ignore"):
-        log_labels = np.log(labels.astype(float))
-
-    def loss(offsets: np.ndarray) -> tuple[float, np.ndarray]:
-        free, given = logits + offsets, logits + offsets + log_labels
-        value = weight @ (logsumexp(free, axis=1) - logsumexp(given, axis=1))
-        gradient = weight @ (softmax(free, axis=1) - softmax(given, axis=1))
-        return value + offsets @ offsets / (2 * sd**2), gradient + offsets / sd**2
-
-    return minimize(loss, np.zeros(labels.shape[1]), jac=True, method="L-BFGS-B").x
 
 
 def calibration_rows(train: TrainingSet, fraction: float, seed: int) -> np.ndarray:

@@ -56,7 +56,7 @@ def prepare_net(
 
     A warm start gives the ``earlier`` weights, and keeps the scaling that belongs to them.
     """
-    decided = decide(model, train.bags, warm=earlier is not None)
+    decided = decide(model, train, warm=earlier is not None)
     if earlier is not None:
         _check_continues(model)
     model._settings_ = stage(decided)

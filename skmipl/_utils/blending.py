@@ -1,7 +1,10 @@
-"""Weigh the scores of several experts by how likely they make candidate sets that they never saw."""
+"""Weigh the scores of experts by how likely they make candidate sets that they never saw."""
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+
+BY_CHANCE = 3.0  # nats; a blend of useless experts seldom gains more
 
 
 class Likelihood:
@@ -43,6 +46,25 @@ class Likelihood:
         return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
+def best_offsets(
+    logits: np.ndarray, labels: np.ndarray, weight: np.ndarray, spread: float
+) -> np.ndarray:
+    """Return the likeliest addition to each class's logit, shrunk towards 0.
+
+    A class whose instances are hard to see is then chosen when no other shows.
+    """
+    with np.errstate(divide="ignore"):
+        log_labels = np.log(labels.astype(float))
+
+    def loss(offsets: np.ndarray) -> tuple[float, np.ndarray]:
+        free, given = logits + offsets, logits + offsets + log_labels
+        value = weight @ (logsumexp(free, axis=1) - logsumexp(given, axis=1))
+        gradient = weight @ (softmax(free, axis=1) - softmax(given, axis=1))
+        return value + offsets @ offsets / (2 * spread**2), gradient + offsets / spread**2
+
+    return minimize(loss, np.zeros(labels.shape[1]), jac=True, method="L-BFGS-B").x
+
+
 def class_shares(labels: np.ndarray, weight: np.ndarray, doubt: float = 0.0) -> np.ndarray:
     """Estimate how common each true class is, by expectation-maximisation.
 
@@ -64,7 +86,7 @@ def gain_over_shares(
 ) -> tuple[float, np.ndarray]:
     """Return how many nats the experts' best blend adds to the class shares, and that blend.
 
-    Its last factor is that of the logarithm of the shares. Chance alone seldom gives three nats.
+    Its last factor is that of the logarithm of the shares.
     """
     prior = np.broadcast_to(np.log(shares + 1e-6), labels.shape)
     blended = Likelihood(np.concatenate([scores, prior[None]], dtype=np.float32), labels, weight)

@@ -44,3 +44,12 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("skmipl."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+def warn_that_nothing_was_learnt(estimator: object) -> None:
+    """Say that held-out labels were predicted no better than by the class frequencies."""
+    warn(
+        f"{type(estimator).__name__} has learnt nothing that it can show: it predicts held-out "
+        "candidates no better than the class frequencies do. Check that X and y are in the same "
+        "order, and try more examples or better features."
+    )

@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 from sklearn.metrics import euclidean_distances
 from sklearn.utils import gen_batches
 
+_N_ROUNDS = 8
 _LARGEST_GROUP = 1000  # a larger one is left out in pieces, as the cost is cubic in its size
 
 
@@ -81,19 +82,21 @@ def _undoing(features: np.ndarray, solved: np.ndarray, groups: Any) -> Any:
     return sparse.csr_array(sparse.block_diag(blocks))[back][:, back]
 
 
-def disambiguate(
-    ridge: LeaveOut, labels: Any, class_shares: np.ndarray, n_rounds: int = 8
-) -> tuple[np.ndarray, Any]:
+def even_shares(labels: np.ndarray) -> Any:
+    """Spread each row's weight over its labels, as a sparse matrix."""
+    return sparse.csr_array(labels / labels.sum(axis=1, keepdims=True))
+
+
+def disambiguate(ridge: LeaveOut, labels: Any, class_shares: np.ndarray) -> tuple[np.ndarray, Any]:
     """Let each round's left-out predictions share out the candidates for the next.
 
     Returns the last predictions, standardised for each class, and the shares that follow.
     """
-    shares = sparse.csr_array(labels, dtype=np.float64)
+    shares = even_shares(labels)
     odds = shares.data * class_shares[shares.indices]
     starts, sizes = shares.indptr[:-1], np.diff(shares.indptr)
     rows = np.arange(len(sizes)).repeat(sizes)
-    shares.data /= np.add.reduceat(shares.data, starts)[rows]
-    for _ in range(n_rounds):
+    for _ in range(_N_ROUNDS):
         scores = ridge(shares)
         # Left as they are, a class that gets ahead by chance would swallow the others.
         mean, spread = scores.mean(axis=0), scores.std(axis=0) + 1e-6
@@ -106,7 +109,7 @@ def disambiguate(
 
 
 def copies_of(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
-    """Number the rows alike if they form a group with one set of labels, or return None.
+    """Give rows one number if they form a group with one set of labels. None if no rows do.
 
     Such rows, like the slides of a patient, would only confirm each other. Where the labels of a
     group differ, as in a hospital, each is further evidence.

@@ -9,7 +9,7 @@ from skmipl.bags._bags import Bags
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows
 from skmipl.bags._lazy import read_ahead
 
-REDUCTIONS = ("mean", "maxmin", "meanstd")
+REDUCTIONS = {"mean": ["mean"], "maxmin": ["max", "min"], "meanstd": ["mean", "std"]}
 
 
 def wrap_rows(rows: Any, names: np.ndarray | None = None) -> Bags:
@@ -40,19 +40,17 @@ def reduce_bags(bags: Bags, reduction: str) -> Any:
 
 def reduce_packed(instances: np.ndarray, sizes: np.ndarray, reduction: str) -> np.ndarray:
     """Reduce bags that lie one after another. Two parts are joined along the first axis."""
+    if reduction == "meanstd":
+        bags = (bag.astype(np.float64) for bag in np.split(instances, first_rows(sizes)[1:]))
+        parts = REDUCTIONS[reduction]
+        return np.array(
+            [np.concatenate([getattr(b, part)(axis=0) for part in parts]) for b in bags]
+        )
     starts = first_rows(sizes)
-    if reduction == "maxmin":
-        extremes = [extreme.reduceat(instances, starts) for extreme in (np.maximum, np.minimum)]
-        return np.concatenate(extremes, axis=1, dtype=np.float64)
-
-    def mean_of(values: np.ndarray) -> np.ndarray:
-        return (np.add.reduceat(values, starts, dtype=np.float64).T / sizes).T
-
-    means = mean_of(instances)
     if reduction == "mean":
-        return means
-    squares = np.square(instances - means.repeat(sizes, axis=0))
-    return np.concatenate([means, np.sqrt(mean_of(squares))], axis=1)
+        return (np.add.reduceat(instances, starts, dtype=np.float64).T / sizes).T
+    extremes = [extreme.reduceat(instances, starts) for extreme in (np.maximum, np.minimum)]
+    return np.concatenate(extremes, axis=1, dtype=np.float64)
 
 
 def _reduce_sparse(matrix: Any, sizes: np.ndarray, reduction: str) -> Any:

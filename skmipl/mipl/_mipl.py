@@ -8,8 +8,10 @@ from skmipl._core.classifier import TrainingSet
 from skmipl._training import auto
 from skmipl._training.scaling import measure_gently
 from skmipl._utils import rules as rule
+from skmipl._utils.messages import warn_that_nothing_was_learnt
 from skmipl.bags import Bags
 from skmipl.base import BaseBagClassifier, BaseCandidateClassifier, Settings, parameters
+from skmipl.mipl._instance_labels import label_instances
 from skmipl.mipl._mipl_loss import evidence_loss
 from skmipl.nn._encoders import DENSE_ENCODERS
 from skmipl.nn._evidence import EvidenceNetwork
@@ -153,19 +155,9 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
             One array per bag. Its type is object unless ``background`` is of the same kind as
             the classes, text or number.
         """
-        scores, classes = self.instance_scores(X), self.classes_.tolist()
-        if background in classes:
-            raise ValueError(f"background={background!r} is one of the classes. Choose another.")
-        alike = background is not None and isinstance(background, str) == isinstance(
-            classes[0], str
-        )
-        names = np.array([*classes, background], dtype=None if alike else object)
-        labels = []
-        for evidence in scores:
-            best = evidence.sum(axis=0).argmax()
-            chances = np.expm1(-evidence[:, best]) / np.expm1(-evidence[:, best].sum())
-            labels.append(names[np.where(chances > 0.5, best, -1)])
-        return labels
+        bags = self._read_examples(X)
+        chosen = self._log_proba(bags).argmax(axis=1)
+        return label_instances(self.instance_scores(bags), chosen, self.classes_, background)
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
         by_rank = settings.shape[0] <= _WIDE or settings.recipe == 1
@@ -179,4 +171,6 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
         self.rare_evidence_ = self.net_.module_.offset is not None
+        if self.net_.criterion_.learnt_nothing:
+            warn_that_nothing_was_learnt(self)
         super()._finish(data, label_weights)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from skmipl._training.batches import BagDataset
-from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_offsets, calibrated_sharpness, calibration_rows
+from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
 from skmipl._training.leave_one_out import Guess
 from skmipl._training.selection import Selector
-from skmipl._utils.blending import class_shares, gain_over_shares
+from skmipl._utils.blending import BY_CHANCE, best_offsets, class_shares, gain_over_shares
 from skmipl.bags._layout import highest_of_each
 from skmipl.base import Batch, Objective, Settings
 from skmipl.mipl._screen import screen
@@ -23,11 +23,10 @@ from skmipl.nn._losses import restrict
 if TYPE_CHECKING:
     from skmipl.mipl._mipl import MIPLClassifier
 
-_CALIBRATE_AT = 0.7  # of the epochs; the bags held out for it then join the others
 _MOST_COMMON, _MOST_RARE = 512, 128  # instances of a bag in a working set
 _N_TELLING = 12  # of a bag, which the network adds to the seeds
+_BACKGROUND_WEIGHT = 20.0  # on the mean evidence of the instances that were not chosen
 _NO_ROWS = np.arange(0)
-P = dict(sd=2,bg=20.0, noise=0.35, rate=3.0, start=0.25)
 
 
 class _EvidenceLoss(Objective["MIPLClassifier"]):
@@ -38,10 +37,12 @@ class _EvidenceLoss(Objective["MIPLClassifier"]):
     working: WorkingSet | None
 
     follows_predictions = False
+    calibrate_at = 0.7  # of the epochs; the bags held out for it then join the others
 
     def build(self, network: EvidenceNetwork) -> None:
         self.working = None
         self.held_out_gain: float | None = None  # in nats, over the class shares
+        self.n_judged: int | None = None
         self.register_buffer("log_prior", self.label_weights.clamp(min=1e-6).log())
         self.register_buffer("waiting", torch.zeros_like(self.data.candidates[:, 0]))
         # After a warm start the network has seen the bags, so it keeps the sharpness that it has.
@@ -49,16 +50,23 @@ class _EvidenceLoss(Objective["MIPLClassifier"]):
             fraction = self.estimator.calibration_fraction
             self.waiting[calibration_rows(self.data.examples, fraction, self.settings.seed)] = True
 
+    @property
+    def learnt_nothing(self) -> bool:
+        """Whether held-out labels were predicted no better than by the class shares."""
+        if self.held_out_gain is None or self.n_judged is None:
+            return False
+        # A few bags can hide what the first stage has seen on all of them.
+        if self.guess.gain > BY_CHANCE:
+            return self.n_judged >= 30 and self.held_out_gain < 0.1
+        return self.held_out_gain < BY_CHANCE
+
     def prior(self, batch: Batch) -> Tensor:
         """Return the logarithm of the first guess, which fades to the labels over the epochs."""
         fading = 1 - (self.epoch + batch.position) / self.settings.max_epochs
-        return (
-            torch.lerp(
-                batch.labels.float().log().clamp(min=-1e4), self.log_prior[batch.index], fading
-            )
-            .masked_fill(~batch.candidates, -torch.inf)
-            .log_softmax(dim=1)
-        )
+        prior = fading * self.log_prior.index_select(0, batch.index)
+        if batch.labels.is_floating_point():
+            prior += (1 - fading) * batch.labels.log()
+        return torch.where(batch.candidates, prior, -torch.inf).log_softmax(dim=1)
 
     def before_epoch(self, network: EvidenceNetwork) -> None:
         if self.working is not None:
@@ -66,7 +74,7 @@ class _EvidenceLoss(Objective["MIPLClassifier"]):
 
     def after_epoch(self, network: EvidenceNetwork) -> None:
         done, n_epochs = self.epoch + 1, self.settings.max_epochs
-        if done >= _CALIBRATE_AT * n_epochs and self.waiting.any():
+        if done >= self.calibrate_at * n_epochs and self.waiting.any():
             self._release_waiting(network)
         if self.working is not None and done < n_epochs and done % max(3, ceil(n_epochs / 8)) == 0:
             self.working.draw(self.data, self.choose(network))
@@ -102,11 +110,12 @@ class _EvidenceLoss(Objective["MIPLClassifier"]):
         )
         weight = data.examples.sample_weight[rows] / trained.sample_weight.mean()
         shares = class_shares(trained.labels, trained.sample_weight)
+        self.n_judged = len(rows)
         self.held_out_gain = gain_over_shares(scores[None], labels, weight, shares)[0]
         if self.class_weight is not None and data is self.data:
             weight = weight * (self.label_weights[rows] @ self.class_weight).cpu().numpy()
         if network.offset is not None:
-            offsets = calibrated_offsets(scores, labels, weight, P['sd'])
+            offsets = best_offsets(scores, labels, weight, 3.0)
             network.offset.copy_(torch.from_numpy(offsets))
             scores = scores + offsets
         network.sharpness.fill_(calibrated_sharpness(scores, labels, weight))
@@ -145,6 +154,7 @@ class RareEvidence(_EvidenceLoss):
     """Where a few instances tell: a candidate is present among them, and no other class is."""
 
     working: WorkingSet
+    calibrate_at = 0.9  # the offsets suit only a network that has settled
 
     def __init__(self, seeds: np.ndarray, *parts: Any) -> None:
         super().__init__(*parts)
@@ -155,7 +165,7 @@ class RareEvidence(_EvidenceLoss):
     def build(self, network: EvidenceNetwork) -> None:
         super().build(network)
         network.count_the_highest()
-        self.rate_factors["*"] = P["rate"]  # each step sees few instances that matter
+        self.rate_factors["*"] = 6.0  # each step sees few instances that matter
 
     def before_training(self, network: EvidenceNetwork) -> None:
         if self.settings.warm:
@@ -174,13 +184,13 @@ class RareEvidence(_EvidenceLoss):
         logits = at_least_one(totals)
         joint = logits + self.prior(batch)
         self.move_weights(batch, joint.softmax(dim=1))
-        background = P["bg"] * others / n_others.clamp(min=_N_TELLING)
+        background = _BACKGROUND_WEIGHT * others / n_others.clamp(min=_N_TELLING)
         losses = totals.sum(dim=1) - joint.logsumexp(dim=1) + background
         return self.average(losses * ~self.waiting[batch.index], batch), logits
 
     def choose(self, network: EvidenceNetwork) -> np.ndarray:
         """Keep the seeds, without which a class that has not yet taken hold would be lost."""
-        if self.epoch + 1 < P["start"] * self.settings.max_epochs and not self.settings.warm:
+        if self.epoch + 1 < 0.25 * self.settings.max_epochs and not self.settings.warm:
             return self.seeds
         scores = self.over_all(lambda b: network.head(network.encoder(b.instances)).amax(dim=1))
         strongest = scores.cpu().numpy()
@@ -198,29 +208,15 @@ def evidence_loss(
 ) -> Objective:
     """Find out from the candidates whether evidence is rare, and return the loss that suits."""
     parts = estimator, settings, network, data, held_out
-    if settings.warm:
-        rare = network.offset is not None
-        return (
-            RareEvidence(screen(data, settings.seed)[1], *parts, guess)
-            if rare
-            else CommonEvidence(*parts, guess)
-        )
+    if settings.warm and network.offset is not None:
+        return RareEvidence(screen(data, settings.seed)[1], *parts, guess)
     labels = data.examples.labels
-    # What a perfect expert would gain over the class shares.
-    possible = -np.log(labels @ class_shares(labels, data.examples.sample_weight)).sum()
-    large = np.quantile(data.sizes, 0.75)
-    P["log"] = [round(guess.gain), round(possible)]
-    if (
-        settings.init == "uniform"
-        or settings.recipe == 1
-        or large < 100
-        or guess.gain > possible / 2
-    ):
-        return CommonEvidence(*parts, guess)
-    screened, seeds = screen(data, settings.seed)
-    P["log"].append(round(screened.gain))
-    # If neither finds anything, only very large bags are presumed to hide their evidence.
-    hidden = guess.gain < 10 and np.median(data.sizes) >= 400
-    if hidden or screened.gain > 2 * guess.gain + 10:
-        return RareEvidence(seeds, *parts, screened)
+    possible_gain = -np.log(labels @ class_shares(labels, data.examples.sample_weight)).sum()
+    undecided = settings.init != "uniform" and not settings.warm and settings.recipe > 1
+    if undecided and np.quantile(data.sizes, 0.75) >= 100 and guess.gain < possible_gain / 2:
+        screened, seeds = screen(data, settings.seed)
+        # If a sample says nothing, very large bags are presumed to hide their evidence.
+        hidden = guess.gain < 10 and np.median(data.sizes) >= 400
+        if hidden or screened.gain > 2 * guess.gain + 10:
+            return RareEvidence(seeds, *parts, screened)
     return CommonEvidence(*parts, guess)

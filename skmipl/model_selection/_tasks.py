@@ -7,12 +7,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import has_fit_parameter
 
 from skmipl._core.labels import is_plain_matrix, parse_labels
+from skmipl._core.unwrap import fit_keyword
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths
 from skmipl.metrics import covering_rate
@@ -20,18 +18,6 @@ from skmipl.metrics._scorers import Scorer
 from skmipl.model_selection._splitters import CandidateKFold, CandidateShuffleSplit
 
 Split = tuple[np.ndarray, np.ndarray]
-
-
-def _groups_keyword(model: Any) -> str | None:
-    """Return the name under which a model's ``fit`` takes groups, if it does."""
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        inner = _groups_keyword(last)
-        return (
-            f"{name}__{inner}" if inner and not get_config()["enable_metadata_routing"] else inner
-        )
-    is_search = hasattr(model, "cv") and hasattr(model, "refit")
-    return "groups" if is_search or has_fit_parameter(model, "groups") else None
 
 
 @dataclass
@@ -95,7 +81,7 @@ class Task:
         """Fit on the candidates of one side, and score on the other."""
         train, test = split
         X, y = _safe_indexing(self.data, train), _safe_indexing(self.candidates, train)
-        keyword = None if self.groups is None else _groups_keyword(model)
+        keyword = None if self.groups is None else fit_keyword(model, "groups")
         options = {keyword: _safe_indexing(self.groups, train)} if keyword else {}
         wall, cpu = time.perf_counter(), time.process_time()
         model.fit(X, y, **options)

@@ -5,6 +5,7 @@ from skmipl.pll._cc import CCClassifier
 from skmipl.pll._crosel import CroSelClassifier
 from skmipl.pll._dasm import DASMClassifier, SASMClassifier
 from skmipl.pll._dpll import DPLLClassifier
+from skmipl.pll._kernel_ridge import KernelRidgeClassifier
 from skmipl.pll._lws import LWSClassifier
 from skmipl.pll._papi import PaPiClassifier
 from skmipl.pll._pico import PiCOClassifier
@@ -20,6 +21,7 @@ __all__ = [
     "CroSelClassifier",
     "DASMClassifier",
     "DPLLClassifier",
+    "KernelRidgeClassifier",
     "LWSClassifier",
     "PLAGGDClassifier",
     "PLKNNClassifier",

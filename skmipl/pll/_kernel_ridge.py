@@ -1,73 +1,96 @@
-"""Gaussian kernel ridge regression with a free bias, factorised once for many targets."""
+"""Kernel ridge regression with leave-one-out disambiguation, our own method."""
+
+from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, eigh
-from sklearn.metrics import euclidean_distances
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils import gen_batches
+from scipy.special import log_softmax
 
-_CHUNK = 1024
-
-
-def kernel_scores(
-    table: np.ndarray, landmarks: np.ndarray, gamma: float, weights: np.ndarray, bias: np.ndarray
-) -> np.ndarray:
-    """Return ``k(table, landmarks) @ weights + bias``, without holding the whole kernel."""
-    scores = np.empty((len(table), weights.shape[1]))
-    for some in gen_batches(len(table), _CHUNK):
-        scores[some] = rbf_kernel(table[some], landmarks, gamma) @ weights + bias
-    return scores
+from skmipl._core.classifier import TrainingSet
+from skmipl._utils import rules as rule
+from skmipl._utils.blending import BY_CHANCE, class_shares, gain_over_shares
+from skmipl._utils.ridge import KernelMap, LeaveOut, copies_of, disambiguate, even_shares
+from skmipl._utils.validation import make_rng
+from skmipl.bags import Bags
+from skmipl.base import parameters
+from skmipl.pll._table import TableClassifier
 
 
-class KernelRidge:
-    """The width of the kernel is the mean distance between examples.
+@parameters
+class KernelRidgeClassifier(TableClassifier):
+    """Regress on the candidates with a Gaussian kernel, and settle each from the other examples.
 
-    With ``sample``, the kernel is the Nyström approximation on those rows.
+    In each of eight rounds, every example's candidates are shared out by a prediction that left
+    that example out, so that it cannot confirm its own guess. The same predictions set the
+    sharpness of the probabilities. It is our own method, takes about a second, and on a summary of
+    each bag often rivals a network. Sparse X is made dense.
+
+    Parameters
+    ----------
+    alpha : float, default=0.05
+        The ridge penalty.
+    gamma : float, default=1.0
+        The factor on squared distances in the kernel, relative to their mean.
+    n_components : int, default=1000
+        Beyond this many examples the kernel is approximated on so many random ones (Nyström),
+        and time and memory grow linearly.
+    random_state : int, NumPy generator or None, default=None
+        Seeds that sample.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    Examples
+    --------
+    >>> from skmipl import KernelRidgeClassifier
+    >>> from skmipl.datasets import make_mipl_bags
+    >>> bags = make_mipl_bags(n_bags=300, positive_fraction=0.5, random_state=0)
+    >>> model = KernelRidgeClassifier(reduction="meanstd")
+    >>> model = model.fit(bags.data[:200], bags.candidates[:200])
+    >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
+    True
     """
 
-    def __init__(
-        self, table: np.ndarray, weight: np.ndarray, alpha: float, sample: np.ndarray | None
-    ) -> None:
-        self.landmarks = table if sample is None else table[sample]
-        self.weight, self.alpha, self.exact = weight[:, None], alpha, sample is None
-        kernel = euclidean_distances(self.landmarks)
-        width = kernel.sum() / max(1, len(kernel) * (len(kernel) - 1))
-        self.gamma = 0.5 / (width or 1.0) ** 2
-        kernel **= 2
-        kernel *= -self.gamma
-        np.exp(kernel, out=kernel)
-        if self.exact:
-            system = kernel
-            system[np.diag_indices_from(system)] += alpha / weight
-        else:
-            values, vectors = eigh(kernel, overwrite_a=True)
-            kept = values > 1e-10 * values[-1]
-            self.whitening = vectors[:, kept] / np.sqrt(values[kept])
-            self.features = kernel_scores(
-                table, self.landmarks, self.gamma, self.whitening, np.zeros(1)
-            )
-            self.centre = weight @ self.features / weight.sum()
-            self.features -= self.centre
-            self.features *= np.sqrt(self.weight)
-            system = self.features.T @ self.features + alpha * np.eye(kept.sum())
-        self.factor = cho_factor(
-            system.T, overwrite_a=True
-        )  # transposed, so that nothing is copied
+    alpha: float = 0.05
+    gamma: float = 1.0
+    n_components: int = 1000
+    random_state: rule.Seed = None
 
-    def fit(self, targets: np.ndarray) -> np.ndarray:
-        """Regress on the targets, and return the outputs on the training examples."""
-        if self.exact:
-            solved = cho_solve(
-                self.factor, np.c_[np.ones(len(targets)), targets], check_finite=False
-            )
-            self.bias = solved[:, 1:].sum(axis=0) / solved[:, 0].sum()
-            self.dual = solved[:, 1:] - solved[:, :1] * self.bias
-            return targets - self.alpha / self.weight * self.dual
-        root, mean = np.sqrt(self.weight), np.average(targets, axis=0, weights=self.weight[:, 0])
-        slopes = cho_solve(self.factor, self.features.T @ (root * targets))
-        self.dual, self.bias = self.whitening @ slopes, mean - self.centre @ slopes
-        return self.features @ slopes / root + mean
+    _keeps_sparse: ClassVar = False
+    _rules: ClassVar = {
+        "alpha": rule.POSITIVE,
+        "gamma": rule.POSITIVE,
+        "n_components": rule.POSITIVE_INT,
+        "random_state": rule.SEED,
+    }
 
-    def state(self) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-        """Return the arguments that :func:`kernel_scores` needs after the table."""
-        return self.landmarks, float(self.gamma), self.dual, self.bias
+    def _fit(self, data: TrainingSet) -> np.ndarray:
+        table, labels = self._read_scaled(data.bags, reset=True), data.labels
+        some = np.sort(make_rng(self.random_state).permutation(len(table))[: self.n_components])
+        kernel = KernelMap.on(table[some], self.gamma)
+        weight = data.sample_weight / data.sample_weight.mean()
+        ridge = LeaveOut(kernel(table), weight, self.alpha, copies_of(labels, data.groups))
+        frequency, shares = class_shares(labels, weight, doubt=10), even_shares(labels)
+
+        def judge(shares: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            scores = ridge(shares) - (mean := shares.T @ weight / len(weight))
+            gain, (sharpness, trust) = gain_over_shares(
+                10 * scores[None], labels, weight, frequency
+            )
+            return gain, 10 * sharpness, trust * np.log(frequency) - 10 * sharpness * mean
+
+        # Rounds would make even random labels seem predictable, so first ask whether any are.
+        if judge(shares)[0] > BY_CHANCE:
+            _, shares = disambiguate(ridge, labels, frequency)
+        _, sharpness, offset = judge(shares)
+        solution = sharpness * ridge.coefficients(shares)
+        offset += solution[-1] - ridge.centre @ solution[:-1]
+        self._regressor_ = kernel.landmarks, kernel.gamma, kernel.projection @ solution[:-1], offset
+        return shares.toarray()
+
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        landmarks, gamma, dual, offset = self._regressor_
+        return log_softmax(
+            KernelMap(landmarks, gamma, dual)(self._read_scaled(bags)) + offset, axis=1
+        )

@@ -13,7 +13,7 @@ from skmipl._utils.graph import adjacency, nearest_neighbors
 from skmipl._utils.validation import make_rng
 from skmipl.bags import Bags
 from skmipl.base import parameters
-from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
+from skmipl.pll._plaggd_ridge import KernelRidge, kernel_scores
 from skmipl.pll._published import real_set
 from skmipl.pll._simplex import confidence_step, graph_step, neighbor_grams, project
 from skmipl.pll._table import TableClassifier

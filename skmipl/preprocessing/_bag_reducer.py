@@ -20,9 +20,10 @@ class BagReducer(TransformerMixin, Estimator):
 
     Parameters
     ----------
-    reduction : {"mean", "maxmin"}, default="mean"
-        The mean of each feature, or all maxima followed by all minima. A bag of images gives
-        an image, with twice the channels for "maxmin".
+    reduction : {"mean", "maxmin", "meanstd"}, default="mean"
+        The mean of each feature, all maxima followed by all minima, or all means followed by
+        all standard deviations. A bag of images gives an image, with twice the channels for the
+        last two.
 
     Attributes
     ----------
@@ -108,7 +109,7 @@ class BagReducer(TransformerMixin, Estimator):
         if input_features is None:
             numbered = [f"x{index}" for index in range(self.n_features_in_)]
             input_features = getattr(self, "feature_names_in_", numbered)
-        statistics = ["mean"] if self.reduction == "mean" else ["max", "min"]
+        statistics = REDUCTIONS[self.reduction]
         return np.array(
             [f"{s}_{name}" for s in statistics for name in input_features], dtype=object
         )

@@ -22,7 +22,7 @@ LAYERS = [
     {"_training"},
     {"base"},
     {"mipl", "pll", "mil", "spmll", "inspection"},
-    {"testing"},
+    {"ensemble", "testing"},
 ]
 MADE_BY_A_FIT = base.AttentionObjective, base.Batch, base.Objective, base.Settings
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)

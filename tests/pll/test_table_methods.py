@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from skmipl import PLAGGDClassifier, PLKNNClassifier
 from skmipl.datasets import make_candidates
-from skmipl.pll._kernel_ridge import KernelRidge, kernel_scores
+from skmipl.pll._plaggd_ridge import KernelRidge, kernel_scores
 from skmipl.pll._simplex import project
 
 
