@@ -57,3 +57,48 @@ def time_ratio_table(result, reference="ELIMIPL"):
         if name != reference
     ]
     return markdown_table(["", *datasets], rows)
+
+
+def with_members(estimator, X, y):
+    """Add the calibration error beyond that of labels drawn from the model, and the best member."""
+    proba, rng = estimator.predict_proba(X), np.random.default_rng(0)
+    drawn = ((np.log(proba + 1e-300) + rng.gumbel(size=proba.shape)).argmax(1) for _ in range(50))
+    classes = np.arange(proba.shape[1])
+    by_chance = np.mean([expected_calibration_error(d, proba, classes=classes) for d in drawn])
+    error = expected_calibration_error(y, proba, classes=estimator.classes_)
+    scores = {"accuracy": np.mean(estimator.classes_[proba.argmax(axis=1)] == y)}
+    for name, models in getattr(estimator, "estimators_", {}).items():
+        chosen = sum(model.predict_log_proba(X) for model in models).argmax(axis=1)
+        scores[name] = np.mean(estimator.classes_[chosen] == y)
+    return scores | {"excess": error - by_chance}
+
+
+def _by_name(result, estimator):
+    """Gather an estimator's records over the draws or splits of each set."""
+    gathered = {}
+    for record in (r for r in result.records if r["estimator"] == estimator):
+        name = record["dataset"].rstrip("0123456789").removesuffix(" ")
+        gathered.setdefault(record["dataset"] if name.endswith("=") else name, []).append(record)
+    return gathered
+
+
+def _mean(records, metric):
+    return np.mean([record["scores"][metric] for record in records])
+
+
+def over_draws(result):
+    estimators, rows = list(dict.fromkeys(r["estimator"] for r in result.records)), {}
+    for estimator in estimators:
+        for name, records in _by_name(result, estimator).items():
+            time = np.mean([record["cpu_time"] for record in records])
+            rows.setdefault(name, [name]).append(f"{_mean(records, 'accuracy'):.3f} ({time:.1f} s)")
+    return markdown_table(["", *estimators], list(rows.values()))
+
+
+def members_table(result):
+    metrics = ["accuracy", "network", "meanstd", "maxmin", "excess"]
+    rows = [
+        [name, *(f"{_mean(records, metric):.3f}" for metric in metrics)]
+        for name, records in _by_name(result, "AutoMIPL").items()
+    ]
+    return markdown_table(["", "Blend", *metrics[1:-1], "Excess calibration error"], rows)

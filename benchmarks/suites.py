@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from field import NAMES
 from neighbours import MIL_FILES, instance_accuracy, own_score, per_class_precision
 from scores import (
     accuracy_by_r,
     calibration_table,
+    members_table,
+    over_draws,
     pooled_calibration,
     time_ratio_table,
     with_bins,
     with_calibration,
+    with_members,
 )
 from sklearn.model_selection import GridSearchCV
 from stress import CASES
@@ -58,7 +62,7 @@ BAGS = ["MNIST", "FMNIST", "Birdsong", "SIVAL6"]
 REAL = ["Lost", "MSRCv2", "BirdSong"]
 SEVERAL_VIEWS = ["DPLL", "DASM", "SASM", "PiCO", "PaPi", "SoLar", "CroSel"]
 ALL_PLL = defaults("PRODEN", "CC", "RC", "LWS", "PL-KNN", "PL-AGGD", "VALEN", *SEVERAL_VIEWS)
-assert len(ALL_PLL) == len(pll.__all__)
+assert len(ALL_PLL) == len(pll.__all__) - 1  # the kernel ridge is measured on bags
 
 VALEN_FORMS = defaults("PRODEN", "VALEN") | {"VALEN, paper's form": "VALENClassifier(form='paper')"}
 REDUCED = {
@@ -92,6 +96,25 @@ SINGLE_POSITIVE = {
 MULTILABEL = ["scene", "yeast", "Corel5k"]
 
 SUITES = {
+    "field": Suite(
+        defaults("AutoMIPL", "MIPL")
+        | {
+            "Kernel ridge": "KernelRidgeClassifier(reduction='meanstd')",
+            "PL-AGGD on the mean": "PLAGGDClassifier()",
+        },
+        each(NAMES, 0, 1, 2),
+        n_splits=1,
+        scoring=with_members,
+        table=over_draws,
+        further_tables={"members": members_table},
+    ),
+    "auto": Suite(
+        defaults("AutoMIPL"),
+        each(["FMNIST", "BirdsongDisjoint", "SIVAL6"], "r=3"),
+        n_splits=5,
+        scoring=with_members,
+        table=members_table,
+    ),
     "default": Suite(
         defaults("MIPL"),
         each([*BAGS[:3], "BirdsongDisjoint", "SIVAL6"], "r=1", "r=2", "r=3"),

@@ -7,6 +7,7 @@ import os
 import zipfile
 from pathlib import Path
 
+import field
 import joblib
 import neighbours
 import numpy as np
@@ -42,6 +43,8 @@ def load_task(task, seed):
     if name in BAG_SETS:
         bunch = bag_task(name, int(variant.removeprefix("r=")[0]), seed)
         return with_few_bags(bunch) if variant.endswith("few") else bunch
+    if name in field.NAMES:
+        return field.field_task(SOURCES, name, int(variant) + 10 * seed)
     if task in CASES:
         return stress_task(task, seed)
     if name in neighbours.MIL_FILES:

@@ -19,7 +19,7 @@ from skmipl.bags._layout import first_rows
 
 _MOST_INSTANCES = 256  # of one bag
 _N_PROTOTYPES, _N_COMPONENTS, _N_SAMPLED, _N_LANDMARKS = 256, 64, 8000, 256
-_N_FOLDS = 5
+_TRUST = 0.6, 0.2  # the factors on the two experts, until the candidates say otherwise
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def leave_one_out_guess(data: BagDataset, seed: int) -> Guess:
     shares = class_shares(examples.labels, weight, doubt=10)
     both = (_scores(*expert, examples, shares, seed) for expert in experts)
     scores, unseen = zip(*both, strict=True)
-    gain, factors = gain_over_shares(np.array(unseen), examples.labels, weight, shares)
+    gain, factors = gain_over_shares(np.array(unseen), examples.labels, weight, shares, _TRUST)
     logits = np.tensordot(factors[:-1], np.array(scores), 1) + factors[-1] * np.log(shares + 1e-6)
     with np.errstate(divide="ignore"):
         return Guess(softmax(logits + np.log(examples.labels.astype(float)), axis=1), gain)
@@ -60,7 +60,9 @@ def _scores(
     weight = examples.sample_weight / examples.sample_weight.mean()
     groups = copies_of(examples.labels, examples.groups)
     units = np.arange(len(weight)) if groups is None else groups
-    folds = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _N_FOLDS
+    folds = np.random.default_rng(seed).permutation(units.max() + 1)[units] % (
+        10 if len(units) < 300 else 5
+    )
 
     def scores_with(weight: np.ndarray) -> np.ndarray:
         ridge = LeaveOut(features, weight, penalty, groups)

@@ -1,5 +1,7 @@
 """Weigh the scores of experts by how likely they make candidate sets that they never saw."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
@@ -82,14 +84,23 @@ def class_shares(labels: np.ndarray, weight: np.ndarray, doubt: float = 0.0) -> 
 
 
 def gain_over_shares(
-    scores: np.ndarray, labels: np.ndarray, weight: np.ndarray, shares: np.ndarray
+    scores: np.ndarray,
+    labels: np.ndarray,
+    weight: np.ndarray,
+    shares: np.ndarray,
+    expected: Sequence[float] | None = None,
 ) -> tuple[float, np.ndarray]:
     """Return how many nats the experts' best blend adds to the class shares, and that blend.
 
-    Its last factor is that of the logarithm of the shares.
+    Its last factor is that of the logarithm of the shares. Few labels leave the others near
+    the ``expected`` ones, if any are given.
     """
     prior = np.broadcast_to(np.log(shares + 1e-6), labels.shape)
     blended = Likelihood(np.concatenate([scores, prior[None]], dtype=np.float32), labels, weight)
     only_shares = np.eye(len(scores) + 1)[-1]
-    factors = blended.best_factors(only_shares)
+    factors = (
+        blended.best_factors(only_shares)
+        if expected is None
+        else blended.best_factors(np.r_[expected, 1], 5.0)
+    )
     return blended(factors)[0] - blended(only_shares)[0], factors

@@ -85,13 +85,8 @@ def _for_folds(member: Member, data: TrainingSet) -> TrainingSet:
     """Reduce the bags once for a member that would do so in each of its throwaway fits."""
     X, estimator = as_given(data.bags), member.estimator
     reduces = getattr(estimator, "_examples", None) is ROWS_OR_REDUCED_BAGS
-    if (
-        member.is_network
-        or not reduces
-        or hasattr(X, "ndim")
-        and X.ndim == 3
-        or kind_of(X) != "bags"
-    ):
+    stacked = getattr(X, "ndim", None) == 3  # it may be grey images
+    if member.is_network or not reduces or stacked or kind_of(X) != "bags":
         return data
     return replace(data, bags=Unread(reduce_bags(Bags(X), estimator.reduction or "mean")))  # type: ignore[arg-type]
 

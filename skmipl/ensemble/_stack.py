@@ -101,7 +101,6 @@ class Stack(BaseCandidateClassifier):
         self.estimators_ = {m.name: [m.models[n] for n in sorted(m.models)] for m in members}
         labels, weight = data.labels, data.sample_weight / data.sample_weight.mean()
         scores = np.array([member.scores for member in members])
-        self._dbg = scores
         self.weights_ = blend(scores, labels, weight)
         logits = np.tensordot(self.weights_, scores, 1)
         self.intercept_ = best_offsets(logits, labels, weight, spread=0.5)
@@ -148,16 +147,14 @@ def make_folds(cv: Any, data: TrainingSet, seed: int = 0) -> list[Fold]:
     splitter = (
         CandidateKFold(min(int(cv), n_units), random_state=seed) if by_number else check_cv(cv)
     )
-    folds = [
-        tuple(map(np.asarray, f)) for f in splitter.split(data.labels, data.candidates, data.groups)
-    ]
+    splits = splitter.split(data.labels, data.candidates, groups := data.groups)
+    folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
     if sorted(row for _, test in folds for row in test) != list(range(n_samples)):
         raise ValueError(
             "cv must test every example of positive weight exactly once, as CandidateKFold does."
         )
-    for train, test in folds if data.groups is not None else ():
-        if np.isin(data.groups[test], data.groups[train]).any():
-            raise ValueError("cv divides a group. Give a number of folds, or CandidateKFold.")
+    if groups is not None and any(np.isin(groups[a], groups[b]).any() for a, b in folds):
+        raise ValueError("cv divides a group. Give a number of folds, or CandidateKFold.")
     return folds
 
 

@@ -1,0 +1,118 @@
+"""Tasks like those that users bring: real slides and sounds, and rare evidence in large bags.
+
+A task is a name and a draw, as in 'Kidney 0'. Draws 0 to 2 are reported. Those from 10 on, which
+deal the same examples anew, served for development.
+"""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.decomposition import PCA
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.utils import Bunch
+
+from skmipl import Bags
+from skmipl.datasets._idx import read_training_images
+
+CACHE = Path(__file__).parent / "data"
+REAL = {  # the file, the number of false candidates, and what a split keeps whole
+    "Kidney": ("slides/tcga_kidney_hipt.npz", 1, "patient"),
+    "KidneyBySite": ("slides/tcga_kidney_hipt.npz", 1, "site"),
+    "PanCancer": ("slides/tcga_pancancer_hipt.npz", 2, "patient"),
+    "ESC10": ("audio/esc10_logmel.npz", 2, "fold"),
+}
+NEEDLES = {"HayMNIST": ("mnist", [0, 2, 4, 6, 8]), "HayFashion": ("fashion-mnist", [0, 1, 4, 7, 8])}
+LESIONS = ["AC", "S", "T", "V"]
+NAMES = [*REAL, *NEEDLES, "HayTissue"]
+
+
+def field_task(sources, name, draw):
+    rng = np.random.RandomState(draw)
+    if name in REAL:
+        return real_task(sources, *REAL[name], draw, rng)
+    sides = tissue_bags(sources, rng) if name == "HayTissue" else image_bags(sources, name, rng)
+    bags, target = zip(*sides[0], *sides[1], strict=True)
+    split = np.split(np.arange(len(bags)), [len(sides[0])])
+    return task_of(Bags(bags), np.array(target), 1, split, rng)
+
+
+def task_of(bags, target, r, split, rng, **more):
+    candidates = np.eye(target.max() + 1, dtype=int)[target]
+    for row in candidates:
+        row[rng.choice(np.flatnonzero(row == 0), r, replace=False)] = 1
+    return Bunch(data=bags, candidates=candidates, target=target, splits=[split], paper=(), **more)
+
+
+def real_task(sources, file, r, unit, draw, rng):
+    stored = np.load(sources / file)
+    bags = Bags.from_instances(stored["instances"].astype(np.float32), stored["sizes"])
+    target, units = stored["target"].astype(int), stored[unit]
+    if unit == "fold":
+        tested = units == draw % 5 + 1
+        return task_of(bags, target, r, (np.flatnonzero(~tested), np.flatnonzero(tested)), rng)
+    folds = StratifiedGroupKFold(5, shuffle=True, random_state=draw // 5).split(
+        target, target, units
+    )
+    return task_of(bags, target, r, list(folds)[draw % 5], rng, groups=units)
+
+
+def image_bags(sources, name, rng):
+    """Hide 3 to 8 images of a class among 500 to 1,500 others. The two sides share no image."""
+    folder, wanted = NEEDLES[name]
+    images, kinds = read_training_images(sources / folder)
+    pixels, order = images.reshape(len(images), -1).astype(np.float32), rng.permutation(len(images))
+    points = PCA(128, random_state=0).fit(pixels[order[:4000]]).transform(pixels).astype(np.float32)
+
+    def bag(pool, label):
+        needles = rng.choice(pool[kinds[pool] == wanted[label]], rng.randint(3, 9))
+        hay = rng.choice(pool[~np.isin(kinds[pool], wanted)], rng.randint(500, 1500))
+        return points[np.r_[needles, hay]], label
+
+    pools = zip(np.split(order, [45_000]), (300, 200), strict=True)
+    return [[bag(pool, n % len(wanted)) for n in range(n_bags)] for pool, n_bags in pools]
+
+
+def tissue_bags(sources, rng):
+    """Hide 4 to 24 tokens of one lesion's tile among all those of 6 to 20 tiles without any."""
+    parts = [patch_tokens(sources, name) for name in ("colorectal_5class", "kather2016_sample")]
+    names, tokens = map(np.concatenate, zip(*parts, strict=True))
+    kinds, tested = (
+        np.array([Path(name).parent.name for name in names]),
+        rng.rand(len(names)) < 0.25,
+    )
+    pca = PCA(128, random_state=0).fit(np.concatenate(tokens[~tested])[::20])
+    tiles = pca.transform(np.concatenate(tokens)).astype(np.float32).reshape(len(names), -1, 128)
+    lesion = np.isin(kinds, LESIONS)
+    healthy = ~lesion & (np.char.find(np.char.lower(kinds), "tumor") < 0)
+
+    def bag(tile, side):
+        needles = tiles[tile, rng.choice(tiles.shape[1], rng.randint(4, 25), replace=False)]
+        hay = tiles[rng.choice(np.flatnonzero(healthy & side), rng.randint(6, 21), replace=False)]
+        return np.concatenate([needles, *hay]), LESIONS.index(kinds[tile])
+
+    return [
+        [bag(tile, side) for tile in rng.permutation(np.flatnonzero(lesion & side))]
+        for side in (~tested, tested)
+    ]
+
+
+def patch_tokens(sources, archive):
+    """Return the names of an archive's tiles, and DINOv2's 144 patch tokens of each."""
+    if not (file := CACHE / f"{archive}-tokens.npz").exists():
+        import torch
+        from transformers import AutoModel
+
+        model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+        mean, spread = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+        with zipfile.ZipFile(sources / "images" / f"{archive}.zip") as tiles, torch.no_grad():
+            names, tokens = sorted(n for n in tiles.namelist() if not n.endswith("/")), []
+            for name in names:
+                picture = Image.open(tiles.open(name)).convert("RGB").resize((168, 168))
+                pixels = torch.tensor((np.float32(picture) / 255 - mean) / spread).permute(2, 0, 1)
+                tokens.append(model(pixels[None]).last_hidden_state[0, 1:].half().numpy())
+        CACHE.mkdir(exist_ok=True)
+        np.savez(file, names=names, tokens=tokens)
+    stored = np.load(file)
+    return stored["names"], stored["tokens"].astype(np.float32)
