@@ -14,6 +14,7 @@ from skmipl._core.classifier import Classifier, TrainingSet
 from skmipl._core.labels import parse_labels
 from skmipl._training.start import prepare_net
 from skmipl.base import BaseCandidateClassifier
+from skmipl.datasets import make_candidates
 from skmipl.testing._checks import small_bags as small_bags
 
 PUBLIC_MODULES = [
@@ -22,24 +23,20 @@ PUBLIC_MODULES = [
     if not module.name.startswith("_")
 ]
 PUBLIC_OBJECTS = [getattr(module, name) for module in PUBLIC_MODULES for name in module.__all__]
-CLASSIFIERS = [
-    public
-    for public in PUBLIC_OBJECTS
-    if inspect.isclass(public)
-    and issubclass(public, BaseCandidateClassifier)
-    and not inspect.isabstract(public)
-]
-
-
-# These and the classifiers of exact labels and of single positives.
+# The general stack, which needs its members, is tested by itself.
 ALL_CLASSIFIERS = [
     public
     for public in PUBLIC_OBJECTS
     if inspect.isclass(public) and issubclass(public, Classifier) and not inspect.isabstract(public)
+    if public is not skmipl.CandidateStackingClassifier
 ]
+CLASSIFIERS = [cls for cls in ALL_CLASSIFIERS if issubclass(cls, BaseCandidateClassifier)]
+# A fit of this one is seventeen fits of others, so it takes the public checks and few more.
+SINGLE = [cls for cls in CLASSIFIERS if cls is not skmipl.AutoMIPLClassifier]
+ALL_SINGLE = [cls for cls in ALL_CLASSIFIERS if cls is not skmipl.AutoMIPLClassifier]
 
 
-def each_classifier(*needed, among=CLASSIFIERS):
+def each_classifier(*needed, among=SINGLE):
     """Run a test on every classifier that has these parameters or methods."""
     having = [cls for cls in among if all(hasattr(cls, name) for name in needed)]
     assert having, needed
@@ -54,8 +51,17 @@ def seeded(cls, **params):
 
 def quick(cls, **params):
     """Return an estimator that fits in a moment, for tests that need no accuracy."""
-    small = {"max_epochs": 3, "embedding_dim": 8}
+    small = {"max_epochs": 1 if cls is skmipl.AutoMIPLClassifier else 3, "embedding_dim": 8}
     return seeded(cls, **{name: v for name, v in small.items() if hasattr(cls, name)} | params)
+
+
+def haystack(n_bags, size, n_features, seed=0):
+    """Return bags in which only the first instance tells, their candidates and true labels."""
+    target, rng = np.arange(n_bags) % 3, np.random.default_rng(seed)
+    bags = rng.normal(size=(n_bags, size, n_features)).astype(np.float32)
+    directions = np.random.default_rng(0).normal(size=(3, n_features))
+    bags[:, 0] += 8 * (directions / np.linalg.norm(directions, axis=1, keepdims=True))[target]
+    return list(bags), make_candidates(target, random_state=seed), target
 
 
 def examples_for(cls, bags, candidates, target):
@@ -96,7 +102,7 @@ def untrained_net(model, X, y, sample_weight=None, device="cpu"):
     if hasattr(model, "expected_labels"):
         model._expected_ = model.expected_labels or 1.0
     net = prepare_net(model, data, data[np.arange(0)], torch.device(device), seed=0)
-    return net.initialize(), net.criterion.data
+    return net.initialize(), net.criterion.batches_from
 
 
 def object_array(items):
@@ -105,7 +111,11 @@ def object_array(items):
 
 def outputs(model, X):
     """Return all that a user can get from a fitted estimator, as plain arrays."""
-    fitted = {k: v for k, v in vars(model).items() if k[-1] == "_" != k[0] and k != "transformer_"}
+    fitted = {
+        k: v
+        for k, v in vars(model).items()
+        if k[-1] == "_" != k[0] and k not in ("transformer_", "estimators_")
+    }
     if "net_" in fitted:
         fitted["net_"] = fitted["net_"].history[:, "train_loss"]
     for method in "predict", "predict_proba", "embed", "attention", "instance_scores", "transform":

@@ -31,9 +31,9 @@ class BaseBagClassifier(BaseNetworkClassifier):
     Other Parameters
     ----------------
     init : {"uniform", "leave_one_out"}, default="uniform"
-        The first label weights. "leave_one_out" predicts each bag from all the others, by a
-        regression on histograms of prototypes. It takes a second or two, and helps most on
-        images with large candidate sets.
+        The first label weights. "leave_one_out" predicts each bag from all the others, by
+        regressions on histograms of prototypes and on summaries of the bags. It takes about a
+        second, and helps most on images with large candidate sets.
 
     Examples
     --------

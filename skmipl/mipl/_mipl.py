@@ -39,11 +39,12 @@ def _learning_rate(problem: auto.Problem) -> float:
 class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     r"""Classify bags by the evidence of their instances, after leave-one-out disambiguation.
 
-    This is the estimator to try first. It is our own method, and unpublished.
+    It is our own method, and unpublished. :class:`~skmipl.ensemble.AutoMIPLClassifier` blends
+    five of these with kernel machines.
 
-    A regression first predicts each training bag from all the others, which gives a prior on
-    its candidates. A network then gives each instance
-    an evidence :math:`e_{jc} \ge 0` for each class, against background. The logit of a class is
+    Regressions first predict each training bag from all the others, which gives a prior on its
+    candidates. A network then gives each instance an evidence :math:`e_{jc} \ge 0` for each class,
+    against background. The logit of a class is
 
     .. math::
 
@@ -51,20 +52,25 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
 
     the log odds that the bag holds some of its instances, rather than background alone.
     Training maximises the probability of the candidate sets under the prior, which fades out.
-    The probabilities are calibrated on the candidates of held-out bags. Nothing is pooled, so
+    The probabilities are calibrated on the candidates of held-out bags, and a warning says if
+    those are predicted no better than by the class frequencies. Nothing is pooled, so
     :meth:`attention` is each instance's share of the evidence, and :meth:`embed` the mean encoding
     under those shares; neither enters a prediction.
+
+    If the bags are large and a sample of each does not tell its class, the evidence counts as
+    rare. A screen then picks a few likely instances of each bag to train on, and the sum takes
+    only the 16 highest scores. ``init="uniform"`` turns this off.
 
     Parameters
     ----------
     instance_fraction : float, default=0.45
         About this share of a bag enters a training step, mostly the instances that last showed
         evidence. 1 takes all, which is slower. Small bags, and all bags in prediction, are
-        seen whole.
+        seen whole. A bag is first sampled down to 512. Rare evidence does not use this.
     calibration_fraction : float, default=0.1
-        The share of the bags that is held out for 70 % of the epochs, to choose the sharpness
-        of the probabilities. They then join the training. With early stopping its
-        validation bags serve instead. Nothing is calibrated at 0, on fewer than 10 bags, or if
+        The share of the bags that is held out for most of the epochs, to choose the sharpness
+        of the probabilities. They then join the training. With early stopping its validation
+        bags serve instead. Nothing is calibrated at 0, on fewer than 10 bags, or if
         whole groups cannot be spared. At most 0.5.
     instance_dropout : float, default=0.35
         The share of each bag that is left out of a training step whatever its evidence, so that
@@ -78,15 +84,20 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     dropout : float or "auto", default="auto"
         The dropout rate after a built-in encoder. "auto" is 0.3 for images and 0.1 otherwise.
     standardize : bool, default=True
-        Whether to centre and scale each feature, or each channel of images. A feature is then
-        averaged with the normal score of its rank, which tames long tails.
+        Whether to centre and scale each feature, or each channel of images. Each of up to 64
+        features is then averaged with the normal score of its rank, which tames long tails. More
+        features keep the root of their relative spread, if they seem to share a unit.
     augmentation : str, callable or None, default="auto"
-        Random changes to the standardised instances: "shift", "distort", "noise", "corrupt", or
-        a function of a tensor. "auto" is "shift" for images, "noise" for up to 64 features, and
-        "corrupt" for more.
+        Random changes to the standardised instances: "shift", "distort", "noise", "jitter",
+        "corrupt", or a function of a tensor. "auto" is "shift" for images, "noise" for up to 64
+        features, and "jitter" for more.
     lr : float or "auto", default="auto"
-        The peak learning rate. "auto" is 0.005 for fully connected encoders, falling with the
-        square root of the number of features beyond 64, and 0.003 for others.
+        The peak learning rate. "auto" is 0.01 for up to 64 features, half of that falling with the
+        square root of their number for more, 0.005 for "cnn", and 0.003 for other encoders. Rare
+        evidence multiplies it by six.
+    max_epochs : int or "auto", default="auto"
+        The number of passes over the data. It also sets the pace of the schedules. "auto" is 19,
+        or up to 200 on small data, to take 600 steps, or 400 on images.
     weight_decay : float or "auto", default="auto"
         Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
         number of bags, from 0.05 to 0.35. Other optimisers add it to the gradient, and "auto"
@@ -96,6 +107,8 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     Attributes
     ----------
     {inherited attributes}
+    rare_evidence_ : bool
+        Whether the fit found that only a few instances of a bag tell its class.
 
     Examples
     --------
@@ -168,6 +181,9 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         return EvidenceNetwork(
             encoder, width, settings.n_classes, getattr(self, "rare_evidence_", False)
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(({"rare_evidence_": False} if "_weights" in state else {}) | state)
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
         self.rare_evidence_ = self.net_.module_.offset is not None

@@ -14,7 +14,7 @@ from skmipl._training.selection import Selector
 from skmipl._utils.blending import BY_CHANCE, best_offsets, class_shares, gain_over_shares
 from skmipl.bags._layout import highest_of_each
 from skmipl.base import Batch, Objective, Settings
-from skmipl.mipl._screen import screen
+from skmipl.mipl._screen import find_rare_evidence, screen
 from skmipl.mipl._working_set import WorkingSet
 from skmipl.nn._devices import send
 from skmipl.nn._evidence import EvidenceNetwork, at_least_one
@@ -210,13 +210,7 @@ def evidence_loss(
     parts = estimator, settings, network, data, held_out
     if settings.warm and network.offset is not None:
         return RareEvidence(screen(data, settings.seed)[1], *parts, guess)
-    labels = data.examples.labels
-    possible_gain = -np.log(labels @ class_shares(labels, data.examples.sample_weight)).sum()
     undecided = settings.init != "uniform" and not settings.warm and settings.recipe > 1
-    if undecided and np.quantile(data.sizes, 0.75) >= 100 and guess.gain < possible_gain / 2:
-        screened, seeds = screen(data, settings.seed)
-        # If a sample says nothing, very large bags are presumed to hide their evidence.
-        hidden = guess.gain < 10 and np.median(data.sizes) >= 400
-        if hidden or screened.gain > 2 * guess.gain + 10:
-            return RareEvidence(seeds, *parts, screened)
+    if undecided and (found := find_rare_evidence(data, guess, settings.seed)):
+        return RareEvidence(found[1], *parts, found[0])
     return CommonEvidence(*parts, guess)

@@ -12,11 +12,12 @@ from scipy import sparse
 from scipy.special import softmax
 
 from skmipl._training.batches import BagDataset
-from skmipl._training.leave_one_out import Guess, principal_axes
+from skmipl._training.leave_one_out import Guess, leave_one_out_guess, principal_axes
 from skmipl._utils.blending import class_shares, gain_over_shares
 from skmipl.bags._layout import first_rows, highest_of_each
 from skmipl.mipl._cells import Cells, centres_of, unit
 
+_GLANCE, _CLEAR_GAIN = 48, 10.0  # instances of a bag, and nats
 _N_UNUSUAL, _N_USUAL_CENTRES = 48, 256  # the former for each bag
 _CELL, _UNUSUAL_CELL, _MOST_CELLS = 120, 12, 6400  # the former two in instances
 _SCALES = 1, 4, 16  # a cell alone, and with its neighbours
@@ -47,6 +48,25 @@ class _Census:
     excess: np.ndarray  # (n_scales * n_cells, n_bags), rows of about length 1
     n_seeds: int
     oddness: np.ndarray | float
+
+
+def find_rare_evidence(
+    data: BagDataset, guess: Guess, seed: int
+) -> tuple[Guess, np.ndarray] | None:
+    """Return the result of ``screen``, unless a glance at each bag tells its class as well."""
+    if np.quantile(data.sizes, 0.75) < 2 * _GLANCE:
+        return None
+    glanced = guess.gain
+    if glanced > _CLEAR_GAIN:
+        glanced = leave_one_out_guess(data.thinned(_GLANCE, np.random.default_rng(seed)), seed).gain
+        labels = data.examples.labels
+        if glanced > -np.log(labels @ class_shares(labels, data.examples.sample_weight)).sum() / 2:
+            return None  # over half of what any expert could gain
+    screened, seeds = screen(data, seed)
+    # If nothing else says anything, very large bags are presumed to hide their evidence.
+    hidden = guess.gain <= _CLEAR_GAIN and np.median(data.sizes) >= 400
+    better = screened.gain > max(2 * glanced + _CLEAR_GAIN / 2, 0.8 * guess.gain)
+    return (screened, seeds) if hidden or better else None
 
 
 def screen(data: BagDataset, seed: int) -> tuple[Guess, np.ndarray]:

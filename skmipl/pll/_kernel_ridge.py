@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._utils import rules as rule
@@ -84,10 +84,11 @@ class KernelRidgeClassifier(TableClassifier):
         if judge(shares)[0] > BY_CHANCE:
             _, shares = disambiguate(ridge, labels, frequency)
         _, sharpness, offset = judge(shares)
+        settled = softmax(sharpness * ridge(shares) + offset, axis=1) * labels
         solution = sharpness * ridge.coefficients(shares)
         offset += solution[-1] - ridge.centre @ solution[:-1]
         self._regressor_ = kernel.landmarks, kernel.gamma, kernel.projection @ solution[:-1], offset
-        return shares.toarray()
+        return settled
 
     def _log_proba(self, bags: Bags) -> np.ndarray:
         landmarks, gamma, dual, offset = self._regressor_

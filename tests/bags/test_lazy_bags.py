@@ -19,7 +19,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Bunch
 
-from skmipl import BagReducer, Bags, ELIMIPLClassifier, InstanceTransformer, MIPLClassifier
+from skmipl import (
+    BagReducer,
+    Bags,
+    CandidateStackingClassifier,
+    ELIMIPLClassifier,
+    InstanceTransformer,
+    KernelRidgeClassifier,
+    MIPLClassifier,
+)
 from skmipl._training import batches
 from skmipl.bags._lazy import FileStore, read_ahead
 from skmipl.bags._rows import instances_of
@@ -187,7 +195,7 @@ def test_the_next_item_is_read_while_one_is_in_use_and_no_thread_remains():
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning:distributed")
-def test_a_search_and_a_comparison_run_on_a_dask_cluster(lazy):
+def test_a_search_a_stack_and_a_comparison_run_on_a_dask_cluster(lazy):
     model = make_pipeline(InstanceTransformer(StandardScaler()), quick(ELIMIPLClassifier))
 
     def run(n_jobs):
@@ -199,7 +207,13 @@ def test_a_search_and_a_comparison_run_on_a_dask_cluster(lazy):
         results = search.fit(lazy, S).cv_results_
         data = {"slides": Bunch(data=lazy, candidates=S)}
         cells = compare({"a": model}, data, 2, scoring=scoring, n_jobs=n_jobs, verbose=0).records
-        scores = [*results["mean_test_spread"], *(cell["scores"]["spread"] for cell in cells)]
+        members = [("net", model), ("ridge", KernelRidgeClassifier())]
+        stack = CandidateStackingClassifier(members, cv=2, n_jobs=n_jobs).fit(lazy, S)
+        scores = [
+            *stack.oof_proba_.ravel(),
+            *results["mean_test_spread"],
+            *(cell["scores"]["spread"] for cell in cells),
+        ]
         return scores, {*results["split0_test_process"], *(c["scores"]["process"] for c in cells)}
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

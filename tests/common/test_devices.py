@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
-    ALL_CLASSIFIERS,
+    ALL_SINGLE,
     each_classifier,
     examples_for,
     quick,
@@ -55,7 +55,7 @@ def assert_steps_stay_on_the_device(model, images):
     trained = clone(model).fit(bags, y).net_
     net, dataset = untrained_net(model, bags, y, np.arange(1, 13), device="meta")
     if hasattr(trained.criterion_, "graph"):  # SMILE builds it from values, before training
-        trained.criterion_.data = dataset
+        trained.criterion_.data = trained.criterion_.batches_from = dataset
         net.set_params(module=trained.module_, criterion=trained.criterion_)
     for _ in range(2):
         with RefuseMixedDevices():
@@ -63,11 +63,11 @@ def assert_steps_stay_on_the_device(model, images):
             net.on_batch_end(net, batch, training=True, **(step := net.train_step(batch)))
         assert step["loss"].is_meta
         assert all(buffer.is_meta for buffer in net.criterion_.buffers())
-        trained.criterion_.data = dataset
+        trained.criterion_.data = trained.criterion_.batches_from = dataset
         net.set_params(module=trained.module_, criterion=trained.criterion_)
 
 
-@each_classifier("device", "max_epochs", among=ALL_CLASSIFIERS)
+@each_classifier("device", "max_epochs", among=ALL_SINGLE)
 @pytest.mark.parametrize("images", [False, True])
 @pytest.mark.untraced
 def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
@@ -117,7 +117,7 @@ def test_a_cuda_model_opens_with_the_gpu_hidden(cls, tmp_path, monkeypatch):
     assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-4)
 
 
-@each_classifier("mixed_precision", among=ALL_CLASSIFIERS)
+@each_classifier("mixed_precision", among=ALL_SINGLE)
 def test_mixed_precision_changes_a_model_only_a_little(cls):
     data = examples_for(cls, X, S, TARGET)
     full, mixed = (quick(cls, mixed_precision=flag, lr=1e-3).fit(*data) for flag in (False, True))
@@ -154,7 +154,7 @@ def test_cuda_learns_in_mixed_precision_from_streamed_or_resident_data(cls, resi
 
 
 @needs_cuda
-@each_classifier("max_epochs", among=ALL_CLASSIFIERS)
+@each_classifier("max_epochs", among=ALL_SINGLE)
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_a_cuda_step_does_not_synchronise(cls):
     net, dataset = untrained_net(quick(cls), *examples_for(cls, X, S, TARGET), device="cuda")

@@ -5,7 +5,14 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_CLASSIFIERS, each_classifier, examples_for, outputs, quick, small_bags
+from helpers import (
+    ALL_SINGLE,
+    each_classifier,
+    examples_for,
+    outputs,
+    quick,
+    small_bags,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 from torch.nn import functional
@@ -79,7 +86,7 @@ def assert_works_within_the_limits(model, bags):
     assert np.isfinite(found["predict_proba"]).all()
 
 
-@each_classifier("device", "max_epochs", among=ALL_CLASSIFIERS)
+@each_classifier("device", "max_epochs", among=ALL_SINGLE)
 @pytest.mark.usefixtures("as_mps", "short_integers")
 def test_a_whole_fit_and_every_output_keep_within_the_limits(cls):
     assert_works_within_the_limits(quick(cls, max_epochs=2, class_weight="balanced"), X)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import PUBLIC_OBJECTS, each_classifier, quick, small_bags
+from helpers import CLASSIFIERS, PUBLIC_OBJECTS, each_classifier, quick, small_bags
 from numpydoc.docscrape import NumpyDocString
 from sklearn.base import BaseEstimator
 
@@ -88,7 +88,7 @@ def test_documented_parameters_and_defaults_match_the_signature(public):
             assert ast.literal_eval(entries[name].partition("default=")[2]) == parameter.default
 
 
-@each_classifier()
+@each_classifier(among=CLASSIFIERS)
 def test_documented_attributes_match_a_fitted_model(cls):
     fitted = vars(quick(cls).fit(*small_bags()[:2]))
     public = {name for name in fitted if re.fullmatch(r"[a-z]\w*_", name)}

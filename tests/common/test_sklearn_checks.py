@@ -1,7 +1,7 @@
 """scikit-learn's own checks. Bag estimators meet them through an adapter for 2-D input."""
 
 import pytest
-from helpers import CLASSIFIERS, seeded
+from helpers import SINGLE, seeded
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
@@ -17,6 +17,7 @@ _WEIGHTS_AS_REPEATS = [
 EXEMPTIONS = [
     ("batch_size", _WEIGHTS_AS_REPEATS, "repeating a row changes the mini-batches and the scaling"),
     ("n_neighbors", _WEIGHTS_AS_REPEATS, "repeating a row changes who the neighbours are"),
+    ("n_components", _WEIGHTS_AS_REPEATS, "a repeated row predicts its own copy"),
 ]
 NEEDS_ACCURACY = {
     "check_class_weight_classifiers",
@@ -54,9 +55,9 @@ def checked(cls):
 
 
 @pytest.mark.untraced
-@pytest.mark.filterwarnings("ignore:No training example has the class")
+@pytest.mark.filterwarnings("ignore:No training example has the class", "ignore:.*learnt nothing")
 @estimator_checks.parametrize_with_checks(
-    [checked(cls) for cls in [*CLASSIFIERS, *(getattr(mil, name) for name in mil.__all__)]],
+    [checked(cls) for cls in [*SINGLE, *(getattr(mil, name) for name in mil.__all__)]],
     expected_failed_checks=lambda estimator: {
         check: reason
         for marker, checks, reason in EXEMPTIONS

@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
-from helpers import each_classifier, object_array, quick, small_bags
+from helpers import CLASSIFIERS, each_classifier, object_array, quick, small_bags
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -50,7 +50,7 @@ def through_skops(model):
     return skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored))
 
 
-@each_classifier()
+@each_classifier(among=CLASSIFIERS)
 def test_stored_pipelines_open_whole(cls):
     fitted = pipeline(cls).fit(X, S)
     for opened in (
@@ -63,7 +63,7 @@ def test_stored_pipelines_open_whole(cls):
         assert vars(opened[-1]).keys() == vars(fitted[-1]).keys()
 
 
-@each_classifier()
+@each_classifier(among=CLASSIFIERS)
 def test_stored_state_is_plain_and_names_only_public_paths(cls):
     stored = pickle.dumps(pipeline(cls).fit(X, S), protocol=3)
     modules = {arg.split()[0] for op, arg, _ in pickletools.genops(stored) if op.name == "GLOBAL"}

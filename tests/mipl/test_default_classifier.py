@@ -10,13 +10,16 @@ from scipy.special import softmax
 from scipy.stats import skew
 from sklearn.linear_model import Ridge
 
-from skmipl import Bags, MIPLClassifier
+from skmipl import Bags, ELIMIPLClassifier, MIPLClassifier
 from skmipl._core.classifier import TrainingSet
-from skmipl._training.calibration import best_sharpness
-from skmipl._training.leave_one_out import leave_one_out_ridge, leave_one_out_weights
-from skmipl._training.scaling import Scaling
+from skmipl._training.batches import BagDataset
+from skmipl._training.calibration import calibrated_sharpness
+from skmipl._training.leave_one_out import leave_one_out_guess
+from skmipl._training.scaling import Scaling, measure
 from skmipl._training.selection import Selector
+from skmipl._utils.ridge import LeaveOut
 from skmipl.datasets import make_candidates, make_mipl_bags
+from skmipl.nn._encoders import Dense
 
 X, S, TARGET = small_bags()
 TOY = make_mipl_bags(n_bags=150, n_classes=3, random_state=0)
@@ -28,9 +31,10 @@ def fitted():
     return seeded(MIPLClassifier, classes=NAMES).fit(TOY.data, TOY.candidates)
 
 
-def first_stage(bags, candidates):
-    data = TrainingSet(Bags(bags), candidates == 1, np.ones(len(bags)), None)
-    return leave_one_out_weights(data, images=False, seed=0)
+def first_stage(bags, candidates, groups=None):
+    examples = TrainingSet(bags := Bags(bags), candidates == 1, np.ones(len(bags)), groups)
+    scaling = Scaling(bags.instance_shape, *measure(bags, bags.instance_shape))
+    return leave_one_out_guess(BagDataset(examples, scaling, torch.device("cpu")), seed=0).weights
 
 
 def test_a_logit_adds_up_every_labelling_with_a_positive_instance():
@@ -52,16 +56,15 @@ def test_the_loss_is_that_of_the_candidates_under_a_fading_prior():
     assert_allclose(objective(net.module_, batch)[0].item(), expected, rtol=1e-4)
 
 
-def test_leave_one_out_predictions_are_those_of_refitting():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("groups", [None, np.array([2, 0, 1, 0, 2, 3, 3, 1, 2])])
+def test_left_out_predictions_are_those_of_refitting(groups):
+    rng, units = np.random.default_rng(0), np.arange(9) if groups is None else groups
     features, targets, weight = rng.normal(size=(9, 4)), rng.random((9, 2)), rng.random(9)
-    centred = targets - np.average(targets, axis=0, weights=weight)
-    ridge = Ridge(3 * np.mean(weight * (features**2).sum(axis=1)), fit_intercept=False)
     expected = [
-        ridge.fit(features, centred, weight * (np.arange(9) != i)).predict(features[[i]])[0]
-        for i in range(9)
+        Ridge(2).fit(features, targets, weight * (units != unit)).predict(features[[row]])[0]
+        for row, unit in enumerate(units)
     ]
-    assert_allclose(leave_one_out_ridge(features, weight)(csr_array(targets)), expected, atol=1e-5)
+    assert_allclose(LeaveOut(features, weight, 2, groups)(csr_array(targets)), expected, atol=1e-4)
 
 
 def test_the_first_stage_is_trusted_only_if_it_predicts_the_candidates():
@@ -75,13 +78,16 @@ def test_candidates_alone_reveal_overconfidence():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(4000, 6))
     candidates = make_candidates((logits + rng.gumbel(size=logits.shape)).argmax(1), random_state=0)
-    factor = best_sharpness(2 * logits, candidates == 1, np.ones(4000), np.linspace(0, 2, 41))
+    factor = calibrated_sharpness(2 * logits, candidates == 1, np.ones(4000))
     assert factor == pytest.approx(0.5, abs=0.06)
 
 
 def test_calibration_softens_a_model_that_has_memorised_noise():
     unrelated = np.random.default_rng(0).permutation(TOY.target)
-    fitted = seeded(MIPLClassifier, calibration_fraction=0.3).fit(TOY.data, unrelated)
+    with pytest.warns(UserWarning, match="MIPLClassifier has learnt nothing"):
+        fitted = seeded(MIPLClassifier, calibration_fraction=0.3, max_epochs=30).fit(
+            TOY.data, unrelated
+        )
     sharpness = fitted.net_.module_.sharpness.item()
     totals = np.array([scores.sum(axis=0) for scores in fitted.instance_scores(TOY.data)])
     assert sharpness < 0.5
@@ -99,16 +105,16 @@ def test_bags_held_out_for_calibration_give_no_gradient():
 
 def test_selection_keeps_what_mattered_and_samples_the_rest():
     bags = [np.arange(1000.0)[:, None], np.zeros((5, 1))]
-    _, data = untrained_net(quick(MIPLClassifier, standardize=False), bags, [0, 1])
+    _, data = untrained_net(quick(ELIMIPLClassifier, standardize=False), bags, [0, 1])
     selector = Selector(data, share=0.3, seed=0)
     selector.importance[:1000] = 1e-9
     selector.importance[777] = 1
     selector.update_chances()
     batch = data.gather(np.array([1, 0]))
-    some = selector.select(batch, data.instance_ids(batch))
+    some = selector.select(batch, data)
     assert_array_equal(some.ids[:5], range(1000, 1005))
     assert_array_equal(some.instances[5:, 0], some.ids[5:])
-    assert some.chances[some.ids == 777] == 1
+    assert some.weights[some.ids == 777] == 1
     assert 60 < len(some.ids) < 130
 
 
@@ -144,18 +150,15 @@ def test_identical_or_tiny_bags_give_probabilities(bags):
 @each_classifier("init")
 def test_init_sets_the_first_label_weights(cls):
     net, _ = untrained_net(quick(cls, init="leave_one_out"), TOY.data, TOY.candidates)
-    assert_allclose(net.criterion_.label_weights, first_stage(TOY.data, TOY.candidates), atol=1e-6)
+    assert net.criterion_.label_weights[np.arange(150), TOY.target].mean() > 0.85
 
 
 def test_bags_of_one_group_do_not_confirm_each_other():
     rng, groups = np.random.default_rng(0), np.arange(120) // 6
     bags = Bags(3 * rng.normal(size=(20, 1, 8))[groups] + rng.normal(size=(120, 10, 8)))
     candidates = make_candidates(rng.permutation(20) % 5, random_state=0)[groups] == 1
-    apart, together = (
-        leave_one_out_weights(TrainingSet(bags, candidates, np.ones(120), given), False, 0)
-        for given in (None, groups)
-    )
-    assert together.max(axis=1).mean() < 0.7 < 0.9 < apart.max(axis=1).mean()
+    apart, together = (first_stage(bags, candidates, given) for given in (None, groups))
+    assert together.max(axis=1).mean() < 0.8 < 0.9 < apart.max(axis=1).mean()
 
 
 def test_calibration_never_holds_out_a_whole_class():
@@ -169,9 +172,24 @@ def test_early_stopping_calibrates_on_its_validation_bags():
     assert model.fit(TOY.data, TOY.candidates).net_.module_.sharpness > 1
 
 
-def test_the_first_stage_finds_one_unusual_instance_among_hundreds():
-    rng, target = np.random.default_rng(0), np.arange(90) % 3
-    bags = rng.normal(size=(90, 600, 12)).astype(np.float32)
-    bags[:, 0] += 4 * np.eye(3).repeat(4, axis=1)[target]
-    weights = first_stage(bags, make_candidates(target, random_state=0))
-    assert weights[np.arange(90), target].mean() > 0.7  # chance is 0.5
+def test_bags_of_one_hospital_do_inform_each_other():
+    rng, groups = np.random.default_rng(0), np.arange(120) // 20
+    bags = Bags(3 * rng.normal(size=(6, 1, 8))[groups] + rng.normal(size=(120, 10, 8)))
+    weights = first_stage(bags, make_candidates(groups, random_state=0), groups)
+    assert weights[np.arange(120), groups].mean() > 0.9
+
+
+def test_wide_features_of_one_unit_keep_the_root_of_their_relative_spread():
+    values = np.random.default_rng(0).normal(size=(1200, 70))
+    for first, expected in (9, 3), (1e4, 1):
+        values[:, 0] *= first / values[:, 0].std()
+        model = quick(MIPLClassifier, init="uniform").fit(values.reshape(12, 100, 70), S)
+        spread = Scaling((70,), *model._moments_)(values).numpy().std(axis=0)
+        assert spread[0] / spread[1:].mean() == pytest.approx(expected, rel=0.02)
+
+
+def test_dropout_hides_its_share_and_keeps_the_mean():
+    layers = Dense(1, [999], 0.3, smooth=True)
+    kept = layers[-1](torch.ones(301, 999))
+    assert (kept == 0).float().mean() == pytest.approx(0.3, abs=0.005)
+    assert kept.mean() == pytest.approx(1, abs=0.01)

@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 import torch
-from helpers import ALL_CLASSIFIERS, each_classifier, examples_for, quick, small_bags
+from helpers import ALL_SINGLE, each_classifier, examples_for, quick, small_bags
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
@@ -25,7 +25,7 @@ def test_a_step_on_a_single_instance_trains(limit):
         encoder(torch.zeros(1, 4))
 
 
-@each_classifier("encoder", "batch_size", among=ALL_CLASSIFIERS)
+@each_classifier("encoder", "batch_size", among=ALL_SINGLE)
 def test_every_method_takes_a_last_step_of_one_and_predicts_each_example_alone(cls):
     X, y = examples_for(cls, *small_bags(sizes=[1] * 7))
     encoder = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU())

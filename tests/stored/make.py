@@ -1,6 +1,6 @@
 """Write the stored models and checkpoints of the present format, for later releases to open.
 
-It adds the estimators that the archives lack. What is there never changes.
+It writes the estimators that the archives lack to a new one, since a released one never changes.
 """
 
 import io
@@ -18,7 +18,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from helpers import ALL_CLASSIFIERS, examples_for, outputs, quick, small_bags
+from helpers import ALL_SINGLE, examples_for, haystack, outputs, quick, small_bags
 from interrupted_fits import SMALL, fits, results
 
 import skmipl
@@ -43,7 +43,7 @@ def cases():
     """Yield a name, a fitted estimator, its input, and the labels if it had any."""
     bags, candidates, target = small_bags()
     images = np.random.default_rng(0).integers(256, size=(1, 24, 24, 3), dtype=np.uint8)
-    for cls in ALL_CLASSIFIERS:
+    for cls in ALL_SINGLE:
         small = {name: value for name, value in SMALL.items() if hasattr(cls, name)}
         small |= {"max_iter": 3, "update_every": 1, "n_inducing": 9} if cls is skmipl.MIPLGP else {}
         X, y = examples_for(cls, bags, candidates, target)
@@ -53,6 +53,11 @@ def cases():
             X,
             y if y.ndim == 2 else np.eye(3)[y],
         )
+    members = [("network", quick(skmipl.MIPLClassifier)), ("near", skmipl.PLKNNClassifier())]
+    stack = skmipl.CandidateStackingClassifier(members, cv=2)
+    yield "CandidateStackingClassifier", stack, bags, candidates
+    yield "AutoMIPLClassifier", quick(skmipl.AutoMIPLClassifier), bags[:2], candidates[:2]
+    yield "rare evidence", quick(skmipl.MIPLClassifier), *haystack(6, 400, 2)[:2]
     pictures = [np.resize(bag, (len(bag), 1, 16, 16)) for bag in bags[:6]]
     yield "cnn", quick(skmipl.ELIMIPLClassifier, embedding_dim=2), pictures, candidates[:6]
     for name, (cls, changes) in VARIANTS.items():
@@ -91,35 +96,47 @@ def halfway(model, X, y):
     return model, folders[len(folders) // 2]
 
 
+def stored_and_next(kind):
+    """Return the files in the archives of a kind, and the path of one more."""
+    stem, folder = f"format{FORMAT_VERSION}{kind}", Path(__file__).parent
+    archives = [*folder.glob(f"{stem}.zip"), *folder.glob(f"{stem}-*.zip")]
+    stored = {name for archive in archives for name in zipfile.Path(archive).root.namelist()}
+    return stored, folder / f"{stem}{f'-{len(archives) + 1}' if archives else ''}.zip"
+
+
+def write_archive(path, files):
+    if files:
+        with zipfile.ZipFile(path, "x", zipfile.ZIP_LZMA) as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+
+
 def write_interrupted_fits():
-    path = Path(__file__).with_name(f"format{FORMAT_VERSION}_interrupted.zip")
+    (stored, path), new = stored_and_next("_interrupted"), {}
     data = small_bags(sizes=[3, 40, 5, 24, 2] * 6)
-    with zipfile.ZipFile(path, "a", zipfile.ZIP_LZMA) as archive:
-        for name, model in fits(data[0][0].shape[1]).items():
-            if f"{name}/case.pickle" in archive.namelist():
-                continue
+    for name, model in fits(data[0][0].shape[1]).items():
+        if f"{name}/case.pickle" not in stored:
             X, y = examples_for(type(model), *data)
             finished, files = halfway(model, X, y)
-            archive.writestr(f"{name}/case.pickle", pickle.dumps((X, y, results(finished, X))))
-            for file, content in files.items():
-                archive.writestr(f"{name}/checkpoint/{file}", content)
+            new[f"{name}/case.pickle"] = pickle.dumps((X, y, results(finished, X)))
+            new |= {f"{name}/checkpoint/{file}": content for file, content in files.items()}
+    write_archive(path, new)
 
 
 def write_models():
-    path = Path(__file__).with_name(f"format{FORMAT_VERSION}.zip")
-    with zipfile.ZipFile(path, "a", zipfile.ZIP_LZMA) as archive:
-        for name, model, X, y in cases():
-            if f"{name}/case.pickle" in archive.namelist():
-                continue
+    (stored, path), new = stored_and_next(""), {}
+    for name, model, X, y in cases():
+        if f"{name}/case.pickle" not in stored:
             model.fit(X, y)
-            archive.writestr(f"{name}/model.pickle", pickle.dumps(model))
-            archive.writestr(f"{name}/model.joblib", joblib_bytes(model))
-            archive.writestr(f"{name}/model.skops", skops.io.dumps(model))
+            new[f"{name}/model.pickle"] = pickle.dumps(model)
+            new[f"{name}/model.joblib"] = joblib_bytes(model)
+            new[f"{name}/model.skops"] = skops.io.dumps(model)
             X = skmipl.Bags(X) if isinstance(X, list) else X
-            archive.writestr(f"{name}/case.pickle", pickle.dumps((X, y, outputs(model, X))))
-        if "binarizer.pickle" not in archive.namelist():
-            binarizer = skmipl.CandidateBinarizer(separator=";").fit(["b; a", "c"])
-            archive.writestr("binarizer.pickle", pickle.dumps(binarizer))
+            new[f"{name}/case.pickle"] = pickle.dumps((X, y, outputs(model, X)))
+    if "binarizer.pickle" not in stored:
+        binarizer = skmipl.CandidateBinarizer(separator=";").fit(["b; a", "c"])
+        new["binarizer.pickle"] = pickle.dumps(binarizer)
+    write_archive(path, new)
 
 
 if __name__ == "__main__":

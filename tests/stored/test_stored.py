@@ -19,7 +19,9 @@ from skmipl._core.estimator import FORMAT_VERSION
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 ARCHIVES = [
-    zipfile.Path(Path(__file__).with_name(f"format{v + 1}.zip")) for v in range(FORMAT_VERSION)
+    zipfile.Path(path)
+    for path in sorted(Path(__file__).parent.glob("format*.zip"), key=lambda path: path.stem)
+    if "interrupted" not in path.name
 ]
 CASES = [case for archive in ARCHIVES for case in archive.iterdir() if case.is_dir()]
 
@@ -43,7 +45,9 @@ def opened(case, kind="pickle"):
 
 
 def test_the_present_format_has_every_estimator():
-    names = {case.name for case in ARCHIVES[-1].iterdir()}
+    names = {
+        c.name for c in CASES if Path(c.root.filename).name.startswith(f"format{FORMAT_VERSION}")
+    }
     assert set(skmipl.__all__) - names == {"Bags", "CandidateBinarizer"}
     binarizer = pickle.loads((ARCHIVES[0] / "binarizer.pickle").read_bytes())
     assert open_skops(skops.io.dumps(binarizer)).transform(["c;a"]).tolist() == [[1, 0, 1]]

@@ -17,9 +17,13 @@ from skmipl._training.state import restore as real_restore
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
-HALFWAY = zipfile.Path(Path(__file__).with_name("format1_interrupted.zip"))
+HALFWAY = {
+    case.name: case
+    for path in sorted(Path(__file__).parent.glob("format*_interrupted*.zip"))
+    for case in zipfile.Path(path).iterdir()
+}
 NEARLY_DONE = zipfile.Path(Path(__file__).with_name("format1.zip"))
-N_FEATURES = pickle.loads((HALFWAY / "role/case.pickle").read_bytes())[0].shape[1]
+N_FEATURES = pickle.loads((HALFWAY["role"] / "case.pickle").read_bytes())[0].shape[1]
 FITS = fits(N_FEATURES)
 
 
@@ -35,17 +39,17 @@ def resume(model, case, folder):
 
 
 def check_resumes(name, folder):
-    model, X, expected = resume(FITS[name], HALFWAY / name, folder)
+    model, X, expected = resume(FITS[name], HALFWAY[name], folder)
     for what, value in results(model, X).items():
         assert_allclose(value, expected[what], rtol=5e-4, atol=5e-4, err_msg=what)
 
 
 def test_every_estimator_with_checkpoints_has_a_stored_one():
-    names = {case.name for case in HALFWAY.iterdir()}
+    names = HALFWAY.keys()
     assert names >= {cls.__name__ for cls in ALL_CLASSIFIERS if hasattr(cls, "checkpoint")}
 
 
-@pytest.mark.parametrize("name", [case.name for case in HALFWAY.iterdir()])
+@pytest.mark.parametrize("name", HALFWAY)
 def test_a_fit_from_halfway_reaches_its_model(name, tmp_path):
     check_resumes(name, tmp_path)
 
@@ -88,7 +92,7 @@ def test_an_older_checkpoint_is_not_taken_over_by_a_frozen_encoder(tmp_path):
     model = clone(FITS["own encoder"])
     model.set_params(encoder=own_encoder(N_FEATURES).requires_grad_(False))
     with pytest.raises(ValueError, match="another fit: other parameters are frozen"):
-        resume(model, HALFWAY / "own encoder", tmp_path)
+        resume(model, HALFWAY["own encoder"], tmp_path)
     check_resumes("own encoder", tmp_path)
     assert len(list(tmp_path.iterdir())) == 1
 

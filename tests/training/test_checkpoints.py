@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_CLASSIFIERS, each_classifier, examples_for, quick, small_bags
+from helpers import ALL_SINGLE, each_classifier, examples_for, quick, small_bags
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
@@ -59,7 +59,7 @@ def assert_resumes_exactly(model, data, folder, monkeypatch):
         assert_array_equal(getattr(resumed, name), getattr(expected, name))
 
 
-@each_classifier("max_epochs", among=ALL_CLASSIFIERS)
+@each_classifier("max_epochs", among=ALL_SINGLE)
 @pytest.mark.untraced
 def test_a_fit_killed_after_every_epoch_ends_the_same(cls, tmp_path, monkeypatch):
     model = quick(cls, max_epochs=5, batch_size=8)

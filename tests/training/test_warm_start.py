@@ -2,7 +2,14 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import ALL_CLASSIFIERS, each_classifier, examples_for, quick, seeded, small_bags
+from helpers import (
+    ALL_SINGLE,
+    each_classifier,
+    examples_for,
+    quick,
+    seeded,
+    small_bags,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmipl import ELIMIPLClassifier, MIPLClassifier, PRODENClassifier
@@ -10,7 +17,7 @@ from skmipl import ELIMIPLClassifier, MIPLClassifier, PRODENClassifier
 X, S, TARGET = small_bags()
 
 
-@each_classifier("warm_start", among=ALL_CLASSIFIERS)
+@each_classifier("warm_start", among=ALL_SINGLE)
 def test_a_stored_model_goes_on_from_its_weights(cls):
     examples, y = examples_for(cls, X, S, TARGET)
     model = pickle.loads(pickle.dumps(quick(cls, warm_start=True).fit(examples, y)))
