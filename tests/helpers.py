@@ -55,11 +55,11 @@ def quick(cls, **params):
     return seeded(cls, **{name: v for name, v in small.items() if hasattr(cls, name)} | params)
 
 
-def haystack(n_bags, size, n_features, seed=0):
+def haystack(n_bags, size, n_features, seed=0, n_classes=3):
     """Return bags in which only the first instance tells, their candidates and true labels."""
-    target, rng = np.arange(n_bags) % 3, np.random.default_rng(seed)
+    target, rng = np.arange(n_bags) % n_classes, np.random.default_rng(seed)
     bags = rng.normal(size=(n_bags, size, n_features)).astype(np.float32)
-    directions = np.random.default_rng(0).normal(size=(3, n_features))
+    directions = np.random.default_rng(0).normal(size=(n_classes, n_features))
     bags[:, 0] += 8 * (directions / np.linalg.norm(directions, axis=1, keepdims=True))[target]
     return list(bags), make_candidates(target, random_state=seed), target
 

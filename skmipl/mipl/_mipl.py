@@ -12,17 +12,13 @@ from skmipl._utils.messages import warn_that_nothing_was_learnt
 from skmipl.bags import Bags
 from skmipl.base import BaseBagClassifier, BaseCandidateClassifier, Settings, parameters
 from skmipl.mipl._instance_labels import label_instances
-from skmipl.mipl._mipl_loss import evidence_loss
+from skmipl.mipl._mipl_loss import WIDE, evidence_loss
 from skmipl.nn._encoders import DENSE_ENCODERS
 from skmipl.nn._evidence import EvidenceNetwork
 
-_WIDE = 64  # features; beyond this, two layers memorise the bags
-
 
 def _by_width(narrow: str, wide: str, images: str) -> auto.Choice:
-    return lambda problem: (
-        images if problem.images else wide if problem.shape[0] > _WIDE else narrow
-    )
+    return lambda problem: images if problem.images else wide if problem.shape[0] > WIDE else narrow
 
 
 def _epochs(problem: auto.Problem) -> int:
@@ -32,7 +28,7 @@ def _epochs(problem: auto.Problem) -> int:
 def _learning_rate(problem: auto.Problem) -> float:
     if problem.encoder not in DENSE_ENCODERS:
         return 0.005 if problem.encoder == "cnn" else 0.003
-    return auto.learning_rate(problem) / (2 if problem.shape[0] > _WIDE else 1)
+    return auto.learning_rate(problem) / (2 if problem.shape[0] > WIDE else 1)
 
 
 @parameters
@@ -90,11 +86,11 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     augmentation : str, callable or None, default="auto"
         Random changes to the standardised instances: "shift", "distort", "noise", "jitter",
         "corrupt", or a function of a tensor. "auto" is "shift" for images, "noise" for up to 64
-        features, and "jitter" for more.
+        features, and "jitter" for more, or for rare evidence.
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" is 0.01 for up to 64 features, half of that falling with the
         square root of their number for more, 0.005 for "cnn", and 0.003 for other encoders. Rare
-        evidence multiplies it by six.
+        evidence multiplies it by 1.5, or by 4 for more than 64 features.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules. "auto" is 19,
         or up to 200 on small data, to take 600 steps, or 400 on images.
@@ -173,7 +169,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         return label_instances(self.instance_scores(bags), chosen, self.classes_, background)
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
-        by_rank = settings.shape[0] <= _WIDE or settings.recipe == 1
+        by_rank = settings.shape[0] <= WIDE or settings.recipe == 1
         return measure_gently(bags, settings.shape, by_rank)
 
     def _make_network(self, settings: Settings) -> EvidenceNetwork:

@@ -16,6 +16,7 @@ from skmipl.bags._layout import highest_of_each
 from skmipl.base import Batch, Objective, Settings
 from skmipl.mipl._screen import find_rare_evidence, screen
 from skmipl.mipl._working_set import WorkingSet
+from skmipl.nn._augmentation import jitter
 from skmipl.nn._devices import send
 from skmipl.nn._evidence import EvidenceNetwork, at_least_one
 from skmipl.nn._losses import restrict
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _MOST_COMMON, _MOST_RARE = 512, 128  # instances of a bag in a working set
 _N_TELLING = 12  # of a bag, which the network adds to the seeds
 _BACKGROUND_WEIGHT = 20.0  # on the mean evidence of the instances that were not chosen
+WIDE = 64  # features; beyond this, two layers memorise the bags
 _NO_ROWS = np.arange(0)
 
 
@@ -165,7 +167,14 @@ class RareEvidence(_EvidenceLoss):
     def build(self, network: EvidenceNetwork) -> None:
         super().build(network)
         network.count_the_highest()
-        self.rate_factors["*"] = 6.0  # each step sees few instances that matter
+        # Each step sees few instances that matter. The usual rate of a wide layer is the lowest.
+        self.rate_factors["*"] = 4.0 if self.settings.shape[0] > WIDE else 1.5
+
+    def augmented(self, instances: Tensor) -> Tensor:
+        """Take the stronger noise for any vectors, as so few instances are easily memorised."""
+        if self.estimator.augmentation == "auto" and instances.ndim == 2:
+            return jitter(instances)
+        return super().augmented(instances)
 
     def before_training(self, network: EvidenceNetwork) -> None:
         if self.settings.warm:

@@ -116,7 +116,9 @@ def _take_censuses(data: BagDataset, rng: np.random.Generator) -> list[_Census]:
         components = (instances - mean) @ axes
         for view in views:
             points = look(components, view)
-            distance = -(usual[view] @ points.T).max(axis=0)
+            distance = 1 - (usual[view] @ points.T).max(axis=0)
+            if _LENSES[view].lift:  # undo the shrinking of long vectors, to come near Euclid's
+                distance /= np.square(points[:, -1]) + 1e-12
             odd = highest_of_each(distance, sizes, _N_UNUSUAL)
             found[view].append((maps[view](points), done + odd, points[odd], distance[odd]))
         done += len(instances)

@@ -14,7 +14,7 @@ from skmipl._training.checkpoint import CheckpointFile
 from skmipl._utils.blending import best_offsets
 from skmipl.datasets import load_bag_folder, make_mipl_bags
 
-X, S, TARGET = haystack(120, 500, 32)
+X, S, TARGET = haystack(180, 800, 24, n_classes=6)
 FEW = haystack(12, 400, 4)[:2]
 
 
@@ -26,7 +26,7 @@ def fitted():
 def test_one_instance_among_hundreds_is_found_in_bags_of_any_size(fitted):
     assert fitted.rare_evidence_
     for size in 3, 4000:
-        bags, _, target = haystack(30, size, 32, seed=1)
+        bags, _, target = haystack(30, size, 24, seed=1, n_classes=6)
         assert fitted.score(bags, target) >= 0.9
         found = fitted.predict_instances(bags, background=-1)
         assert np.mean([labels[0] for labels in found] == target) >= 0.8

@@ -18,7 +18,7 @@ from torch import nn
 
 from skmipl import ELIMIPLClassifier
 from skmipl._training import batches
-from skmipl._training.class_weight import estimate_class_shares
+from skmipl._utils.blending import class_shares
 from skmipl.metrics import candidate_log_loss
 from skmipl.model_selection import CandidateKFold
 
@@ -265,7 +265,7 @@ def test_weights_shift_the_probabilities_of_indistinguishable_bags():
 def test_balanced_weights_recover_classes_of_40_10_and_3():
     bags, sets, target = small_bags([4] * 120)
     rows = np.concatenate([np.flatnonzero(target == c)[:n] for c, n in enumerate([40, 10, 3])])
-    shares = estimate_class_shares(sets[rows], np.ones(53))
+    shares = class_shares(sets[rows], np.ones(53))
     assert_allclose(shares * 53, [40, 10, 3], atol=1.5)
     fitted = seeded(ELIMIPLClassifier, class_weight="balanced").fit(
         [bags[i] for i in rows], sets[rows]
