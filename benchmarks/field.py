@@ -5,6 +5,7 @@ deal the same examples anew, served for development.
 """
 
 import zipfile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -32,10 +33,15 @@ def field_task(sources, name, draw):
     rng = np.random.RandomState(draw)
     if name in REAL:
         return real_task(sources, *REAL[name], draw, rng)
-    sides = tissue_bags(sources, rng) if name == "HayTissue" else image_bags(sources, name, rng)
-    bags, target = zip(*sides[0], *sides[1], strict=True)
-    split = np.split(np.arange(len(bags)), [len(sides[0])])
-    return task_of(Bags(bags), np.array(target), 1, split, rng)
+    if name == "HayTissue":
+        train, test = tissue_bags(sources, rng)
+    else:
+        made = image_bags(sources, name, rng)
+        train, test = list(islice(made, 300)), list(made)
+    bags, target = zip(*train, *test, strict=True)
+    return task_of(
+        Bags(bags), np.array(target), 1, np.split(np.arange(len(bags)), [len(train)]), rng
+    )
 
 
 def task_of(bags, target, r, split, rng, **more):
@@ -58,20 +64,20 @@ def real_task(sources, file, r, unit, draw, rng):
     return task_of(bags, target, r, list(folds)[draw % 5], rng, groups=units)
 
 
-def image_bags(sources, name, rng):
-    """Hide 3 to 8 images of a class among 500 to 1,500 others. The two sides share no image."""
+def image_bags(sources, name, rng, n_needles=(3, 9), n_hay=(500, 1500)):
+    """Hide a few images of a class among many others. Yield 300 bags, then 200 of other images."""
     folder, wanted = NEEDLES[name]
     images, kinds = read_training_images(sources / folder)
     pixels, order = images.reshape(len(images), -1).astype(np.float32), rng.permutation(len(images))
     points = PCA(128, random_state=0).fit(pixels[order[:4000]]).transform(pixels).astype(np.float32)
 
     def bag(pool, label):
-        needles = rng.choice(pool[kinds[pool] == wanted[label]], rng.randint(3, 9))
-        hay = rng.choice(pool[~np.isin(kinds[pool], wanted)], rng.randint(500, 1500))
+        needles = rng.choice(pool[kinds[pool] == wanted[label]], rng.randint(*n_needles))
+        hay = rng.choice(pool[~np.isin(kinds[pool], wanted)], rng.randint(*n_hay))
         return points[np.r_[needles, hay]], label
 
-    pools = zip(np.split(order, [45_000]), (300, 200), strict=True)
-    return [[bag(pool, n % len(wanted)) for n in range(n_bags)] for pool, n_bags in pools]
+    for pool, n_bags in zip(np.split(order, [45_000]), (300, 200), strict=True):
+        yield from (bag(pool, number % len(wanted)) for number in range(n_bags))
 
 
 def tissue_bags(sources, rng):

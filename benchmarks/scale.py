@@ -7,17 +7,20 @@ import multiprocessing
 import shutil
 import time
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 import torch
+from field import image_bags
 from pages import markdown_table, measure
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from skorch.callbacks import Callback
+from tasks import SOURCES
 from timing import in_fresh_process, one_thread, peak, seconds, typical_seconds
 
 from skmipl import BagReducer, Bags, ELIMIPLClassifier, MIPLClassifier
@@ -79,6 +82,28 @@ def large_folder():
     return markdown_table(["", "Folder", "Peak memory", "Time"], rows)
 
 
+def _learn_haystack(folder):
+    one_thread()
+    bags, start = load_bag_folder(folder), time.process_time()
+    model = MIPLClassifier(device="cpu", random_state=0).fit(bags.data[:300], bags.candidates[:300])
+    taken, target = time.process_time() - start, np.arange(300, len(bags.data)) % 5
+    return [f"{model.score(bags.data[300:], target):.3f}", f"{peak():,.0f} MB", f"{taken:.0f} s"]
+
+
+def large_haystack():
+    folder, rng = SCRATCH / "haystack", np.random.RandomState(0)
+    if not (folder / "labels.csv").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        made, labels = image_bags(SOURCES, "HayMNIST", rng, (20, 101), (20_000, 20_001)), {}
+        for number, (bag, label) in enumerate(islice(made, 400)):
+            np.save(folder / f"{number:03}.npy", bag)
+            labels[f"{number:03}"] = f"{label}; {(label + rng.randint(1, 5)) % 5}"
+        pd.Series(labels, name="label").rename_axis("slide_id").to_csv(folder / "labels.csv")
+    return markdown_table(
+        ["Accuracy", "Peak memory", "CPU time"], [in_fresh_process(_learn_haystack, folder)]
+    )
+
+
 def lazy_epoch():
     rows = []
     layouts = {
@@ -90,22 +115,13 @@ def lazy_epoch():
     for number, (layout, form) in enumerate(layouts.items()):
         slides = load_bag_folder(write_slides(f"epoch{number}", slide_sizes(16), *form))
         held = Bags(list(slides.data))
-        for cls in [ELIMIPLClassifier, MIPLClassifier][: 1 if number else 2]:
-            model, epochs = cls(max_epochs=3, device="cpu", random_state=0), ([], [])
-            for turn in 0, 1, 0, 1:
-                model.fit((slides.data, held)[turn], slides.candidates)
-                epochs[turn].extend(model.net_.history[:, "dur"])
-            lazy, memory = np.median(epochs, axis=1)
-            rows.append(
-                [
-                    f"`{cls.__name__}`",
-                    layout,
-                    f"{lazy:.1f} s",
-                    f"{memory:.1f} s",
-                    f"{lazy / memory:.2f}",
-                ]
-            )
-    return markdown_table(["", "Files", "Lazy", "In memory", "Ratio"], rows)
+        model, epochs = ELIMIPLClassifier(max_epochs=3, device="cpu", random_state=0), ([], [])
+        for turn in 0, 1, 0, 1:
+            model.fit((slides.data, held)[turn], slides.candidates)
+            epochs[turn].extend(model.net_.history[:, "dur"])
+        lazy, memory = np.median(epochs, axis=1)
+        rows.append([layout, f"{lazy:.1f} s", f"{memory:.1f} s", f"{lazy / memory:.2f}"])
+    return markdown_table(["Files", "Lazy", "In memory", "Ratio"], rows)
 
 
 def _shapes_by_library(folder, suffix):
@@ -246,6 +262,7 @@ def kills():
 
 MEASUREMENTS = {
     "large-folder": large_folder,
+    "large-haystack": large_haystack,
     "lazy-epoch": lazy_epoch,
     "opening": opening,
     "large-table": large_table,

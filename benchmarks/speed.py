@@ -3,6 +3,7 @@
 Times are CPU seconds on one thread. The rivals take turns, and the median round counts.
 """
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from skmipl import (
     MIPLGP,
+    AutoMIPLClassifier,
     Bags,
     DEMIPLClassifier,
     ELIMIPLClassifier,
@@ -152,26 +154,32 @@ def against_torchmil():
     return markdown_table(header, rows)
 
 
-def fit_cost(cls, n_bags):
+def fit_cost(cls, n_bags, size):
     """Return the seconds of a fit, and the megabytes by which data and fit raise the peak."""
     torch.set_num_threads(1)
     model = cls(device="cpu", random_state=0)
     small = make_mipl_bags(n_bags=20, bag_size=40, n_features=38, random_state=0)
-    model.fit(small.data, small.candidates)
+    cls(max_epochs=1, device="cpu").fit(small.data, small.candidates)
+    warnings.filterwarnings("ignore", ".*learnt nothing")  # the labels are random
     before = peak()
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((n_bags, 40, 38), dtype=np.float32)
+    X = rng.standard_normal((n_bags, size, 38), dtype=np.float32)
     with threadpool_limits(1):
         return seconds(partial(model.fit, X, rng.integers(5, size=n_bags))), peak() - before
 
 
 def scaling():
     rows = []
-    for cls in MIPLClassifier, ELIMIPLClassifier:
-        costs = zip(*(in_fresh_process(fit_cost, cls, n) for n in (1000, 10_000)), strict=True)
-        for (few, many), what in zip(costs, ["seconds", "MB"], strict=True):
-            rows.append([f"{cls.__name__}, {what}", *(f"{v:.1f}" for v in (few, many, many / few))])
-    return markdown_table(["", "1,000 bags", "10,000 bags", "Ratio"], rows)
+    growths = {
+        "1,000 to 10,000 bags of 40": [(1000, 40), (10_000, 40)],
+        "150 bags of 400 to 4,000": [(150, 400), (150, 4000)],
+    }
+    for cls in MIPLClassifier, AutoMIPLClassifier:
+        for growth, sizes in growths.items():
+            costs = zip(*(in_fresh_process(fit_cost, cls, *size) for size in sizes), strict=True)
+            cells = [f"{few:.0f} to {many:.0f} ({many / few:.1f} times)" for few, many in costs]
+            rows.append([f"`{cls.__name__}`", growth, *cells])
+    return markdown_table(["", "Growth", "Seconds", "Megabytes"], rows)
 
 
 def large_table_cost(model):

@@ -44,10 +44,33 @@ def headline():
     return markdown_table(["", "False candidates", *sets], rows)
 
 
+def field_headline():
+    records = list(map(json.loads, (RESULTS / "field.jsonl").read_text().splitlines()))
+    sets = {
+        "Kidney": "Kidney slides",
+        "PanCancer": "Slides of 25 cancers",
+        "ESC10": "Sounds",
+        "HayMNIST": "5 digits among 1,000",
+    }
+    names = {
+        "AutoMIPL": "`AutoMIPLClassifier()`",
+        "MIPL": "`MIPLClassifier()`",
+        "PL-AGGD on the mean": "PL-AGGD on each bag's mean",
+    }
+
+    def accuracy(estimator, name):
+        own = [r for r in records if (r["estimator"], r["dataset"].split()[0]) == (estimator, name)]
+        return f"{np.mean([record['scores']['accuracy'] for record in own]):.3f}"
+
+    rows = [[title, *(accuracy(key, name) for name in sets)] for key, title in names.items()]
+    return markdown_table(["", *sets.values()], rows)
+
+
 def tables():
     """Yield the page, the name and the text of each table."""
     yield DOCS.parent / "README.md", "headline", headline()
-    for family in "mipl", "pll", "mil", "spmll":
+    yield DOCS.parent / "README.md", "field-headline", field_headline()
+    for family in "ensemble", "mipl", "pll", "mil", "spmll":
         yield DOCS / "choosing.md", family, estimators(getattr(skmipl, family))
 
 
