@@ -27,7 +27,7 @@ class Guess:
     """Label weights, and the nats by which their source beat the class shares on unseen bags."""
 
     weights: np.ndarray
-    gain: float = 0.0
+    gain: float = np.nan  # if it was not measured
 
 
 def leave_one_out_guess(data: BagDataset, seed: int) -> Guess:

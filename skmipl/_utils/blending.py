@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 BY_CHANCE = 3.0  # nats; a blend of useless experts seldom gains more
+FEWEST_TO_JUDGE = 50  # examples; on fewer, a useful model may gain too little to show
 
 
 class Likelihood:

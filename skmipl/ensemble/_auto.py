@@ -135,9 +135,7 @@ class AutoMIPLClassifier(Stack):
             name: KernelRidgeClassifier(reduction=name, random_state=seed)
             for name in ("meanstd", "maxmin")
         }
-        network, *kernels = (
-            Member(*pair, np.zeros(data.labels.shape)) for pair in estimators.items()
-        )
+        network, *kernels = (self._member(name, own, data) for name, own in estimators.items())
         fit_members([(network, 0), *all_jobs(kernels, folds)], data, folds, self.n_jobs)
         if _adds_nothing(network, kernels, data, folds[0][1]):
             network.scores[:] = 0

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import log_softmax, softmax
+from sklearn.base import clone
 from sklearn.model_selection import check_cv
 
 from skmipl._core.classifier import TrainingSet
@@ -14,6 +15,7 @@ from skmipl._core.unwrap import unwrap
 from skmipl._utils import rules as rule
 from skmipl._utils.blending import (
     BY_CHANCE,
+    FEWEST_TO_JUDGE,
     Likelihood,
     best_offsets,
     class_shares,
@@ -24,8 +26,6 @@ from skmipl.bags import Bags
 from skmipl.base import BaseCandidateClassifier, parameters
 from skmipl.ensemble._members import Fold, Member, as_given, scores_of
 from skmipl.model_selection import CandidateKFold
-
-_FEWEST_TO_JUDGE = 50  # examples; on fewer, a useful model may gain too little to show
 
 
 @parameters
@@ -43,7 +43,7 @@ class Stack(BaseCandidateClassifier):
     {inherited attributes}
     estimators_ : dict of str to list of estimator
         The fitted models of each member, by name. A network has one for each fold, and any other
-        member one, fitted on all examples. They number the classes in the order of ``classes_``.
+        member one, fitted on all examples.
     weights_ : ndarray of shape (n_members,)
         The factor on each member's log-probabilities, from 0 up. They also calibrate, so they
         need not sum to 1.
@@ -60,6 +60,13 @@ class Stack(BaseCandidateClassifier):
     @abstractmethod
     def _fit_members(self, data: TrainingSet) -> list[Member]:
         """Return the members, with their models and out-of-fold scores."""
+
+    def _member(self, name: str, estimator: Any, data: TrainingSet) -> Member:
+        """Name the columns for it, so that its class weights and errors mean the right classes."""
+        estimator = clone(estimator)
+        if "classes" in (final := unwrap(estimator)[0]).get_params(deep=False):
+            final.set_params(classes=self.classes_)
+        return Member(name, estimator, np.zeros(data.labels.shape))
 
     def instance_scores(self, X: Any) -> list[np.ndarray]:
         """Return each instance's evidence for each class, from the members that have any.
@@ -106,7 +113,7 @@ class Stack(BaseCandidateClassifier):
         self.intercept_ = best_offsets(logits, labels, weight, spread=0.5)
         self.oof_proba_ = softmax(logits + self.intercept_, axis=1)
         gain, _ = gain_over_shares(logits[None], labels, weight, class_shares(labels, weight))
-        if gain < BY_CHANCE and len(labels) >= _FEWEST_TO_JUDGE:
+        if gain < BY_CHANCE and len(labels) >= FEWEST_TO_JUDGE:
             warn_that_nothing_was_learnt(self)
         return self.oof_proba_ * labels
 
@@ -147,12 +154,16 @@ def make_folds(cv: Any, data: TrainingSet, seed: int = 0) -> list[Fold]:
     splitter = (
         CandidateKFold(min(int(cv), n_units), random_state=seed) if by_number else check_cv(cv)
     )
-    splits = splitter.split(data.labels, data.candidates, groups := data.groups)
+    exact = not by_number and data.candidates.sum() == n_samples  # scikit-learn's can take those
+    y = data.candidates.argmax(axis=1) if exact else data.candidates
+    splits = splitter.split(data.labels, y, groups := data.groups)
     folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
     if sorted(row for _, test in folds for row in test) != list(range(n_samples)):
         raise ValueError(
             "cv must test every example of positive weight exactly once, as CandidateKFold does."
         )
+    if any(np.isin(train, test).any() for train, test in folds):
+        raise ValueError("cv trains on examples that it tests.")
     if groups is not None and any(np.isin(groups[a], groups[b]).any() for a, b in folds):
         raise ValueError("cv divides a group. Give a number of folds, or CandidateKFold.")
     return folds

@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
-import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 from skmipl._core.classifier import TrainingSet
@@ -42,7 +42,7 @@ def _leave_unread(stack: Any, X: Any, reset: bool) -> Any:
         if isinstance(member, BaseCandidateClassifier):
             (clone(member) if reset else member)._read_examples(X, reset)
             break
-    return Unread(X)
+    return Unread(X.tocsr() if sparse.issparse(X) else X)
 
 
 @parameters
@@ -134,7 +134,7 @@ class CandidateStackingClassifier(Stack):
 
     def _fit_members(self, data: TrainingSet) -> list[Member]:
         folds = make_folds(self.cv, data)
-        members = [Member(*pair, np.zeros(data.labels.shape)) for pair in self.estimators]
+        members = [self._member(name, own, data) for name, own in self.estimators]
         fit_members(all_jobs(members, folds), data, folds, self.n_jobs)
         first = steps_of(next(iter(members[0].models.values())))[0]
         for name in "n_features_in_", "instance_shape_", "feature_names_in_":

@@ -104,7 +104,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     ----------
     {inherited attributes}
     rare_evidence_ : bool
-        Whether the fit found that only a few instances of a bag tell its class.
+        Whether the fit found, or presumed, that only a few instances of a bag tell its class.
 
     Examples
     --------

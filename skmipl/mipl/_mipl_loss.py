@@ -11,7 +11,13 @@ from skmipl._training.batches import BagDataset
 from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
 from skmipl._training.leave_one_out import Guess
 from skmipl._training.selection import Selector
-from skmipl._utils.blending import BY_CHANCE, best_offsets, class_shares, gain_over_shares
+from skmipl._utils.blending import (
+    BY_CHANCE,
+    FEWEST_TO_JUDGE,
+    best_offsets,
+    class_shares,
+    gain_over_shares,
+)
 from skmipl.bags._layout import highest_of_each
 from skmipl.base import Batch, Objective, Settings
 from skmipl.mipl._screen import find_rare_evidence, screen
@@ -56,7 +62,7 @@ class _EvidenceLoss(Objective["MIPLClassifier"]):
     def learnt_nothing(self) -> bool:
         """Whether held-out labels were predicted no better than by the class shares."""
         if self.held_out_gain is None or self.n_judged is None:
-            return False
+            return len(self.label_weights) >= FEWEST_TO_JUDGE and self.guess.gain < 0
         # A few bags can hide what the first stage has seen on all of them.
         if self.guess.gain > BY_CHANCE:
             return self.n_judged >= 30 and self.held_out_gain < 0.1

@@ -103,7 +103,8 @@ def _take_censuses(data: BagDataset, rng: np.random.Generator) -> list[_Census]:
         scaled = components[:, : len(scales[which])] * scales[which]
         return unit(np.pad(scaled, [(0, 0), (0, 1)], constant_values=_LENSES[which].lift))
 
-    n_cells = min(data.sizes.sum() // _CELL, len(sample) // 8, _MOST_CELLS) + 1
+    most = int(np.clip(2**21 // len(data), 512, _MOST_CELLS))  # a census has cells times bags
+    n_cells = min(data.sizes.sum() // _CELL, len(sample) // 8, most) + 1
     views = range(len(_LENSES))
     maps = [Cells(look(leading, view), n_cells, rng) for view in views]
     usual = [
@@ -128,7 +129,7 @@ def _take_censuses(data: BagDataset, rng: np.random.Generator) -> list[_Census]:
         cells, ids, points, distance = map(np.concatenate, zip(*parts, strict=True))
         excess = _excess(cell_map, cells, data.sizes)
         censuses.append(_Census(slice(None), cells, excess, lens.n_seeds, 0.0))
-        cell_map = Cells(points, min(len(points) // _UNUSUAL_CELL, _MOST_CELLS) + 1, rng)
+        cell_map = Cells(points, min(len(points) // _UNUSUAL_CELL, most) + 1, rng)
         cells = cell_map(points)
         ranks = np.concatenate(
             [(-d).argsort().argsort() for d in np.split(distance, first_rows(n_odd)[1:])]

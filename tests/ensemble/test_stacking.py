@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from helpers import quick, small_bags
 from numpy.testing import assert_allclose
+from scipy.sparse import coo_matrix
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -16,6 +17,7 @@ from skmipl import (
     InstanceTransformer,
     KernelRidgeClassifier,
     PLKNNClassifier,
+    PRODENClassifier,
 )
 from skmipl.base import BaseCandidateClassifier, parameters
 from skmipl.datasets import make_candidates, make_mipl_bags
@@ -99,6 +101,15 @@ def test_rows_of_a_table_and_a_search_over_members():
     assert (NEAR[1].n_neighbors, best.feature_names_in_.tolist()) == (3, list(table))
 
 
+def test_members_know_the_classes_by_their_names():
+    rows, y = coo_matrix(np.ones((30, 1))), np.arange(30) % 3 + 1
+    member = quick(PRODENClassifier, class_weight={1: 50})
+    stack = CandidateStackingClassifier([("net", member)], StratifiedKFold(2)).fit(rows, y)
+    assert stack.estimators_["net"][0].predict_proba(rows)[0].argmax() == 0
+    with pytest.raises(ValueError, match="only one class, 'normal'"):
+        CandidateStackingClassifier([NEAR]).fit(X, ["tumour"] + ["normal"] * 11)
+
+
 def test_a_class_that_a_fold_lacks_keeps_its_column():
     stack = CandidateStackingClassifier([NEAR, RIDGE]).fit(X, ["rare", *"ab" * 5, "a"])
     assert stack.classes_.tolist() == ["a", "b", "rare"]
@@ -119,6 +130,7 @@ def test_a_class_that_a_fold_lacks_keeps_its_column():
         ([NEAR[1]], 2, {}, "pairs"),
         ([NEAR], 1, {}, "'cv'"),
         ([NEAR], [(range(6), range(6, 12))], {}, "exactly once"),
+        ([NEAR], [(range(12), range(12))], {}, "trains on examples that it tests"),
         ([NEAR], 2, {"groups": [0] * 12}, "at least two groups"),
         ([NEAR], list(KFold(2).split(X)), {"groups": [0, 1] * 6}, "divides a group"),
     ],

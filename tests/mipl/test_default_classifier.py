@@ -193,3 +193,11 @@ def test_dropout_hides_its_share_and_keeps_the_mean():
     kept = layers[-1](torch.ones(301, 999))
     assert (kept == 0).float().mean() == pytest.approx(0.3, abs=0.005)
     assert kept.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_without_held_out_bags_the_first_stage_says_that_nothing_was_learnt():
+    quick(MIPLClassifier).fit(TOY.data[:90], TOY.candidates[:90])
+    with pytest.warns(UserWarning, match="learnt nothing"):
+        quick(MIPLClassifier).fit(
+            TOY.data[:90], np.random.default_rng(0).permutation(TOY.candidates[:90])
+        )
