@@ -12,16 +12,20 @@ import sklearn
 
 from skmipl._training.net import PackedNet
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*learnt nothing")
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted((ROOT / "examples").rglob("plot_*.py"))
 
 
 @pytest.fixture(autouse=True)
-def _two_epochs(monkeypatch):
+def _few_epochs(monkeypatch):
     """These tests ask whether the code runs, and not how well it learns."""
     loop = PackedNet.fit_loop
-    monkeypatch.setattr(PackedNet, "fit_loop", lambda net, X, y, **_: loop(net, X, y, epochs=2))
+    monkeypatch.setattr(
+        PackedNet, "fit_loop", lambda net, X, y, **_: loop(net, X, y, min(net.max_epochs, 4))
+    )
 
 
 def code_of(page):

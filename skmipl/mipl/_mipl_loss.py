@@ -62,7 +62,7 @@ class _EvidenceLoss(Objective["MIPLClassifier"]):
     def learnt_nothing(self) -> bool:
         """Whether held-out labels were predicted no better than by the class shares."""
         if self.held_out_gain is None or self.n_judged is None:
-            return len(self.label_weights) >= FEWEST_TO_JUDGE and self.guess.gain < 0
+            return len(self.label_weights) >= FEWEST_TO_JUDGE and self.guess.gain < BY_CHANCE / 2
         # A few bags can hide what the first stage has seen on all of them.
         if self.guess.gain > BY_CHANCE:
             return self.n_judged >= 30 and self.held_out_gain < 0.1

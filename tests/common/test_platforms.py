@@ -108,6 +108,7 @@ def test_so_do_the_forms_with_other_operations(model, bags):
 
 @pytest.mark.parametrize("options", [{"calibration_fraction": 0.5}, {"early_stopping": True}])
 @pytest.mark.usefixtures("as_mps", "short_integers")
+@pytest.mark.filterwarnings("ignore:.*learnt nothing")
 def test_so_does_calibration_on_held_out_bags(options):
     bags, candidates, _ = small_bags(sizes=[2, 3] * 30)
     model = quick(skmipl.MIPLClassifier, max_epochs=2, validation_fraction=0.5, **options)

@@ -125,7 +125,7 @@ PUBLISHED = {
 }
 
 
-@each_pll
+@each_classifier("reduction", "from_paper")
 def test_from_paper_gives_the_published_settings_and_fits(cls):
     model = cls.from_paper("msrc-v2")
     if hasattr(cls, "max_epochs"):
