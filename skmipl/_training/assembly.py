@@ -8,8 +8,8 @@ from skorch.callbacks import Callback, Checkpoint, EarlyStopping, LRScheduler
 from skorch.helper import predefined_split
 
 from skmipl._training import callbacks as own
-from skmipl._training.batches import BatchLoader
 from skmipl._training.checkpoint import CheckpointFile, Resume
+from skmipl._training.loader import BatchLoader
 from skmipl._training.net import PackedNet
 from skmipl._training.objective import Objective, link_of
 from skmipl._training.optimizers import SCHEDULES, resolve_optimizer

@@ -12,7 +12,7 @@ from skmipl._utils.messages import warn_that_nothing_was_learnt
 from skmipl.bags import Bags
 from skmipl.base import BaseBagClassifier, BaseCandidateClassifier, Settings, parameters
 from skmipl.mipl._instance_labels import label_instances
-from skmipl.mipl._mipl_loss import WIDE, evidence_loss
+from skmipl.mipl._rare_loss import WIDE, evidence_loss
 from skmipl.nn._encoders import DENSE_ENCODERS
 from skmipl.nn._evidence import EvidenceNetwork
 
