@@ -21,14 +21,9 @@ def _by_width(narrow: str, wide: str, images: str) -> auto.Choice:
     return lambda problem: images if problem.images else wide if problem.shape[0] > WIDE else narrow
 
 
-def _epochs(problem: auto.Problem) -> int:
-    return auto.epochs(19, steps=400 if problem.images else 600)(problem)
-
-
 def _learning_rate(problem: auto.Problem) -> float:
-    if problem.encoder not in DENSE_ENCODERS:
-        return 0.005 if problem.encoder == "cnn" else 0.003
-    return auto.learning_rate(problem) / (2 if problem.shape[0] > WIDE else 1)
+    wide = problem.encoder in DENSE_ENCODERS and problem.shape[0] > WIDE
+    return auto.learning_rate(problem) / (2 if wide else 1)
 
 
 @parameters
@@ -89,11 +84,11 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         features, and "jitter" for more, or for rare evidence.
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" is 0.01 for up to 64 features, half of that falling with the
-        square root of their number for more, 0.005 for "cnn", and 0.003 for other encoders. Rare
-        evidence multiplies it by 1.5, or by 4 for more than 64 features.
+        square root of their number for more, and 0.003 for other encoders. Rare evidence
+        multiplies it by 1.5, or by 4 for more than 64 features.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules. "auto" is 19,
-        or up to 200 on small data, to take 600 steps, or 400 on images.
+        or up to 200 on small data, to take 600 steps.
     weight_decay : float or "auto", default="auto"
         Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
         number of bags, from 0.05 to 0.35. Other optimisers add it to the gradient, and "auto"
@@ -131,7 +126,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         "encoder": _by_width("mlp", "linear", "cnn"),
         "augmentation": _by_width("noise", "jitter", "shift"),
         "dropout": auto.by_kind(0.1, 0.3),
-        "max_epochs": _epochs,
+        "max_epochs": auto.epochs(19, steps=600),
         "lr": _learning_rate,
         "weight_decay": auto.decay_by_bags,
     }
