@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.model_selection import StratifiedGroupKFold
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, gen_batches
 
 from skmipl import Bags
 from skmipl.datasets._idx import read_training_images
@@ -82,7 +82,8 @@ def image_bags(sources, name, rng, n_needles=(3, 9), n_hay=(500, 1500)):
 
 def tissue_bags(sources, rng):
     """Hide 4 to 24 tokens of one lesion's tile among all those of 6 to 20 tiles without any."""
-    parts = [patch_tokens(sources, name) for name in ("colorectal_5class", "kather2016_sample")]
+    archives = "colorectal_5class.zip", "kather2016_sample.zip"
+    parts = [patch_tokens(sources / "images" / archive, 168) for archive in archives]
     names, tokens = map(np.concatenate, zip(*parts, strict=True))
     kinds, tested = (
         np.array([Path(name).parent.name for name in names]),
@@ -104,21 +105,55 @@ def tissue_bags(sources, rng):
     ]
 
 
-def patch_tokens(sources, archive):
-    """Return the names of an archive's tiles, and DINOv2's 144 patch tokens of each."""
-    if not (file := CACHE / f"{archive}-tokens.npz").exists():
+def patch_tokens(archive, side):
+    """Return the names of an archive's images, and DINOv2's patch tokens of each at this size."""
+    if not (file := CACHE / f"{archive.stem}-tokens.npz").exists():
         import torch
         from transformers import AutoModel
 
         model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
         mean, spread = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-        with zipfile.ZipFile(sources / "images" / f"{archive}.zip") as tiles, torch.no_grad():
+        with zipfile.ZipFile(archive) as tiles, torch.no_grad():
             names, tokens = sorted(n for n in tiles.namelist() if not n.endswith("/")), []
-            for name in names:
-                picture = Image.open(tiles.open(name)).convert("RGB").resize((168, 168))
-                pixels = torch.tensor((np.float32(picture) / 255 - mean) / spread).permute(2, 0, 1)
-                tokens.append(model(pixels[None]).last_hidden_state[0, 1:].half().numpy())
+            for batch in gen_batches(len(names), 10):
+                pictures = [Image.open(tiles.open(name)).convert("RGB") for name in names[batch]]
+                pixels = np.float32([picture.resize((side, side)) for picture in pictures])
+                pixels = torch.tensor((pixels / 255 - mean) / spread).permute(0, 3, 1, 2)
+                tokens.extend(model(pixels).last_hidden_state[:, 1:].half().numpy())
         CACHE.mkdir(exist_ok=True)
         np.savez(file, names=names, tokens=tokens)
     stored = np.load(file)
     return stored["names"], stored["tokens"].astype(np.float32)
+
+
+def crowd_task(sources, name):
+    """Return the one split of a set with real votes. The candidates are their union."""
+    X, votes, target, X_test, test_target = {"LabelMe": labelme, "Music": music}[name](sources)
+    union = (votes[:, :, None] == np.arange(target.max() + 1)).any(axis=1).astype(int)
+    return Bunch(data=X, votes=votes, candidates=union, target=target, test=(X_test, test_target))
+
+
+def labelme(sources):
+    """Make each scene a bag of 4 x 4 regions."""
+    stored = np.load(sources / "crowds" / "labelme.npz")
+    names, tokens = patch_tokens(sources / "crowds" / "labelme_images.zip", 112)
+    regions = tokens.reshape(-1, 4, 2, 4, 2, 384).mean(axis=(2, 4)).reshape(-1, 16, 384)
+    bags = dict(zip(names, regions, strict=True))
+    X, X_test = (Bags([bags[n] for n in stored[f"files_{part}"]]) for part in ("train", "test"))
+    votes, y, y_test = (stored[k].astype(int) for k in ("answers", "target_train", "target_test"))
+    return X, votes, y, X_test, y_test
+
+
+def music(sources):
+    import pandas as pd
+
+    train, test, answers = (
+        pd.read_csv(sources / "crowds" / f"music_{name}.csv.gz", index_col=0)
+        for name in ("genre_gold", "genre_test", "mturk_answers")
+    )
+    genres = pd.Index(sorted(set(train["class"])))
+    answers["vote"] = genres.get_indexer(answers["Answer.pred_label"])
+    votes = answers.pivot_table("vote", "Input.song", "WorkerID", "last", -1).loc[train.index]
+    X, X_test = (part.drop(columns="class").to_numpy(np.float32) for part in (train, test))
+    y, y_test = (genres.get_indexer(part["class"]) for part in (train, test))
+    return X, votes.to_numpy(int), y, X_test, y_test

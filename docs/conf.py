@@ -47,7 +47,7 @@ sphinx_gallery_conf = {
 
 API = """
     bags ensemble mipl pll mil spmll bag_generators preprocessing datasets model_selection metrics
-    inspection base nn testing
+    crowd uncertainty inspection base nn testing
 """
 
 

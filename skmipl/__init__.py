@@ -14,6 +14,8 @@ _SUBPACKAGES = (
     "datasets",
     "metrics",
     "model_selection",
+    "crowd",
+    "uncertainty",
     "mipl",
     "pll",
     "mil",
@@ -37,11 +39,14 @@ __all__ = [
     "CDLClassifier",
     "CandidateBinarizer",
     "CandidateStackingClassifier",
+    "ConformalClassifier",
     "CroSelClassifier",
+    "CrowdClassifier",
     "DASMClassifier",
     "DEMIPLClassifier",
     "DPLLClassifier",
     "DSMILClassifier",
+    "DawidSkene",
     "ELIMIPLClassifier",
     "FastMIPLClassifier",
     "InstanceTransformer",
@@ -52,6 +57,7 @@ __all__ = [
     "MIMEClassifier",
     "MIPLClassifier",
     "MIPLMAClassifier",
+    "NoveltyDetector",
     "PLAGGDClassifier",
     "PLKNNClassifier",
     "PRODENClassifier",
@@ -72,6 +78,7 @@ __all__ = [
 if TYPE_CHECKING:
     from skmipl.bag_generators import SBN, SIFT, KMeansSeg, Patches, Row
     from skmipl.bags import Bags
+    from skmipl.crowd import CrowdClassifier, DawidSkene
     from skmipl.ensemble import AutoMIPLClassifier, CandidateStackingClassifier
     from skmipl.mil import AttentionMILClassifier, DSMILClassifier, RGMILClassifier
     from skmipl.mipl import (
@@ -108,6 +115,7 @@ if TYPE_CHECKING:
         SinglePositiveClassifier,
         SMILEClassifier,
     )
+    from skmipl.uncertainty import ConformalClassifier, NoveltyDetector
 else:
 
     def __getattr__(name: str) -> object:

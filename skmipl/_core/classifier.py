@@ -13,7 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._core.estimator import fitting, from_stored, to_stored
 from skmipl._core.examples import BAGS
 from skmipl._core.groups import number_groups
-from skmipl._core.labels import discover_labels, for_model, parse_labels, training_columns
+from skmipl._core.labels import (
+    WeightsError,
+    discover_labels,
+    for_model,
+    parse_labels,
+    training_columns,
+)
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
@@ -95,7 +101,8 @@ class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             The training examples.
         y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
             A 0/1 candidate matrix (dense, sparse or a DataFrame), label sets, or exact labels.
-            Exactly one candidate of each example is true.
+            Exactly one candidate of each example is true. Some classifiers also take weights
+            between 0 and 1 in the matrix, and the others refuse them.
         sample_weight : array-like of shape (n_samples,), default=None
             The relative weight of each example. Weight 0 is the same as leaving it out.
         groups : array-like of shape (n_samples,), default=None
@@ -175,10 +182,12 @@ class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         Returns
         -------
         float
-            The share of predictions that are among their example's labels.
+            The share of predictions that are among their example's labels. A weighted candidate
+            counts with its weight, relative to the highest of its example.
         """
         best = self._choose(self.predict_log_proba(X))
-        candidates, _ = parse_labels(for_model(y, self), self.classes_, skip_unknown=True)
+        known = for_model(y, self), self.classes_
+        candidates, _ = parse_labels(*known, skip_unknown=True, weighted=True)
         check_order(X=X, y=y, sample_weight=sample_weight)
         check_lengths(X=best, y=candidates)
         weight = check_sample_weight(sample_weight, len(best))
@@ -226,6 +235,12 @@ def _read_training_set(
         else:
             labels, model.classes_ = model._read_labels(y, model.classes)
             model._column_names_ = training_columns(y, labels)
+    except WeightsError as error:
+        raise ValueError(
+            f"{type(model).__name__} cannot learn from weighted candidates. {error} Use a "
+            "classifier that can, such as MIPLClassifier or PRODENClassifier, or choose the "
+            "labels yourself, as in y >= 0.5."
+        ) from None
     except ValueError as error:
         if warm:
             error.add_note(

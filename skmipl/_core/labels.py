@@ -1,4 +1,4 @@
-"""The label parser: every form of y becomes a boolean candidate matrix and its classes."""
+"""The label parser: every form of y becomes a candidate matrix and its classes."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
@@ -27,6 +27,10 @@ from skmipl._utils.messages import name_items, shorten, warn
 _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"
 
 
+class WeightsError(ValueError):
+    """y has weights between 0 and 1, where only 0 and 1 have a meaning."""
+
+
 @dataclass(frozen=True)
 class _Translated:
     """Candidates whose columns are named as a model names its classes."""
@@ -36,14 +40,20 @@ class _Translated:
 
 
 def parse_labels(
-    y: Any, classes: Any = None, *, skip_unknown: bool = False, allow_empty: bool = False
+    y: Any,
+    classes: Any = None,
+    *,
+    skip_unknown: bool = False,
+    allow_empty: bool = False,
+    weighted: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the ``(n_samples, n_classes)`` boolean candidate matrix and the classes.
 
     ``classes`` names the columns of a matrix, or fixes the label space and its order. With
     ``skip_unknown``, labels outside it draw a warning and are left out, so a row may end up
     empty: a model that never saw a class is then scored as wrong there. ``allow_empty`` leaves
-    rows without any label to the caller.
+    rows without any label to the caller. With ``weighted``, entries between 0 and 1 are allowed,
+    and give a matrix of floats whose rows are scaled to a maximum of 1.
     """
     if y is None:
         raise ValueError(f"This call requires y to be passed, but the target y is None: {_FORMS}.")
@@ -56,6 +66,8 @@ def parse_labels(
     else:
         candidates, found = _read_label_sets(rows)
         classes = merge_spellings(found) if classes is None else classes
+    if candidates.dtype != bool:
+        candidates = _scale_weights(candidates, weighted)
     if not allow_empty and len(empty := np.flatnonzero(~candidates.any(axis=1))):
         raise ValueError(
             f"y has an empty candidate set for {name_items('example', empty)}. Every bag or row "
@@ -66,14 +78,22 @@ def parse_labels(
     return align(candidates, found, classes, skip_unknown), classes
 
 
-def discover_labels(
-    y: Any, classes: Any, allow_empty: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
+def discover_labels(y: Any, classes: Any, **options: bool) -> tuple[np.ndarray, np.ndarray]:
     """Parse labels that define a label space, and warn of classes that look like slips."""
-    candidates, found = parse_labels(y, classes, allow_empty=allow_empty)
+    candidates, found = parse_labels(y, classes, **options)
     if classes is None:
         warn_of_doubtful_classes(found)
     return candidates, found
+
+
+def true_columns(true_labels: Any, classes: np.ndarray) -> np.ndarray:
+    """Return the position of each true label among the classes."""
+    truth, _ = parse_labels(true_labels, classes)
+    if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
+        raise ValueError(
+            f"Expected true labels, but got several for {name_items('example', ambiguous)}."
+        )
+    return truth.argmax(axis=1)
 
 
 def training_columns(y: Any, candidates: np.ndarray) -> tuple[Any, ...] | None:
@@ -81,7 +101,7 @@ def training_columns(y: Any, candidates: np.ndarray) -> tuple[Any, ...] | None:
 
     There are none to keep if the classes are y's own labels, and None means they are not known.
     """
-    if (names := column_names(y)) and np.array_equal(candidates, y):
+    if (names := column_names(y)) and np.array_equal(candidates > 0, y > 0):
         return names
     return None if is_plain_matrix(y) else ()
 
@@ -157,8 +177,11 @@ def _is_matrix(y: Any, classes: np.ndarray | None) -> bool:
     width = len(y[0])
     if width < 2 or any(len(row) != width for row in y):
         return False
-    if not all(isinstance(v, Real) and v in (0, 1) for row in y for v in map(plain, row)):
+    values = [plain(value) for row in y for value in row]
+    if not all(isinstance(value, Real) for value in values):
         return False
+    if not set(values) <= {0, 1}:
+        return any(0 < abs(value) < 1 for value in values)  # weights, for no label is a fraction
     # [[0, 1], [0, 1]] over three classes can only be two label sets.
     return classes is None or len(classes) == width or any(len(set(row)) < width for row in y)
 
@@ -168,14 +191,29 @@ def _read_matrix(y: Any) -> np.ndarray:
         values = np.asarray(y, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A candidate matrix must hold only 0 and 1: {error!s:.300}") from error
-    invalid = (values != 0) & (values != 1)
-    if invalid.any():
+    if (invalid := ~((values >= 0) & (values <= 1))).any():
         raise ValueError(
-            f"A candidate matrix must hold only 0 and 1, but y has {values[invalid][0]:g} for "
+            "A candidate matrix must hold only 0 and 1, or weights between them, but y has "
+            f"{values[invalid][0]:g} for "
             f"{name_items('example', np.flatnonzero(invalid.any(axis=1)))}. If its rows list "
-            "labels, pass [set(row) for row in y]."
+            "labels, pass [set(row) for row in y]. If they count votes, divide each by its largest."
         )
-    return values == 1
+    return _boolean_if_possible(values)
+
+
+def _boolean_if_possible(values: np.ndarray) -> np.ndarray:
+    return values if ((values > 0) & (values < 1)).any() else values == 1
+
+
+def _scale_weights(weights: np.ndarray, allowed: bool) -> np.ndarray:
+    if not allowed:
+        between = (weights > 0) & (weights < 1)
+        raise WeightsError(
+            f"A candidate matrix must hold only 0 and 1 here, but y has {weights[between][0]:g} "
+            f"for {name_items('example', np.flatnonzero(between.any(axis=1)))}."
+        )
+    top = weights.max(axis=1, keepdims=True)
+    return _boolean_if_possible(weights / np.where(top > 0, top, 1))
 
 
 def _name_columns(y: Any, width: int, classes: np.ndarray | None) -> np.ndarray:
@@ -293,7 +331,8 @@ def align(
         if not (skip_unknown and known.any()):
             raise ValueError(problem)
         warn(f"{problem} Such labels count as never predicted.")
-    aligned = np.zeros((len(candidates), len(classes)), dtype=bool)
-    rows, sources = np.nonzero(candidates & known)
-    aligned[rows, columns[sources]] = True  # two spellings may share a column
+    aligned = np.zeros((len(candidates), len(classes)), dtype=candidates.dtype)
+    rows, sources = np.nonzero(candidates * known)
+    # Two spellings may share a column.
+    np.maximum.at(aligned, (rows, columns[sources]), candidates[rows, sources])
     return aligned

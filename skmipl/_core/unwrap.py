@@ -17,7 +17,8 @@ def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
     ----------
     estimator : estimator
         A classifier, pipeline or search, nested in any way. A search stands for its best
-        estimator, or before its fit for the one that it was given.
+        estimator, or before its fit for the one that it was given. ``CrowdClassifier`` and
+        ``ConformalClassifier`` stand for theirs too.
     X : sequence of length n_samples, default=None
         Examples, as ``estimator`` takes them. It must then be fitted.
 
@@ -51,16 +52,30 @@ def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
 
 def steps_of(estimator: Any) -> list[Any]:
     """Return the transformers and the final model."""
+    inner = _inside(estimator)
+    return [estimator] if inner is None else [step for part in inner for step in steps_of(part)]
+
+
+def find_holder(estimator: Any, attribute: str) -> Any:
+    """Return the outermost model on the way to the final one that has an attribute, or None."""
+    if attribute in getattr(estimator, "__dict__", {}):
+        return estimator
+    inner = _inside(estimator)
+    return find_holder(inner[-1], attribute) if inner else None
+
+
+def _inside(estimator: Any) -> list[Any] | None:
     if isinstance(estimator, Pipeline):
-        present = [step for _, step in estimator.steps if step not in (None, "passthrough")]
-        return [inner for step in present for inner in steps_of(step)]
+        return [step for _, step in estimator.steps if step not in (None, "passthrough")]
     own = getattr(estimator, "__dict__", {})  # a frozen estimator shows its content's attributes
     if "best_estimator_" in own:
-        return steps_of(estimator.best_estimator_)
+        return [estimator.best_estimator_]
+    if "estimator_" in own and hasattr(type(estimator), "_is_transparent"):
+        return [estimator.estimator_]
     # A wrapper that has fitted something of its own is the model.
     if own.get("estimator") is not None and "classes_" not in own and hasattr(estimator, "predict"):
-        return steps_of(estimator.estimator)
-    return [estimator]
+        return [estimator.estimator]
+    return None
 
 
 def fit_keyword(model: Any, name: str) -> str | None:

@@ -23,9 +23,9 @@ def calibration_rows(train: TrainingSet, fraction: float, seed: int) -> np.ndarr
     if wanted < FEWEST_HELD_OUT or (train.groups is not None and not np.ptp(train.groups)):
         return none
     split = CandidateShuffleSplit(1, test_size=fraction, random_state=seed)
-    kept, rows = next(split.split(train.bags, train.candidates, train.groups))
+    kept, rows = next(split.split(train.bags, train.labels, train.groups))
     if train.groups is None:
         return rows
-    whole, left = (class_shares(p.candidates, p.sample_weight) for p in (train, train[kept]))
+    whole, left = (class_shares(p.labels, p.sample_weight) for p in (train, train[kept]))
     drained = (left < whole / 2) & (whole * len(train.bags) >= 5)
     return rows if FEWEST_HELD_OUT <= len(rows) <= 2 * wanted and not drained.any() else none

@@ -15,7 +15,7 @@ def class_weights(
     class_weight: str | Mapping[Any, float], classes: np.ndarray, data: TrainingSet
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each class's weight, 1 for the average example, and its share of all weight."""
-    shares = class_shares(data.candidates, data.sample_weight)
+    shares = class_shares(np.nan_to_num(data.labels), data.sample_weight)
     if isinstance(class_weight, str):
         weights = 1 / np.maximum(shares, 1 / len(data.candidates))
     else:

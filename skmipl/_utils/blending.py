@@ -10,6 +10,12 @@ BY_CHANCE = 3.0  # nats; a blend of useless experts seldom gains more
 FEWEST_TO_JUDGE = 50  # examples; on fewer, a useful model may gain too little to show
 
 
+def safe_log(proba: np.ndarray) -> np.ndarray:
+    """Return finite log-probabilities, so that no expert can veto a class."""
+    with np.errstate(divide="ignore"):
+        return np.log(proba).clip(min=-25.0)
+
+
 class Likelihood:
     """The log-likelihood of labels under the softmax of a weighted sum of scores."""
 

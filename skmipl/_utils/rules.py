@@ -65,6 +65,11 @@ FRACTION = _number(Real, "a number in (0, 1)", lambda v: 0 < v < 1)
 BELOW_ONE = _number(Real, "a number in [0, 1)", lambda v: 0 <= v < 1)
 PROBABILITY = _number(Real, "a number in [0, 1]", lambda v: 0 <= v <= 1)
 N_JOBS = _number(Integral, "an integer other than 0", lambda v: v != 0) | NONE
+FOLDS = (
+    _number(Integral, "an integer >= 2", lambda v: v >= 2)
+    | Rule("a splitter", lambda value: hasattr(value, "get_n_splits"))
+    | instance_of(list | tuple, "a list of (train, test) pairs")
+)
 VERBOSE = NON_NEGATIVE_INT | BOOLEAN
 SEED = (
     _number(Integral, "an integer in [0, 2**32)", lambda v: 0 <= v < 2**32)

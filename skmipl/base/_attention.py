@@ -57,7 +57,7 @@ class AttentionObjective(Objective[Owner]):
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         """Move the label weights towards the estimator's targets."""
         if self.follows_predictions:
-            targets = self.estimator._targets(logits, batch.candidates)
+            targets = self.estimator._targets(logits, batch.labels)
             self.move_weights(batch, self._checked("_targets", targets, tuple(logits.shape)))
 
     def after_epoch(self, network: Any) -> None:

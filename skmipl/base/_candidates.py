@@ -1,11 +1,11 @@
 """The base class of classifiers of candidate sets."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from skmipl._core.classifier import Classifier, TrainingSet
-from skmipl._core.labels import for_model, parse_labels
+from skmipl._core.labels import discover_labels, for_model, parse_labels
 from skmipl._utils.declaration import parameters
 from skmipl._utils.validation import check_lengths, check_order
 
@@ -18,6 +18,9 @@ class BaseCandidateClassifier(Classifier):
     and never sees raw input: ``_fit(data)`` learns from ``data.bags`` and the boolean matrix
     ``data.candidates`` and returns the label weights, and ``_log_proba(bags)`` predicts.
     ``data`` also has ``sample_weight``, which is positive, and ``groups``.
+
+    Weighted candidates are refused, unless the class sets ``_takes_weights = True``. It then
+    finds them in ``data.labels``, as likelihoods whose highest in each row is 1.
 
     Parameters
     ----------
@@ -48,6 +51,8 @@ class BaseCandidateClassifier(Classifier):
     ['b', 'b']
     """
 
+    _takes_weights: ClassVar = False
+
     def disambiguate(self, X: Any, y: Any) -> np.ndarray:
         """Choose the likeliest label among each example's candidates.
 
@@ -64,21 +69,25 @@ class BaseCandidateClassifier(Classifier):
             Values of ``classes_``.
         """
         log_proba = self.predict_log_proba(X)
-        candidates, _ = parse_labels(for_model(y, self), self.classes_)
+        candidates, _ = parse_labels(for_model(y, self), self.classes_, weighted=True)
         check_order(X=X, y=y)
         check_lengths(X=log_proba, y=candidates)
         return self.classes_[_restrict(log_proba, candidates).argmax(axis=1)]
 
+    def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+        return discover_labels(y, classes, weighted=self._takes_weights)
+
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
-        bags, candidates = data.bags, data.candidates
-        label_weights *= candidates
+        bags, labels = data.bags, data.labels
+        label_weights *= data.candidates
         if len(unseen := np.flatnonzero(~label_weights.any(axis=1))):
-            label_weights[unseen] = _restrict(self._log_proba(bags[unseen]), candidates[unseen])
+            label_weights[unseen] = _restrict(self._log_proba(bags[unseen]), labels[unseen])
         self.label_distributions_ = label_weights / label_weights.sum(axis=1, keepdims=True)
         self.transduction_ = self.classes_[label_weights.argmax(axis=1)]
 
 
 def _restrict(log_proba: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Return probabilities among the candidates, up to scale, even if all of them underflow."""
-    allowed = np.where(candidates, np.maximum(log_proba, np.finfo(float).min), -np.inf)
+    with np.errstate(divide="ignore"):
+        allowed = np.maximum(log_proba, np.finfo(float).min) + np.log(candidates.astype(float))
     return np.exp(allowed - allowed.max(axis=1, keepdims=True))

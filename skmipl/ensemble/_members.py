@@ -13,13 +13,14 @@ from sklearn.utils import _safe_indexing
 from skmipl._core.classifier import TrainingSet
 from skmipl._core.examples import ROWS_OR_REDUCED_BAGS, kind_of
 from skmipl._core.unwrap import fit_keyword, unwrap
+from skmipl._core.wrapper import fit_extras
+from skmipl._utils.blending import safe_log
 from skmipl._utils.parallel import run_each
 from skmipl._utils.validation import length
 from skmipl.bags import Bags
 from skmipl.bags._rows import reduce_bags
 
 Fold = tuple[np.ndarray, np.ndarray]
-_LEAST_LOG_PROBA = -25.0  # so that no member can veto a class
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,7 @@ class Member:
 
 def scores_of(model: Any, X: Any) -> np.ndarray:
     """Return a model's log-probabilities, kept finite."""
-    with np.errstate(divide="ignore"):
-        return np.log(model.predict_proba(X)).clip(min=_LEAST_LOG_PROBA)
+    return safe_log(model.predict_proba(X))
 
 
 def fit_members(
@@ -103,13 +103,11 @@ def _seeded(estimator: Any, number: int) -> Any:
 def _fit_one(
     data: TrainingSet, model: Any, name: str, train: np.ndarray, test: np.ndarray
 ) -> tuple[Any, np.ndarray]:
-    part, extras = data[train], {}
-    if part.groups is not None and (keyword := fit_keyword(model, "groups")):
-        extras[keyword] = part.groups
-    if np.ptp(part.sample_weight):
-        if (keyword := fit_keyword(model, "sample_weight")) is None:
-            raise ValueError(f"The member {name!r} does not take sample_weight.")
-        extras[keyword] = part.sample_weight
+    part = data[train]
+    weight = part.sample_weight if np.ptp(part.sample_weight) else None
+    if weight is not None and fit_keyword(model, "sample_weight") is None:
+        raise ValueError(f"The member {name!r} does not take sample_weight.")
+    extras = fit_extras(model, weight, part.groups)
     try:
         with warnings.catch_warnings():
             # The stack itself says these things, of all the examples.

@@ -55,6 +55,7 @@ class Stack(BaseCandidateClassifier):
 
     n_jobs: int | None = None
 
+    _takes_weights: ClassVar = True
     _rules: ClassVar = {"n_jobs": rule.N_JOBS}
 
     @abstractmethod
@@ -155,7 +156,7 @@ def make_folds(cv: Any, data: TrainingSet, seed: int = 0) -> list[Fold]:
         CandidateKFold(min(int(cv), n_units), random_state=seed) if by_number else check_cv(cv)
     )
     exact = not by_number and data.candidates.sum() == n_samples  # scikit-learn's can take those
-    y = data.candidates.argmax(axis=1) if exact else data.candidates
+    y = data.candidates.argmax(axis=1) if exact else data.labels
     splits = splitter.split(data.labels, y, groups := data.groups)
     folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
     if sorted(row for _, test in folds for row in test) != list(range(n_samples)):

@@ -59,7 +59,7 @@ class CandidateStackingClassifier(Stack):
     ----------
     estimators : list of (str, estimator)
         The members, which may be pipelines, with distinct names. Each must take X as it is given,
-        learn from a 0/1 candidate matrix, and have ``predict_proba``.
+        learn from a candidate matrix, weighted if y is, and have ``predict_proba``.
     cv : int, splitter or list of (train, test), default=5
         The folds. A number is lowered if there are fewer examples or groups.
     {inherited parameters}
@@ -90,9 +90,7 @@ class CandidateStackingClassifier(Stack):
             "classifiers that have predict_proba",
             _are_members,
         ),
-        "cv": rule.Rule("an integer >= 2", lambda v: rule.POSITIVE_INT.allows(v) and v >= 2)
-        | rule.Rule("a splitter", lambda v: hasattr(v, "get_n_splits"))
-        | rule.instance_of(list | tuple, "a list of (train, test) pairs"),
+        "cv": rule.FOLDS,
     }
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from skmipl._core.unwrap import unwrap
 from skmipl._utils.declaration import publish
+from skmipl.inspection._abstention import AbstentionDisplay
+from skmipl.inspection._annotators import AnnotatorDisplay
 from skmipl.inspection._cooccurrence import CooccurrenceDisplay
 from skmipl.inspection._embedding import EmbeddingDisplay
 from skmipl.inspection._evidence import EvidenceDisplay
@@ -10,6 +12,8 @@ from skmipl.inspection._label_weights import LabelWeightsDisplay
 from skmipl.inspection._reliability import ReliabilityDisplay
 
 __all__ = [
+    "AbstentionDisplay",
+    "AnnotatorDisplay",
     "CooccurrenceDisplay",
     "EmbeddingDisplay",
     "EvidenceDisplay",

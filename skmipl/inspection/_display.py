@@ -3,10 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-import numpy as np
-
-from skmipl._core.labels import parse_labels
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import import_extra
 
 
 class Display(ABC):
@@ -33,16 +30,6 @@ class Display(ABC):
 
     @abstractmethod
     def _draw(self, ax: Any) -> None: ...
-
-
-def true_columns(true_labels: Any, classes: np.ndarray) -> np.ndarray:
-    """Return the position of each true label among the classes."""
-    truth, _ = parse_labels(true_labels, classes)
-    if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
-        raise ValueError(
-            f"Expected true labels, but got several for {name_items('example', ambiguous)}."
-        )
-    return truth.argmax(axis=1)
 
 
 def as_text(label: Any) -> str:

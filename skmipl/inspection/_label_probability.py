@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._core.labels import for_model, parse_labels
+from skmipl._core.labels import for_model, parse_labels, true_columns
 from skmipl._utils.validation import check_lengths, check_order
-from skmipl.inspection._display import Display, true_columns
+from skmipl.inspection._display import Display
 
 
 @dataclass(eq=False)

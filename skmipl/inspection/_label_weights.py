@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from skmipl._core.labels import true_columns
 from skmipl._core.unwrap import steps_of
 from skmipl._utils.validation import check_lengths
-from skmipl.inspection._display import Display, true_columns
+from skmipl.inspection._display import Display
 
 _MOST_LINES = 100
 

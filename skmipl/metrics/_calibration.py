@@ -56,7 +56,7 @@ def calibration_bins(
     """Return the confidence, the accuracy and the share of each bin that holds examples."""
     POSITIVE_INT.check("n_bins", n_bins, "this call")
     check_order(y_true=y_true, y_proba=y_proba, sample_weight=sample_weight)
-    truth, proba = read_probabilities(y_true, y_proba, classes)
+    truth, proba = read_probabilities(y_true, y_proba, classes, weighted=False)
     if len(ambiguous := np.flatnonzero(truth.sum(axis=1) > 1)):
         raise ValueError(
             f"Calibration needs true labels, but y_true has several candidates for "

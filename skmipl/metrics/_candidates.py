@@ -21,7 +21,8 @@ def covering_rate(y: Any, y_pred: Any, *, classes: Any = None, sample_weight: An
     Parameters
     ----------
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-        A 0/1 candidate matrix, label sets, or exact labels, for which this is accuracy.
+        A candidate matrix, label sets, or exact labels, for which this is accuracy. A weighted
+        candidate counts with its weight, relative to the highest of its example.
     y_pred : array-like of shape (n_samples,)
         The predicted labels.
     classes : array-like of shape (n_classes,), default=None
@@ -60,7 +61,7 @@ def approximated_accuracy(
     Parameters
     ----------
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-        A 0/1 candidate matrix, label sets, or exact labels.
+        A candidate matrix, which may be weighted, label sets, or exact labels.
     y_proba : array-like of shape (n_samples, n_classes)
         The predicted probabilities. Columns that are named for classes are matched by name.
     classes : array-like of shape (n_classes,), default=None
@@ -101,7 +102,7 @@ def candidate_log_loss(
     Parameters
     ----------
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-        A 0/1 candidate matrix, label sets, or exact labels.
+        A candidate matrix, which may be weighted, label sets, or exact labels.
     y_proba : array-like of shape (n_samples, n_classes)
         The predicted probabilities. Columns that are named for classes are matched by name.
     classes : array-like of shape (n_classes,), default=None

@@ -13,14 +13,17 @@ from skmipl._utils.validation import check_lengths
 
 
 def match_columns(
-    y: Any, classes: Any, table: Any, values: np.ndarray, name: str, allow_empty: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give y and the ``values`` of a table the same columns, by name if both have names."""
+    y: Any, classes: Any, table: Any, values: np.ndarray, name: str, **options: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give y and the ``values`` of a table the same columns, and return their classes too.
+
+    Columns are paired by name if both sides have names.
+    """
     columns = list(getattr(table, "columns", ()))
     if classes is None and not is_numbering(columns):
         classes = column_names(y)
     declared = classes is not None
-    candidates, classes = parse_labels(y, classes, skip_unknown=True, allow_empty=allow_empty)
+    candidates, classes = parse_labels(y, classes, skip_unknown=True, **options)
     check_lengths(**{"y": candidates, name: values})
     header = read_score_header(columns, classes)
     if header and len(header) == len(classes) and not declared and is_plain_matrix(y):
@@ -29,46 +32,56 @@ def match_columns(
                 f"{name} has the {name_items('column', header)}, and is paired by position with "
                 "the columns of y, which have no names. Name those with classes=."
             )
-        return candidates, values
+        return candidates, values, classes
     if header and pairs_by_name(header, classes, name):
         names = check_classes(header, f"The header of {name}")
         # In the order of the classes, so that a tie is broken alike however the table is ordered.
         places = find_columns(names.tolist(), classes)
         order = np.argsort(np.where(places < 0, len(classes), places), kind="stable")
-        return align(candidates, classes, names[order], skip_unknown=True), values[:, order]
+        aligned = align(candidates, classes, names[order], skip_unknown=True)
+        return aligned, values[:, order], names[order]
     if len(classes) != values.shape[1]:
         raise ValueError(
             f"{name} has {values.shape[1]} columns for {len(classes)} classes. Name its columns "
             "with classes=estimator.classes_."
         )
-    return candidates, values
+    return candidates, values, classes
 
 
-def read_probabilities(y: Any, y_proba: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+def read_probabilities(
+    y: Any, y_proba: Any, classes: Any, weighted: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """Return candidates and probabilities with the same rows and columns."""
+    return read_named_probabilities(y, y_proba, classes, weighted)[:2]
+
+
+def read_named_probabilities(
+    y: Any, y_proba: Any, classes: Any, weighted: bool = True, name: str = "y_proba"
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the class of each column too."""
     proba = np.asarray(y_proba, dtype=np.float64)
     if proba.ndim != 2:
         raise ValueError(
-            f"y_proba has shape {proba.shape}; expected (n_samples, n_classes), as predict_proba "
+            f"{name} has shape {proba.shape}; expected (n_samples, n_classes), as predict_proba "
             "returns."
         )
     valid = (proba >= 0).all(axis=1) & np.isclose(proba.sum(axis=1), 1, atol=1e-3)
     if not valid.all():
         raise ValueError(
-            "y_proba must be non-negative and sum to 1 in each row, which fails for "
+            f"{name} must be non-negative and sum to 1 in each row, which fails for "
             f"{name_items('example', np.flatnonzero(~valid))}."
         )
-    return match_columns(y, classes, y_proba, proba, "y_proba")
+    return match_columns(y, classes, y_proba, proba, name, weighted=weighted)
 
 
 def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
-    """Tell for each example whether the predicted label is among its candidates."""
+    """Return whether each predicted label is a candidate, or its weight if y has weights."""
     y_pred = np.asarray(y_pred)
     if y_pred.ndim != 1:
         raise ValueError(
             f"y_pred has shape {y_pred.shape}; expected one label per example, as predict returns."
         )
-    candidates, known = parse_labels(y, classes, skip_unknown=True)
+    candidates, known = parse_labels(y, classes, skip_unknown=True, weighted=True)
     check_lengths(y=candidates, y_pred=y_pred)
     predicted, which = np.unique(y_pred, return_inverse=True)
     predicted = check_classes(predicted, "y_pred")
@@ -91,4 +104,4 @@ def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
     if classes is None and known.dtype.kind == "U":
         texts = [*known.tolist(), *predicted[columns < 0].tolist()]
         warn_of_look_alikes(texts, "classes", "spell them alike; if not, pass classes=.")
-    return candidates[np.arange(len(y_pred)), columns[which]] & (columns[which] >= 0)
+    return candidates[np.arange(len(y_pred)), columns[which]] * (columns[which] >= 0)

@@ -86,7 +86,7 @@ def ranking_precision(y: Any, y_score: Any, *, classes: Any, sample_weight: Any)
 def _labelled_rows(y: Any, y_score: Any, classes: Any, sample_weight: Any) -> list[np.ndarray]:
     check_order(y=y, y_score=y_score, sample_weight=sample_weight)
     scores = check_array(y_score, input_name="y_score")
-    truth, scores = match_columns(y, classes, y_score, scores, "y_score", allow_empty=True)
+    truth, scores, _ = match_columns(y, classes, y_score, scores, "y_score", allow_empty=True)
     unknown = parse_labels(y, allow_empty=True)[0].sum(axis=1) > truth.sum(axis=1)
     if unknown.any():  # a label that the model never saw ranks last
         truth = np.column_stack([truth, unknown])

@@ -81,6 +81,7 @@ class DEMIPLClassifier(BaseAttentionClassifier):
     attention_weight: float = 0.001
     pooling: str = "sigmoid"
 
+    _takes_weights: ClassVar = True
     _objective: ClassVar = _AttentionLoss
     _rules: ClassVar = {"attention_weight": NON_NEGATIVE}
 

@@ -56,7 +56,7 @@ class _EvidenceBound(Objective["FastMIPLClassifier"]):
         pooled = network.pool(features, batch.segments, draws)
         moments = self._moments(network, pooled)
         logits = network.standardize(pooled, draws, moments) + network.offset
-        beliefs = logits.detach().softmax(dim=2).mean(dim=1) * batch.candidates
+        beliefs = logits.detach().softmax(dim=2).mean(dim=1) * batch.labels
         weights = self.weights(batch)[:, None]
         if self.estimator.likelihood == "linear":
             if moments is None:  # centre the weights instead, which has the same gradient
@@ -64,7 +64,7 @@ class _EvidenceBound(Objective["FastMIPLClassifier"]):
             fit = (weights * logits).sum(dim=(1, 2))
         else:
             fit = (weights * logits.log_softmax(dim=2)).sum(dim=2).mean(dim=1)
-            beliefs = uniform(beliefs + 1e-30 * batch.candidates)
+            beliefs = uniform(beliefs + 1e-30 * batch.labels)
         loss = self.average(-fit, batch)
         self.move_weights(batch, beliefs)
         divergence = network.weights.divergence() / len(self.data)
@@ -171,6 +171,7 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     weight_decay: float | str = "auto"
     init: str = "uniform"
 
+    _takes_weights: ClassVar = True
     _objective: ClassVar = _EvidenceBound
     _auto: ClassVar = {"max_epochs": auto.epochs(30, steps=500), "weight_decay": auto.decay_by_bags}
     _rules: ClassVar = {

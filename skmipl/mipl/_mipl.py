@@ -121,6 +121,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     batch_size: int = 24
     weight_decay: float | str = "auto"
 
+    _takes_weights: ClassVar = True
     _objective: ClassVar = evidence_loss
     _auto: ClassVar = {
         "encoder": _by_width("mlp", "linear", "cnn"),

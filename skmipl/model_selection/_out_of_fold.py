@@ -39,7 +39,7 @@ def cross_val_proba(
     X : sequence of length n_samples
         The examples.
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-        A 0/1 candidate matrix, label sets, or exact labels.
+        A candidate matrix, which may be weighted, label sets, or exact labels.
     groups : array-like of shape (n_samples,), default=None
         Passed to the splitter. To group the estimator's own validation split too, also
         give them in ``params``.
@@ -66,7 +66,8 @@ def cross_val_proba(
     >>> cross_val_proba(ELIMIPLClassifier(max_epochs=5), bags.data, bags.candidates, cv=3).shape
     (60, 3)
     """
-    candidates, classes = parse_labels(y, getattr(unwrap(estimator)[0], "classes", None))
+    declared = getattr(unwrap(estimator)[0], "classes", None)
+    candidates, classes = parse_labels(y, declared, weighted=True)
     check_lengths(X=X, y=candidates, groups=groups)
     check_order(**{"X": X, "y": y, "groups": groups} | (params or {}))
     X, y = indexable(X, y)

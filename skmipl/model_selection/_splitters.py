@@ -1,6 +1,7 @@
 """Splitters that stratify on candidate sets."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import ceil
 from numbers import Integral
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from skmipl._core.groups import number_groups
 from skmipl._core.labels import parse_labels, uniform_weights
+from skmipl._core.votes import parse_votes
 from skmipl._utils.rules import FRACTION, POSITIVE_INT, SEED, Rule, Seed, check_parameters
 from skmipl._utils.validation import check_lengths, make_rng
 
@@ -29,7 +31,8 @@ class _CandidateSplitter(BaseCrossValidator):
         X : sequence of length n_samples
             The examples. Only their number is read.
         y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-            A 0/1 candidate matrix, label sets, or exact labels.
+            A candidate matrix, which may be weighted, label sets, or exact labels. Or a table of
+            votes, with a column for each annotator.
         groups : array-like of shape (n_samples,), default=None
             Examples of one group, such as a patient, stay on the same side of every split.
 
@@ -39,7 +42,7 @@ class _CandidateSplitter(BaseCrossValidator):
             The indices of the two sides.
         """
         check_parameters(self)
-        candidates, _ = parse_labels(y)
+        candidates = _strata(y)
         check_lengths(X=X, y=y if hasattr(y, "iloc") else candidates, groups=groups)
         groups = None if groups is None else number_groups(groups)
         for test in self._test_masks(candidates, groups, make_rng(self.random_state)):
@@ -159,10 +162,22 @@ class CandidateShuffleSplit(_CandidateSplitter):
                 yield _deal_groups(candidates, groups, np.array([n - n_test, n_test]) / n, rng) == 1
 
 
+def _strata(y: Any) -> np.ndarray:
+    """Return how strongly each example belongs to each class."""
+    try:
+        return parse_labels(y, weighted=True)[0]
+    except ValueError:
+        with suppress(ValueError):  # if it is neither, the first message is the likelier help
+            if not (votes := parse_votes(y)).is_long and len(votes.annotators) > 1:
+                counts = votes.counts() + 1e-9
+                return counts / counts.max(axis=1, keepdims=True)
+        raise
+
+
 def _order_by_set(candidates: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
     """Shuffle the examples, then bring equal candidate sets together."""
     shuffled = rng.permutation(len(candidates))
-    return shuffled[np.lexsort(candidates[shuffled].T)]
+    return shuffled[np.lexsort(candidates[shuffled].T >= 0.5)]  # no two weights need be equal
 
 
 def _deal_groups(

@@ -43,7 +43,7 @@ class Task:
                 f"(X, y, true_labels); got a {type(dataset).__name__}."
             )
         check_lengths(X=task.data, y=task.candidates, target=task.target, groups=task.groups)
-        classes = parse_labels(task.candidates, task.classes)[1]
+        classes = parse_labels(task.candidates, task.classes, weighted=True)[1]
         if task.target is not None:
             truth, found = parse_labels(task.target)
             if (truth.sum(axis=1) > 1).any():
@@ -66,7 +66,7 @@ class Task:
         if cv is None or isinstance(cv, Integral):
             cv = CandidateShuffleSplit() if cv is None else CandidateKFold(int(cv))
         given = cv.split(self.data, self.candidates, self.groups) if hasattr(cv, "split") else cv
-        rows = np.arange(len(parse_labels(self.candidates, self.classes)[0]))
+        rows = np.arange(len(parse_labels(self.candidates, self.classes, weighted=True)[0]))
         splits = [(rows[train], rows[test]) for train, test in given]
         if not splits:
             raise ValueError("cv gives no splits for it.")

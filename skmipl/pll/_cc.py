@@ -19,10 +19,10 @@ class _CandidateLikelihood(PurifiedObjective["CCClassifier"]):
 
 def likelihood_losses(objective: PurifiedObjective, logits: Tensor, batch: Batch) -> Tensor:
     """Return CC's loss, or cross-entropy on uniform weights where StreamPurify holds it back."""
-    losses = candidate_log_loss(logits, batch.candidates)
+    losses = candidate_log_loss(logits, batch.labels)
     if objective.readiness is None:
         return losses
-    waiting = cross_entropy(logits.log_softmax(dim=1), uniform(batch.candidates))
+    waiting = cross_entropy(logits.log_softmax(dim=1), uniform(batch.labels))
     return torch.where(objective.readiness(batch.index), losses, waiting)
 
 
@@ -63,6 +63,7 @@ class CCClassifier(BaseRowClassifier, BaseCandidateClassifier):
     stream_purify: bool = False
     purify_deadline: float = 0.3
 
+    _takes_weights: ClassVar = True
     _objective: ClassVar = _CandidateLikelihood
 
     @classmethod

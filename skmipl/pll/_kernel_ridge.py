@@ -58,6 +58,7 @@ class KernelRidgeClassifier(TableClassifier):
     random_state: rule.Seed = None
 
     _keeps_sparse: ClassVar = False
+    _takes_weights: ClassVar = True
     _rules: ClassVar = {
         "alpha": rule.POSITIVE,
         "gamma": rule.POSITIVE,

@@ -77,13 +77,15 @@ class PLKNNClassifier(TableClassifier):
 
     n_neighbors: int = 15
 
+    _takes_weights: ClassVar = True
     _rules: ClassVar = {"n_neighbors": rule.POSITIVE_INT}
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
         self._table_ = self._read_scaled(data.bags, reset=True)
-        self._ballots_ = data.candidates * data.sample_weight[:, None]
+        self._ballots_ = data.labels * data.sample_weight[:, None]
         # An example does not vote on itself.
-        return self._votes(None, len(data.bags) - 1) if len(data.bags) > 1 else self._ballots_
+        votes = self._votes(None, len(data.bags) - 1) if len(data.bags) > 1 else 1.0
+        return votes * data.labels
 
     def _log_proba(self, bags: Bags) -> np.ndarray:
         votes = self._votes(self._read_scaled(bags), len(self._ballots_))

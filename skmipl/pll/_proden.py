@@ -66,6 +66,7 @@ class PRODENClassifier(BaseRowClassifier, BaseCandidateClassifier):
     stream_purify: bool = False
     purify_deadline: float = 0.3
 
+    _takes_weights: ClassVar = True
     _objective: ClassVar = ProgressiveObjective
 
     @classmethod

@@ -52,6 +52,7 @@ class RCClassifier(BaseRowClassifier, BaseCandidateClassifier):
     stream_purify: bool = False
     purify_deadline: float = 0.3
 
+    _takes_weights: ClassVar = True
     _objective: ClassVar = _RiskConsistent
 
     @classmethod

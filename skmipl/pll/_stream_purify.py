@@ -24,7 +24,7 @@ class PurifiedObjective(Objective[Owner]):
         targets = self.weights(batch) if proposed is None else proposed.detach()
         if self.readiness is None:
             return targets
-        return torch.where(self.readiness(batch.index)[:, None], targets, uniform(batch.candidates))
+        return torch.where(self.readiness(batch.index)[:, None], targets, uniform(batch.labels))
 
     def progress(self, network: Any) -> dict[str, float]:
         """Test the examples, and report the share that has passed."""

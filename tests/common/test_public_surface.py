@@ -21,8 +21,8 @@ LAYERS = [
     {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"},
     {"_training"},
     {"base"},
-    {"mipl", "pll", "mil", "spmll", "inspection"},
-    {"ensemble", "testing"},
+    {"mipl", "pll", "mil", "spmll", "crowd", "uncertainty"},
+    {"ensemble", "inspection", "testing"},
 ]
 MADE_BY_A_FIT = base.AttentionObjective, base.Batch, base.Objective, base.Settings
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)

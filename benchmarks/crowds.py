@@ -1,0 +1,124 @@
+"""Learning from real votes, beside crowd-kit and cleanlab, which must be installed."""
+
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+from field import crowd_task
+from out_of_fold import CROWDS, default_for
+from pages import markdown_table, measure
+from sklearn.metrics import roc_auc_score
+from tasks import SOURCES
+from timing import in_fresh_process, one_thread, peak, seconds
+
+from skmipl import CrowdClassifier, DawidSkene, KernelRidgeClassifier
+from skmipl.model_selection import cross_val_proba
+from skmipl.uncertainty import find_label_issues
+
+LEARNERS = {"network": default_for, "kernel ridge": lambda X, seed: KernelRidgeClassifier()}
+SEEDS = range(3)
+load = cache(partial(crowd_task, SOURCES))
+
+
+def long_table(votes):
+    task, worker = np.nonzero(votes >= 0)
+    return pd.DataFrame({"task": task, "worker": worker, "label": votes[task, worker]})
+
+
+def majority(votes):
+    """Break ties at random."""
+    counts = (votes[:, :, None] == np.arange(votes.max() + 1)).sum(axis=1)
+    return (counts + np.random.default_rng(0).random(counts.shape) / 2).argmax(axis=1)
+
+
+@cache
+def joint(name, learner, seed):
+    task = load(name)
+    model = CrowdClassifier(LEARNERS[learner](task.data, seed), random_state=seed)
+    return model.fit(task.data, task.votes)
+
+
+def accuracies(name, learner, seed):
+    """Yield each way to use the votes, the accuracy of its training labels, and on the test set."""
+    from crowdkit.aggregation import DawidSkene as Theirs
+
+    task = load(name)
+    targets = {
+        "The union of the votes": task.candidates,
+        "The majority": majority(task.votes),
+        "crowd-kit's Dawid-Skene": Theirs().fit_predict(long_table(task.votes)).sort_index(),
+        "`DawidSkene().likelihood_`": DawidSkene().fit(task.votes).likelihood_,
+    }
+    models = {
+        title: LEARNERS[learner](task.data, seed).fit(task.data, np.asarray(y))
+        for title, y in targets.items()
+    }
+    for title, model in (models | {"`CrowdClassifier`": joint(name, learner, seed)}).items():
+        yield title, np.mean(model.transduction_ == task.target), model.score(*task.test)
+
+
+def learning():
+    rows = {}
+    for learner, name in ((learner, name) for learner in LEARNERS for name in CROWDS):
+        for runs in zip(*(accuracies(name, learner, seed) for seed in SEEDS), strict=True):
+            titles, *figures = zip(*runs, strict=True)
+            row = rows.setdefault((learner, titles[0]), [titles[0], learner])
+            row += [f"{np.mean(figure):.3f}" for figure in figures]
+    header = [f"{name}, {part}" for name in CROWDS for part in ("labels", "test")]
+    return markdown_table(["Trained on", "Classifier", *header], list(rows.values()))
+
+
+def misses():
+    from cleanlab.rank import get_label_quality_scores
+
+    rows = {}
+    for name in CROWDS:
+        task = load(name)
+        missed = task.candidates[np.arange(len(task.target)), task.target] == 0
+        voted, model = majority(task.votes), default_for(task.data)
+        ours = partial(find_label_issues, task.candidates, return_scores=True)
+        theirs = cross_val_proba(model, task.data, voted)
+        crowd = joint(name, "network", 0)
+        scores = {
+            "`find_label_issues`, with `CrowdClassifier`'s `oof_proba_`": ours(crowd.oof_proba_),
+            "The same, with a classifier of the union": ours(
+                cross_val_proba(model, task.data, task.candidates)
+            ),
+            "cleanlab, with a classifier of the majority": -get_label_quality_scores(voted, theirs),
+            "The number of votes, for comparison": -(task.votes >= 0).sum(axis=1),
+        }
+        for title, score in scores.items():
+            rows.setdefault(title, [title]).append(f"{roc_auc_score(missed, score):.3f}")
+    return markdown_table(["", *CROWDS], list(rows.values()))
+
+
+def million_votes(ours):
+    """Fit 20 rounds on five votes for each of 200,000 tasks, from 1,000 annotators."""
+    one_thread()
+    rng, task = np.random.default_rng(0), np.arange(200_000).repeat(5)
+    worker = (rng.integers(1000, size=(200_000, 1)) + rng.choice(1000, 5, False)).ravel() % 1000
+    is_right = rng.random(len(task)) < rng.uniform(0.3, 0.9, 1000)[worker]
+    label = np.where(is_right, task % 10, rng.integers(10, size=len(task)))
+    votes = pd.DataFrame({"task": task, "worker": worker, "label": label})
+    if ours:
+        model = DawidSkene(shrinkage=0, max_iter=20, tol=0)
+    else:
+        from crowdkit.aggregation import DawidSkene as Theirs
+
+        model = Theirs(20, tol=-np.inf)
+    time = seconds(partial(model.fit, votes))
+    return time, peak(), np.asarray(model.labels_ if ours else model.labels_.sort_index())
+
+
+def scale():
+    runs = [in_fresh_process(million_votes, ours) for ours in (True, False)]
+    rows = [
+        [name, f"{time:.1f} s", f"{memory:,.0f} MB", f"{np.mean(labels == runs[1][2]):.4f}"]
+        for name, (time, memory, labels) in zip(["`DawidSkene`", "crowd-kit"], runs, strict=True)
+    ]
+    return markdown_table(["", "CPU time", "Peak memory", "Labels equal to crowd-kit's"], rows)
+
+
+if __name__ == "__main__":
+    one_thread()
+    measure({"crowd": learning, "crowd-misses": misses, "crowd-scale": scale}, __doc__)

@@ -1,0 +1,257 @@
+"""A classifier and its annotators, learnt together."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from skmipl._core.estimator import fitting
+from skmipl._core.groups import number_groups
+from skmipl._core.unwrap import fit_keyword, unwrap
+from skmipl._core.votes import Votes
+from skmipl._core.wrapper import Wrapper, fit_extras, proba_for
+from skmipl._utils import rules as rule
+from skmipl._utils.blending import class_shares, gain_over_shares, safe_log
+from skmipl._utils.messages import name_items, warn
+from skmipl._utils.validation import (
+    check_lengths,
+    check_order,
+    check_sample_weight,
+    length,
+    make_rng,
+)
+from skmipl.base import BaseCandidateClassifier, parameters
+from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators
+from skmipl.crowd._dawid_skene import AnnotatorModel
+from skmipl.crowd._files import as_votes
+from skmipl.model_selection import CandidateKFold, cross_val_proba
+
+
+@parameters
+class CrowdClassifier(Wrapper, AnnotatorModel):
+    """Learn a classifier from votes, together with how each annotator errs.
+
+    It starts from :class:`DawidSkene`. Each round trains the classifier on the likelihood of the
+    votes, and predicts every example from folds that did not hold it. Those predictions act as one
+    more witness, against whom the annotators are judged again. So an annotator can be found out
+    even on examples that nobody else saw. A last fit on all examples gives ``estimator_``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A classifier of weighted candidates, such as :class:`~skmipl.mipl.MIPLClassifier` for bags
+        or :class:`~skmipl.pll.PRODENClassifier` for rows, or a pipeline that ends in one. A
+        classifier of exact labels works too, if it takes ``sample_weight``: it sees an example
+        once for each probable class.
+    n_rounds : int, default=3
+        The number of rounds. With ``cv`` fits in each, the whole costs about seven plain fits.
+    cv : int, splitter or list of (train, test), default=3
+        The folds. A number draws new ones in each round. A stack uses its own ``oof_proba_``.
+    n_jobs : int, default=None
+        The number of folds to fit at once.
+    random_state : int, NumPy generator or None, default=0
+        Seeds the folds. The estimator has its own seed.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+    estimator_ : estimator
+        The fitted classifier. :func:`~skmipl.inspection.unwrap` reaches it.
+    oof_proba_ : ndarray of shape (n_samples, n_classes)
+        The probabilities of each training example, from models that did not see it.
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+        Its probabilities given both its features and its votes.
+    transduction_ : ndarray of shape (n_samples,)
+        The likeliest class by those.
+
+    References
+    ----------
+    V. C. Raykar et al., "Learning from crowds", JMLR 11, 2010, has the joint model. The
+    out-of-fold predictions, which keep the classifier from confirming itself, are our addition.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_iris
+    >>> from skmipl import CrowdClassifier, KernelRidgeClassifier
+    >>> X, truth = load_iris(return_X_y=True)
+    >>> rng = np.random.default_rng(0)
+    >>> guesses = rng.random((150, 3)) > [0.9, 0.6, 0.1]
+    >>> votes = np.where(guesses, rng.integers(3, size=(150, 3)), truth[:, None])
+    >>> model = CrowdClassifier(KernelRidgeClassifier()).fit(X, votes)
+    >>> model.annotator_quality_.argsort().tolist(), model.score(X, truth) > 0.9
+    ([2, 1, 0], True)
+    """
+
+    n_rounds: int = 3
+    cv: Any = 3
+    n_jobs: int | None = None
+    random_state: rule.Seed = 0
+
+    _rules: ClassVar = {
+        "n_rounds": rule.POSITIVE_INT,
+        "cv": rule.FOLDS,
+        "n_jobs": rule.N_JOBS,
+        "random_state": rule.SEED,
+    }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from examples and their votes.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples, as the estimator takes them.
+        y : table or path
+            The votes, in any form of :meth:`DawidSkene.fit`. A wide table is paired with X by
+            position. The tasks of a long one are the index of X, or else its row numbers;
+            :func:`read_votes` matches other ids.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each example for the classifier. All votes count for the annotators.
+        groups : array-like of shape (n_samples,), default=None
+            Groups, such as patients, that the folds must not divide.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        with fitting(self):
+            declared = getattr(unwrap(self.estimator)[0], "classes", None)
+            classes = declared if self.classes is None else self.classes
+            check_votes(votes := _votes_on(X, y, classes, self.separator))
+            check_lengths(X=X, sample_weight=sample_weight, groups=groups)
+            extras = {
+                "sample_weight": None if sample_weight is None else np.asarray(sample_weight),
+                "groups": None if groups is None else number_groups(groups),
+            }
+            learner, rng = _Learner(self.estimator, votes.classes), make_rng(self.random_state)
+            annotators, scores = fit_annotators(votes, self.shrinkage, 100, 1e-6), []
+            for _ in range(self.n_rounds):
+                proba = self._out_of_fold(learner, X, annotators, extras, rng)
+                scores.append(safe_log(proba))
+                # Rounds have other folds, so the mean of the last two errs less than either.
+                self.oof_proba_ = _calibrated(np.mean(scores[-2:], axis=0), annotators.likelihood)
+                annotators = fit_annotators(
+                    votes, self.shrinkage, 100, 1e-6, self.oof_proba_, annotators.posterior
+                )
+            self._adopt(learner.fit(X, learner.targets(annotators), **extras).model_)
+            self._keep(votes, annotators)
+            self.label_distributions_ = annotators.posterior
+            self.transduction_ = self.classes_[annotators.posterior.argmax(axis=1)]
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the annotators who agree with the prediction, on average.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+        y : table, path, or array-like of shape (n_samples,)
+            Their votes, or their true labels, for which this is accuracy.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each example. Those without votes are left out.
+
+        Returns
+        -------
+        float
+            A value from 0 to 1; higher is better.
+        """
+        check_is_fitted(self)
+        counts = _votes_on(X, y, self.classes_, self.separator, extend=True).counts()
+        agreeing = counts[np.arange(len(counts)), self.predict_proba(X).argmax(axis=1)]
+        weight, totals = check_sample_weight(sample_weight, len(counts)), counts.sum(axis=1)
+        return float(np.average(agreeing / totals.clip(1e-9), weights=weight * (totals > 0)))
+
+    def _out_of_fold(
+        self, learner: "_Learner", X: Any, annotators: Annotators, extras: dict[str, Any], rng: Any
+    ) -> np.ndarray:
+        y, cv, groups = learner.targets(annotators), self.cv, extras["groups"]
+        if isinstance(cv, Integral):
+            n_units = len(y) if groups is None else groups.max() + 1
+            cv = CandidateKFold(max(2, min(int(cv), n_units)), random_state=rng.randint(2**31))
+        elif hasattr(cv, "split") and not isinstance(cv, CandidateKFold):
+            cv = list(cv.split(y, y.argmax(axis=1), groups))
+        with warnings.catch_warnings():
+            # The last fit says these things, of all the examples.
+            warnings.filterwarnings("ignore", "No training example has|.* has learnt nothing")
+            if learner.judges_itself:
+                return unwrap(learner.fit(X, y, **extras).model_)[0].oof_proba_
+            return cross_val_proba(
+                learner, X, y, groups=groups, cv=cv, n_jobs=self.n_jobs, params=extras
+            )
+
+
+class _Learner(BaseEstimator):
+    """Lets any classifier learn from a matrix of weights."""
+
+    def __init__(self, model: Any, classes: np.ndarray) -> None:
+        self.model, self.classes = model, classes
+
+    @property
+    def takes_candidates(self) -> bool:
+        return isinstance(unwrap(self.model)[0], BaseCandidateClassifier)
+
+    @property
+    def judges_itself(self) -> bool:
+        """Whether it is a bare stack. In a pipeline, earlier steps would have seen every fold."""
+        return hasattr(self.model, "_fit_members")
+
+    def targets(self, annotators: Annotators) -> np.ndarray:
+        """Return y for the model. One of candidates brings its own prior, and needs no other."""
+        return annotators.likelihood if self.takes_candidates else annotators.posterior
+
+    def fit(self, X: Any, y: np.ndarray, sample_weight: Any = None, groups: Any = None) -> Self:
+        self.model_, self.classes_ = clone(self.model), self.classes
+        final = unwrap(self.model_)[0]
+        if self.takes_candidates:
+            final.set_params(classes=self.classes)
+        else:
+            if fit_keyword(self.model_, "sample_weight") is None:
+                raise ValueError(
+                    f"{type(final).__name__} takes neither weighted candidates nor sample_weight, "
+                    "so it cannot learn from votes. Fit it on DawidSkene().fit_predict(votes)."
+                )
+            rows, columns = np.nonzero(y >= 0.05 * y.max(axis=1, keepdims=True))
+            weight = check_sample_weight(sample_weight, len(y))[rows] * y[rows, columns]
+            X, y, sample_weight = _safe_indexing(X, rows), self.classes[columns], weight
+            groups = rows if groups is None else groups[rows]
+        self.model_.fit(X, y, **fit_extras(self.model_, sample_weight, groups))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return proba_for(self.classes, self.model_, X)
+
+
+def _calibrated(scores: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+    """Trust the classifier as far as it predicts the votes, and the class shares for the rest."""
+    shares = class_shares(likelihood, weight := np.ones(len(scores)))
+    factors = gain_over_shares(scores[None], likelihood, weight, shares)[1]
+    return softmax(factors[0] * scores + factors[1] * np.log(shares + 1e-6), axis=1)
+
+
+def _votes_on(X: Any, y: Any, classes: Any, separator: str | None, extend: bool = False) -> Votes:
+    """Return the votes with a row for each example."""
+    votes, rows = as_votes(y, classes, separator, extend), np.arange(length(X))
+    if not votes.is_long:
+        check_lengths(X=X, votes=votes.tasks)
+        check_order(X=X, votes=y)
+        return votes
+    tasks = set(map(str, votes.tasks.tolist()))
+    index = [np.asarray(X.index)] if hasattr(X, "iloc") else []
+    for ids in *index, rows:
+        if tasks <= set(map(str, ids.tolist())):
+            return votes.for_tasks(ids)
+    problem = f"votes has the {name_items('task', votes.tasks, 4)}, which X does not name"
+    remedy = "read_votes(votes, tasks=ids) orders them by the ids of your examples"
+    if len(tasks) != len(rows):
+        raise ValueError(f"{problem}: {len(tasks)} tasks for {len(rows)} examples. {remedy}.")
+    warn(f"{problem}. They are paired with its rows in sorted order; {remedy}.")
+    return votes

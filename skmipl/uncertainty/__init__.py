@@ -1,0 +1,18 @@
+"""How far a model can be trusted, judged from weak labels and at most a small audit."""
+
+from skmipl._utils.declaration import publish
+from skmipl.uncertainty._accuracy import AccuracyEstimate, estimate_accuracy
+from skmipl.uncertainty._conformal import ConformalClassifier
+from skmipl.uncertainty._novelty import NoveltyDetector
+from skmipl.uncertainty._review import find_label_issues, review_order
+
+__all__ = [
+    "AccuracyEstimate",
+    "ConformalClassifier",
+    "NoveltyDetector",
+    "estimate_accuracy",
+    "find_label_issues",
+    "review_order",
+]
+
+publish(__name__)

@@ -1,0 +1,193 @@
+"""Prediction sets."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skmipl._core.estimator import fitting
+from skmipl._core.labels import for_model, parse_labels, true_columns
+from skmipl._core.unwrap import find_holder
+from skmipl._core.wrapper import Wrapper
+from skmipl._utils import rules as rule
+from skmipl._utils.declaration import parameters
+from skmipl._utils.messages import warn
+from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
+from skmipl.uncertainty._beliefs import infer_truth
+from skmipl.uncertainty._held_out import fit_and_hold_out
+from skmipl.uncertainty._inputs import check_audit_size
+
+
+@parameters
+class ConformalClassifier(Wrapper):
+    """Predict sets of classes that hold the true one with a chosen chance.
+
+    A set has the likeliest class, and all whose probability reaches a threshold. :meth:`fit` finds
+    the threshold from weak labels, under the assumption of :func:`estimate_accuracy`.
+    :meth:`conformalize` finds it from true labels, which guarantees the level, on average over
+    examples of the same kind.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any classifier, pipeline or search that has ``predict_proba``.
+    confidence_level : float, default=0.9
+        The share of the sets that should hold the true class.
+    cv : int, splitter or list of (train, test), default=5
+        The folds on which ``fit`` judges the estimator. One that has ``oof_proba_``, such as
+        :class:`~skmipl.ensemble.AutoMIPLClassifier`, is fitted only once.
+    n_jobs : int, default=None
+        The number of folds to fit at once.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted classifier. :func:`~skmipl.inspection.unwrap` reaches it.
+    classes_ : ndarray of shape (n_classes,)
+        The class of each column.
+    threshold_ : float
+        The least probability with which a class joins a set.
+    guaranteed_ : bool
+        Whether the threshold comes from true labels, through :meth:`conformalize`.
+    oof_proba_ : ndarray of shape (n_samples, n_classes)
+        The probabilities of each training example, from models that did not see it.
+
+    References
+    ----------
+    M. Sadinle, J. Lei and L. Wasserman, "Least ambiguous set-valued classifiers with bounded error
+    levels", JASA 114, 2019. The threshold from weak labels is our own.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skmipl import ConformalClassifier, PLKNNClassifier
+    >>> from skmipl.datasets import make_candidates
+    >>> X, truth = load_iris(return_X_y=True)
+    >>> model = ConformalClassifier(PLKNNClassifier())
+    >>> model.fit(X[::2], make_candidates(truth[::2], random_state=0)).predict_set(X[1:2])
+    array([[ True, False, False]])
+    >>> model.conformalize(X[1::2], truth[1::2]).guaranteed_
+    True
+    """
+
+    confidence_level: float = 0.9
+    cv: Any = 5
+    n_jobs: int | None = None
+
+    _rules: ClassVar = {"confidence_level": rule.FRACTION, "cv": rule.FOLDS, "n_jobs": rule.N_JOBS}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the estimator, and find the threshold from its out-of-fold probabilities.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples, as the estimator takes them.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            Their labels, in any form that the estimator takes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each example, for the estimator and for the threshold.
+        groups : array-like of shape (n_samples,), default=None
+            Groups, such as patients, that the folds must not divide.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        with fitting(self):
+            model, proba = fit_and_hold_out(
+                self.estimator, X, y, sample_weight, groups, cv=self.cv, n_jobs=self.n_jobs
+            )
+            self._adopt(model)
+            self.classes_, crowd = np.asarray(model.classes_), find_holder(model, "likelihood_")
+            given = for_model(y, model) if crowd is None else crowd.likelihood_
+            beliefs = infer_truth(parse_labels(given, self.classes_, weighted=True)[0], proba)
+            if beliefs.doubt:
+                warn(
+                    f"The sets may hold the truth less often than asked: {beliefs.doubt}. "
+                    "conformalize, with the true labels of held-out examples, guarantees the level."
+                )
+            weight = check_sample_weight(sample_weight, len(proba))
+            self.threshold_ = _lower_quantile(
+                proba, beliefs.posterior * weight[:, None], 1 - self.confidence_level
+            )
+            self.oof_proba_, self.guaranteed_ = proba, False
+        return self
+
+    def conformalize(self, X: Any, true_labels: Any) -> Self:
+        """Set the threshold from true labels, which guarantees the level.
+
+        If ``estimator`` was fitted before it was given, there is no need to call :meth:`fit`.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            Examples that the estimator was not trained on, drawn like those that it will meet.
+        true_labels : array-like of shape (n_samples,)
+            Their true labels. A level of 0.9 needs at least 9, and some dozens keep sets small.
+
+        Returns
+        -------
+        self
+            The classifier.
+        """
+        with fitting(self, afresh=False):
+            if not hasattr(self, "estimator_"):
+                check_is_fitted(self.estimator)
+                self._adopt(self.estimator)
+                self.classes_ = np.asarray(self.estimator.classes_)
+            proba = self.predict_proba(X)
+            truth = true_columns(for_model(true_labels, self), self.classes_)
+            check_order(X=X, true_labels=true_labels)
+            check_lengths(X=proba, true_labels=truth)
+            check_audit_size(len(truth), self.confidence_level)
+            rank = int((len(truth) + 1) * (1 - self.confidence_level) + 1e-9)
+            self.threshold_ = float(np.sort(proba[np.arange(len(truth)), truth])[rank - 1])
+            self.guaranteed_ = True
+        return self
+
+    def predict_set(self, X: Any) -> np.ndarray:
+        """Predict the classes that cannot be ruled out.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A boolean candidate matrix without an empty row. Columns follow ``classes_``.
+        """
+        proba = self.predict_proba(X)
+        return proba >= np.minimum(self.threshold_, proba.max(axis=1, keepdims=True))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the score of the estimator.
+
+        Parameters
+        ----------
+        X : sequence of length n_samples
+            The examples.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            Their weak or true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each example.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
+        check_is_fitted(self)
+        weight = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.estimator_.score(X, y, **weight)
+
+
+def _lower_quantile(proba: np.ndarray, posterior: np.ndarray, share: float) -> float:
+    """Return the highest threshold below which the true class falls at most so often."""
+    order = proba.ravel().argsort()
+    below = posterior.ravel()[order].cumsum() / posterior.sum()
+    allowed = share - (1 - share) / len(proba)  # the next example might fall below too
+    return float(proba.ravel()[order[below.searchsorted(allowed, side="right")]])
