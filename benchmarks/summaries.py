@@ -23,6 +23,7 @@ def describe(cls):
     reference = " ".join(text.partition("References\n----------\n")[2].split("\n\n")[0].split())
     venue = re.search(r'", (.*?\d{4})', reference)
     offers = [title for name, title in ABILITIES.items() if hasattr(cls, name)]
+    offers += ["weights"] * getattr(cls, "_takes_weights", False)
     offers += ["GPU"] * hasattr(cls, "device")
     summary = text.splitlines()[0].rstrip(".")
     return [f"`{cls.__name__}`", summary, venue[1] if venue else "Ours", ", ".join(offers)]

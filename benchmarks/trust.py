@@ -1,6 +1,7 @@
 """How well accuracy, prediction sets, label issues and novelty are judged from weak labels."""
 
 import warnings
+from itertools import product
 
 import numpy as np
 from field import field_task
@@ -9,10 +10,18 @@ from pages import markdown_table, measure
 from scipy.stats import binomtest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
-from tasks import SOURCES
+from tasks import SOURCES, load_task
 from timing import one_thread
 
-from skmipl import ConformalClassifier, NoveltyDetector
+from skmipl import (
+    CCClassifier,
+    ConformalClassifier,
+    KernelRidgeClassifier,
+    NoveltyDetector,
+    PLKNNClassifier,
+    PRODENClassifier,
+)
+from skmipl.metrics import get_scorer
 from skmipl.uncertainty import estimate_accuracy, review_order
 from skmipl.uncertainty._accuracy import by_audit
 from skmipl.uncertainty._beliefs import infer_truth
@@ -136,7 +145,33 @@ def novelty():
     return markdown_table(["", *found[title]], rows)
 
 
+def selection():
+    """Let each scorer choose among a dozen models. Report the accuracy lost against the best."""
+    models = [KernelRidgeClassifier(), *(PLKNNClassifier(n_neighbors=k) for k in (3, 10, 30))] + [
+        cls(max_epochs=n_epochs, encoder=encoder, device="cpu", random_state=0)
+        for cls, n_epochs, encoder in product(
+            [PRODENClassifier, CCClassifier], [5, 25], ["linear", "auto"]
+        )
+    ]
+    names = "estimated_accuracy", "covering_rate", "approximated_accuracy", "neg_candidate_log_loss"
+    lost = {}
+    for name in "Lost", "MSRCv2", "BirdSong", "Digits companions", "Yeast instance":
+        task = load_task(name, 0)
+        for train, test in task.splits[:3]:
+            X, y, found = task.data, task.candidates, []
+            for model in models:
+                model.set_params(classes=task.get("classes")).fit(X[train], y[train])
+                scores = (get_scorer(scorer)(model, X[test], y[test]) for scorer in names)
+                found.append([model.score(X[test], task.target[test]), *scores])
+            accuracies, *scores = np.transpose(found)
+            lost.setdefault(name, []).append(accuracies.max() - accuracies[np.argmax(scores, 1)])
+    lost["**Mean**"] = np.concatenate(list(lost.values()))
+    rows = [[name, *map(as_text, np.mean(values, axis=0))] for name, values in lost.items()]
+    return markdown_table(["", *(f"`{name}`" for name in names)], rows)
+
+
 MEASUREMENTS = {
+    "trust-selection": selection,
     "trust-accuracy": lambda: over_sets(
         ["Accuracy", "Estimate", "Warns", "Its error", "The covering rate's"], accuracy, np.median
     ),

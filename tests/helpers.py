@@ -114,11 +114,12 @@ def outputs(model, X):
     fitted = {
         k: v
         for k, v in vars(model).items()
-        if k[-1] == "_" != k[0] and k not in ("transformer_", "estimators_")
+        if k[-1] == "_" != k[0] and k not in ("transformer_", "estimator_", "estimators_")
     }
     if "net_" in fitted:
         fitted["net_"] = fitted["net_"].history[:, "train_loss"]
-    for method in "predict", "predict_proba", "embed", "attention", "instance_scores", "transform":
+    methods = "predict predict_proba predict_set score_samples embed attention instance_scores"
+    for method in [*methods.split(), "transform"]:
         if hasattr(model, method):
             result = getattr(model, method)(X)
             fitted[method] = result if isinstance(result, np.ndarray) else np.concatenate([*result])

@@ -22,7 +22,14 @@ class _Definition:
     needs_truth: bool = False
 
 
+def _estimated_accuracy(*arguments: Any, **keywords: Any) -> float:
+    from skmipl.uncertainty._accuracy import estimated_accuracy  # which imports this package
+
+    return estimated_accuracy(*arguments, **keywords)
+
+
 _DEFINITIONS = {
+    "estimated_accuracy": _Definition(_estimated_accuracy, "predict_proba"),
     "covering_rate": _Definition(covering_rate, "predict"),
     "approximated_accuracy": _Definition(approximated_accuracy, "predict_proba"),
     "neg_candidate_log_loss": _Definition(candidate_log_loss, "predict_proba", sign=-1),
@@ -91,8 +98,9 @@ def get_scorer(name: str) -> Callable[..., float]:
     Parameters
     ----------
     name : str
-        ``"covering_rate"``, ``"approximated_accuracy"`` and ``"neg_candidate_log_loss"`` need
-        only the candidates. ``"true_accuracy"`` and ``"neg_true_calibration_error"`` are for
+        ``"covering_rate"``, ``"approximated_accuracy"``, ``"neg_candidate_log_loss"`` and
+        ``"estimated_accuracy"``, which is that of :func:`~skmipl.uncertainty.estimate_accuracy`,
+        need only the candidates. ``"true_accuracy"`` and ``"neg_true_calibration_error"`` are for
         final reports: they receive ``true_labels`` through metadata routing, so that those
         labels never reach ``fit``. ``"ranking_precision"`` is the ``score`` of ``skmipl.spmll``.
 

@@ -8,6 +8,8 @@ from scipy import stats
 
 from skmipl._utils.messages import warn
 from skmipl._utils.rules import FRACTION
+from skmipl._utils.validation import check_sample_weight
+from skmipl.metrics._inputs import read_named_probabilities
 from skmipl.uncertainty._beliefs import Beliefs, infer_truth
 from skmipl.uncertainty._inputs import check_audit_size, read_audit, read_predictions
 
@@ -192,3 +194,12 @@ def by_audit(
     margin = stats.norm.ppf((1 + level) / 2) * np.sqrt(variance * unseen / n)
     centre = estimate + unseen * (centre - residuals.mean())
     return estimate, min(centre - margin, estimate), max(centre + margin, estimate)
+
+
+def estimated_accuracy(y: Any, proba: Any, *, classes: Any, sample_weight: Any) -> float:
+    """Return the estimate alone, for the scorer of this name."""
+    labels, proba, _ = read_named_probabilities(y, proba, classes)
+    weight, known = check_sample_weight(sample_weight, len(proba)), labels.any(axis=1)
+    posterior = infer_truth(labels[known], proba[known]).posterior
+    right = posterior[np.arange(len(posterior)), proba[known].argmax(axis=1)]
+    return float(right @ weight[known] / weight.sum())

@@ -47,6 +47,8 @@ def infer_truth(labels: np.ndarray, proba: np.ndarray) -> Beliefs:
     posterior, joins = _fit_companions(labels, proba, plain)
     if depends_on_the_example(labels, proba, posterior, joins):
         doubt = "the wrong labels in a set tend to be those that its example resembles"
+    elif len(labels) < 20 * labels.any(axis=0).sum():
+        doubt = "some classes go together, and there are too few examples of each to learn how"
     return Beliefs(posterior, plain, BY_CLASS, doubt)
 
 
@@ -55,7 +57,7 @@ def normalise(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def recalibrate(proba: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+def recalibrate(proba: np.ndarray, likelihood: np.ndarray, most_blind: float = 1) -> np.ndarray:
     """Fit a temperature, and a share of blind guesses, under which the labels are likeliest."""
     scores, by_chance = safe_log(proba), likelihood.mean(axis=1)
 
@@ -70,7 +72,7 @@ def recalibrate(proba: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
         pull = np.array([sharpness - 1, 0])
         return pull @ pull / 2 - np.log(chance).sum(), pull - gradient
 
-    bounds = (0, 20), (1e-4, 1)
+    bounds = (0, 20), (1e-4, most_blind)
     sharpness, blind = minimize(loss, [1, 0.01], jac=True, method="L-BFGS-B", bounds=bounds).x
     return (1 - blind) * softmax(sharpness * scores, axis=1) + blind / proba.shape[1]
 

@@ -13,7 +13,7 @@ Arrays = dict[str, np.ndarray]  # plain arrays, which any format can store
 def summarise(bags: Bags) -> np.ndarray:
     """Return the means and standard deviations of each bag."""
     parts = (reduce_packed(bag, np.array([len(bag)]), "meanstd").ravel() for bag in bags)
-    return np.array([part.astype(np.float32) for part in parts])
+    return np.array(list(parts))
 
 
 def map_summaries(summaries: np.ndarray, groups: np.ndarray, n_neighbors: int) -> Arrays:
@@ -26,7 +26,7 @@ def map_summaries(summaries: np.ndarray, groups: np.ndarray, n_neighbors: int) -
     chart = {"centre": centre, "scale": scale, "axes": axes, "shrink": shrink}
     points = _place(chart, summaries)
     distances = _nearest(points, points, n_neighbors, groups)[0]
-    return chart | {"points": points, "spacing": distances[:, :3].mean(axis=1)}
+    return chart | {"points": points.astype(np.float32), "spacing": distances[:, :3].mean(axis=1)}
 
 
 def isolation(chart: Arrays, summaries: np.ndarray, n_neighbors: int) -> np.ndarray:
@@ -45,18 +45,20 @@ def sample_instances(bags: Bags, groups: np.ndarray) -> Arrays:
     # One scale for all, or a feature that is nearly constant in the sample would decide.
     scale = np.maximum(scale, np.median(scale))
     owners = groups[chosen].repeat(list(map(len, parts)))
-    return {"centre": centre, "scale": scale, "points": (points - centre) / scale, "groups": owners}
+    points = ((points - centre) / scale).astype(np.float32)
+    return {"centre": centre, "scale": scale, "points": points, "groups": owners}
 
 
 def strangeness(sample: Arrays, bags: Bags, groups: np.ndarray | None = None) -> np.ndarray:
     """Return how far each bag's instances lie from the sample, without those of its own group."""
-    found, lengths = [], np.square(sample["points"]).sum(axis=1)
+    found, known = [], sample["points"].astype(float)
+    lengths = np.square(known).sum(axis=1)
     for row, bag in enumerate(bags):
         points = (_some_of(bag, 64) - sample["centre"]) / sample["scale"]
-        squares = lengths - 2 * points @ sample["points"].T
+        squares = lengths - 2 * points @ known.T
         if groups is not None:
             squares[:, sample["groups"] == groups[row]] = np.inf
-        found.append(np.mean(squares.min(axis=1) + np.square(points).sum(axis=1, dtype=float)))
+        found.append(np.mean(squares.min(axis=1) + np.square(points).sum(axis=1)))
     return np.log(np.maximum(found, 0) / sample["points"].shape[1] + 1e-3)
 
 
@@ -66,16 +68,16 @@ def _spread(count: int, most: int) -> np.ndarray:
 
 def _some_of(bag: np.ndarray, most: int) -> np.ndarray:
     """Choose instances by their lengths, so that their order does not matter."""
-    flat = bag.reshape(len(bag), -1).astype(np.float32, copy=False)
-    order = np.einsum("ij,ij->i", flat, flat).argsort(kind="stable")
+    flat = bag.reshape(len(bag), -1)
+    order = np.einsum("ij,ij->i", flat, flat, dtype=float).argsort(kind="stable")
     count = min(len(bag), most)
-    return flat[order[((np.arange(count) + 0.5) * len(bag) / count).astype(int)]]
+    return flat[order[((np.arange(count) + 0.5) * len(bag) / count).astype(int)]].astype(float)
 
 
 def _centre_and_scale(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scale = rows.std(axis=0)
     typical = np.median(scale[scale > 0]) if scale.any() else 1
-    return rows.mean(axis=0), np.where(scale > 1e-6 * typical, scale, typical).astype(np.float32)
+    return rows.mean(axis=0), np.where(scale > 1e-6 * typical, scale, typical)
 
 
 def _place(chart: Arrays, summaries: np.ndarray) -> np.ndarray:

@@ -23,7 +23,20 @@ def strays_from_uniform(sets: np.ndarray, proba: np.ndarray) -> bool:
     lacks = (predicted @ (rate[:, None] - sets))[spreads > 1] / spreads[spreads > 1, None]
     # Half of a squared normal has a mean of 1/2 and a variance of 5/4.
     by_class = (np.square(lacks.clip(0)).sum() - lacks.size / 2) / np.sqrt(1.25 * lacks.size + 1)
-    return max(lack / spread, by_class) > BEYOND_CHANCE
+    return max(lack / spread, by_class, _pairing(sets)) > BEYOND_CHANCE
+
+
+def _pairing(sets: np.ndarray) -> float:
+    """Measure how much some classes go together. Uniform draws add one term for each of a pair."""
+    if (n_classes := sets.shape[1]) < 4:
+        return 0.0
+    together = sets.T.astype(float) @ sets
+    np.fill_diagonal(together, 0)
+    own = (together.sum(axis=1) - together.sum() / (2 * n_classes - 2)) / (n_classes - 2)
+    pairs, freedom = np.triu_indices(n_classes, 1), n_classes * (n_classes - 3) / 2
+    expected = (own + own[:, None])[pairs]
+    misfit = (np.square(together[pairs] - expected) / expected.clip(2)).sum()
+    return np.sqrt(2 * misfit) - np.sqrt(2 * freedom)  # about normal, as Fisher showed
 
 
 def depends_on_the_example(

@@ -93,5 +93,6 @@ def _chance_of_a_miss(labels: np.ndarray, proba: np.ndarray, miss_rate: float) -
     inside, outside = labels.astype(float), 1.0 - labels
     holds = (1 - miss_rate) * normalise(inside)
     misses = miss_rate * outside / outside.sum(axis=1, keepdims=True).clip(1)
-    calibrated = recalibrate(proba, holds + misses)
+    # Blind guesses of the model would explain every miss away.
+    calibrated = recalibrate(proba, holds + misses, most_blind=0.01)
     return (misses * calibrated).sum(axis=1) / ((holds + misses) * calibrated).sum(axis=1)

@@ -18,11 +18,12 @@ PACKAGE = Path(skmipl.__file__).parent
 LAYERS = [
     {"_utils", "bags"},
     {"_core"},
-    {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"},
+    {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"}
+    | {"uncertainty"},
     {"_training"},
     {"base"},
-    {"mipl", "pll", "mil", "spmll", "crowd", "uncertainty"},
-    {"ensemble", "inspection", "testing"},
+    {"mipl", "pll", "mil", "spmll", "crowd", "inspection"},
+    {"ensemble", "testing"},
 ]
 MADE_BY_A_FIT = base.AttentionObjective, base.Batch, base.Objective, base.Settings
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)

@@ -57,6 +57,11 @@ def cases():
     stack = skmipl.CandidateStackingClassifier(members, cv=2)
     yield "CandidateStackingClassifier", stack, bags, candidates
     yield "AutoMIPLClassifier", quick(skmipl.AutoMIPLClassifier), bags[:2], candidates[:2]
+    near, votes = skmipl.PLKNNClassifier(), np.c_[target, target, np.roll(target, 1)]
+    yield "DawidSkene", skmipl.DawidSkene(), votes, None
+    yield "CrowdClassifier", skmipl.CrowdClassifier(near, n_rounds=1), bags, votes
+    yield "ConformalClassifier", skmipl.ConformalClassifier(near), bags, candidates
+    yield "NoveltyDetector", skmipl.NoveltyDetector(estimator=near), bags, candidates
     yield "rare evidence", quick(skmipl.MIPLClassifier), *haystack(6, 400, 2)[:2]
     pictures = [np.resize(bag, (len(bag), 1, 16, 16)) for bag in bags[:6]]
     yield "cnn", quick(skmipl.ELIMIPLClassifier, embedding_dim=2), pictures, candidates[:6]
