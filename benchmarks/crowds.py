@@ -11,11 +11,26 @@ from sklearn.metrics import roc_auc_score
 from tasks import SOURCES
 from timing import in_fresh_process, one_thread, peak, seconds
 
-from skmipl import CrowdClassifier, DawidSkene, KernelRidgeClassifier
+from skmipl import (
+    AutoMIPLClassifier,
+    Bags,
+    CandidateStackingClassifier,
+    CrowdClassifier,
+    DawidSkene,
+    KernelRidgeClassifier,
+)
 from skmipl.model_selection import cross_val_proba
 from skmipl.uncertainty import find_label_issues
 
-LEARNERS = {"network": default_for, "kernel ridge": lambda X, seed: KernelRidgeClassifier()}
+
+def stack_for(X, seed):
+    if isinstance(X, Bags):
+        return AutoMIPLClassifier(device="cpu", random_state=seed)
+    members = [("network", default_for(X, seed)), ("kernel", KernelRidgeClassifier())]
+    return CandidateStackingClassifier(members)
+
+
+LEARNERS = {"network": default_for, "stack": stack_for}
 SEEDS = range(3)
 load = cache(partial(crowd_task, SOURCES))
 
@@ -78,10 +93,13 @@ def misses():
         voted, model = majority(task.votes), default_for(task.data)
         ours = partial(find_label_issues, task.candidates, return_scores=True)
         theirs = cross_val_proba(model, task.data, voted)
-        crowd = joint(name, "network", 0)
+        crowd = joint(name, "stack", 0)
         scores = {
             "`find_label_issues`, with `CrowdClassifier`'s `oof_proba_`": ours(crowd.oof_proba_),
-            "The same, with a classifier of the union": ours(
+            "Its `label_distributions_`, outside the union": (
+                crowd.label_distributions_ * (1 - task.candidates)
+            ).sum(axis=1),
+            "`find_label_issues`, with a classifier of the union": ours(
                 cross_val_proba(model, task.data, task.candidates)
             ),
             "cleanlab, with a classifier of the majority": -get_label_quality_scores(voted, theirs),

@@ -71,7 +71,7 @@ def tables():
     """Yield the page, the name and the text of each table."""
     yield DOCS.parent / "README.md", "headline", headline()
     yield DOCS.parent / "README.md", "field-headline", field_headline()
-    for family in "ensemble", "mipl", "pll", "mil", "spmll":
+    for family in "ensemble", "mipl", "pll", "mil", "miml", "spmll":
         yield DOCS / "choosing.md", family, estimators(getattr(skmipl, family))
 
 

@@ -46,8 +46,8 @@ sphinx_gallery_conf = {
 }
 
 API = """
-    bags ensemble mipl pll mil spmll bag_generators preprocessing datasets model_selection metrics
-    crowd uncertainty inspection base nn testing
+    bags ensemble mipl pll mil spmll miml bag_generators preprocessing datasets model_selection
+    metrics crowd uncertainty inspection base nn testing
 """
 
 

@@ -20,6 +20,7 @@ _SUBPACKAGES = (
     "pll",
     "mil",
     "spmll",
+    "miml",
     "ensemble",
     "nn",
     "inspection",
@@ -55,6 +56,7 @@ __all__ = [
     "LAGCClassifier",
     "LWSClassifier",
     "MIMEClassifier",
+    "MIMLClassifier",
     "MIPLClassifier",
     "MIPLMAClassifier",
     "NoveltyDetector",
@@ -81,6 +83,7 @@ if TYPE_CHECKING:
     from skmipl.crowd import CrowdClassifier, DawidSkene
     from skmipl.ensemble import AutoMIPLClassifier, CandidateStackingClassifier
     from skmipl.mil import AttentionMILClassifier, DSMILClassifier, RGMILClassifier
+    from skmipl.miml import MIMLClassifier
     from skmipl.mipl import (
         MIPLGP,
         CDLClassifier,

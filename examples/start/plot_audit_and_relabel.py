@@ -31,8 +31,8 @@ AbstentionDisplay.from_predictions(train.target, proba, name="True", ax=right)
 plt.show()
 
 # %%
-# Without true labels, the estimate rests on the model of the annotators. An audit of 50 bags,
-# drawn at random, removes that assumption.
+# Without true labels, the estimate rests on the model of the annotators, which votes this poor
+# hardly pin down. An audit of 50 bags, drawn at random, removes that assumption and its bias.
 print(estimate_accuracy(y, proba))
 rows = rng.choice(n_bags, 50, replace=False)
 audited = dict(zip(rows, train.target[rows], strict=True))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import fitting, from_stored, to_stored
@@ -264,7 +264,9 @@ def _read_training_set(
 
 def _check_classes_occur(model: Classifier, candidates: np.ndarray) -> None:
     occurs = candidates.any(axis=0)
-    if occurs.sum() < 2:
+    if not occurs.any():
+        raise ValueError("No training example has any label, so there is nothing to learn.")
+    if occurs.sum() < 2 and (len(occurs) < 2 or not get_tags(model).classifier_tags.multi_label):
         raise ValueError(
             f"{type(model).__name__} needs at least two classes, but the training data has "
             f"only one class, {model.classes_[occurs].item()!r}."

@@ -46,6 +46,7 @@ def parse_labels(
     skip_unknown: bool = False,
     allow_empty: bool = False,
     weighted: bool = False,
+    several: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the ``(n_samples, n_classes)`` boolean candidate matrix and the classes.
 
@@ -53,25 +54,27 @@ def parse_labels(
     ``skip_unknown``, labels outside it draw a warning and are left out, so a row may end up
     empty: a model that never saw a class is then scored as wrong there. ``allow_empty`` leaves
     rows without any label to the caller. With ``weighted``, entries between 0 and 1 are allowed,
-    and give a matrix of floats whose rows are scaled to a maximum of 1.
+    and give a matrix of floats whose rows are scaled to a maximum of 1. With ``several``, all
+    labels are true: a row may be empty, a matrix may have -1 for 0, and NaN for unknown is kept.
     """
     if y is None:
         raise ValueError(f"This call requires y to be passed, but the target y is None: {_FORMS}.")
     classes = None if classes is None else check_classes(classes)
     if isinstance(y, _Translated):
         candidates, found = y.candidates, y.names
-    elif _is_matrix(rows := _as_rows(y), classes):
-        candidates = _read_matrix(rows)
+    elif _is_matrix(rows := _as_rows(y), classes) or (several and _lists_marks(rows)):
+        candidates = _read_presence(rows) if several else _read_matrix(rows)
         found = _name_columns(y, candidates.shape[1], classes)
     else:
         candidates, found = _read_label_sets(rows)
         classes = merge_spellings(found) if classes is None else classes
-    if candidates.dtype != bool:
+    if candidates.dtype != bool and not several:
         candidates = _scale_weights(candidates, weighted)
-    if not allow_empty and len(empty := np.flatnonzero(~candidates.any(axis=1))):
+    if not (allow_empty or several) and len(empty := np.flatnonzero(~candidates.any(axis=1))):
         raise ValueError(
             f"y has an empty candidate set for {name_items('example', empty)}. Every bag or row "
-            "needs at least one candidate; if nothing is known, make every class a candidate."
+            "needs at least one candidate; if nothing is known, make every class a candidate. If "
+            "all listed labels are true, and there may be none, use MIMLClassifier."
         )
     if classes is None or classes is found:
         return candidates, found
@@ -201,6 +204,33 @@ def _read_matrix(y: Any) -> np.ndarray:
     return _boolean_if_possible(values)
 
 
+def _lists_marks(y: list[Any]) -> bool:
+    """Tell whether nested lists are a matrix with -1 or unknown entries."""
+    if not y or not all(isinstance(row, list | tuple) and len(row) == len(y[0]) > 1 for row in y):
+        return False
+    marks = {None if is_blank(value := plain(v)) else repr(value) for row in y for v in row}
+    return marks <= {None, "0", "1", "-1", "0.0", "1.0", "-1.0", "True", "False"} and bool(
+        marks & {None, "-1", "-1.0"}
+    )
+
+
+def _read_presence(y: Any) -> np.ndarray:
+    try:
+        filled = y.to_numpy(np.float64, na_value=np.nan) if hasattr(y, "iloc") else y
+        values = np.asarray(filled, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A matrix of labels must hold 0, 1 or NaN: {error!s:.300}") from error
+    absent, unknown = -1 if (values == -1).any() and values.all() else 0, np.isnan(values)
+    if (invalid := ~(np.isin(values, (absent, 1)) | unknown)).any():
+        raise ValueError(
+            "A matrix of labels must hold 1 for present, NaN for unknown, and either 0 or -1 for "
+            f"absent, but y has {values[invalid][0]:g} for "
+            f"{name_items('example', np.flatnonzero(invalid.any(axis=1)))}. If -1 or 0 means "
+            "unknown, replace it by NaN."
+        )
+    return np.where(unknown, np.nan, values == 1) if unknown.any() else values == 1
+
+
 def _boolean_if_possible(values: np.ndarray) -> np.ndarray:
     return values if ((values > 0) & (values < 1)).any() else values == 1
 
@@ -313,7 +343,7 @@ def align(
     """Reorder columns from the labels ``found`` in y to ``classes``."""
     columns = find_columns(found.tolist(), classes)
     known = columns >= 0
-    unknown = ~known & candidates.any(axis=0)
+    unknown = ~known & (candidates > 0).any(axis=0)
     if unknown.any():
         rows = np.flatnonzero(candidates[:, unknown].any(axis=1))
         problem = (
@@ -332,7 +362,8 @@ def align(
             raise ValueError(problem)
         warn(f"{problem} Such labels count as never predicted.")
     aligned = np.zeros((len(candidates), len(classes)), dtype=candidates.dtype)
-    rows, sources = np.nonzero(candidates * known)
+    rows, sources = np.nonzero((candidates != 0) & known)
     # Two spellings may share a column.
-    np.maximum.at(aligned, (rows, columns[sources]), candidates[rows, sources])
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(aligned, (rows, columns[sources]), candidates[rows, sources])
     return aligned

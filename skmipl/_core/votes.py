@@ -1,5 +1,6 @@
 """Every table of votes in memory becomes one sparse matrix."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -176,6 +177,10 @@ def _read_ids(column: Any, name: Any) -> tuple[np.ndarray, np.ndarray]:
         if len(ids) <= 20_000:  # longer lists are not typed
             warn_of_look_alikes(dict.fromkeys(ids), f"{name}s", "spell them alike.")
     found, same = np.unique(ids, return_inverse=True)
+    if found.dtype.kind == "U":  # s2 comes before s10
+        keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), i) for i in found.tolist()]
+        order = np.argsort(keys, kind="stable")
+        found, same = found[order], order.argsort()[same]
     return same[codes], found
 
 

@@ -25,6 +25,7 @@ class Problem:
     batch_size: int
     max_batch_instances: int
     warm: bool
+    init: str
 
     @property
     def images(self) -> bool:
@@ -33,11 +34,17 @@ class Problem:
 
 
 Choice = Callable[[Problem], Any]
+WIDE = 64  # features; beyond this, two layers memorise the bags
 
 
 def by_kind(vectors: Any, images: Any) -> Choice:
     """Choose by the kind of instance."""
     return lambda problem: images if problem.images else vectors
+
+
+def by_width(narrow: Any, wide: Any, images: Any) -> Choice:
+    """Choose by the kind of instance, and for vectors by the number of features."""
+    return lambda problem: images if problem.images else wide if problem.shape[0] > WIDE else narrow
 
 
 def epochs(least: int, steps: int) -> Choice:
@@ -76,7 +83,14 @@ def decide(estimator: Any, data: TrainingSet, warm: bool) -> dict[str, Any]:
     given |= estimator.get_params(deep=False)
     choices = {k: v for k, v in inherited(type(estimator), "_auto").items() if _is_auto(given, k)}
     limits = given["optimizer"], given["batch_size"], given["max_batch_instances"]
-    problem = Problem(len(data.bags), data.bags.instance_shape, given["encoder"], *limits, warm)
+    problem = Problem(
+        len(data.bags),
+        data.bags.instance_shape,
+        given["encoder"],
+        *limits,
+        warm,
+        given.get("init", "uniform"),
+    )
     # The user may go on changing their own module.
     encoder = choices.pop("encoder", lambda _: copy.deepcopy(given["encoder"]))(problem)
     problem = replace(problem, encoder=encoder, shape=_as_seen_by(encoder, problem.shape))

@@ -31,9 +31,7 @@ def hold_out(model: Any, data: TrainingSet, seed: int) -> tuple[np.ndarray, np.n
     if not model.early_stopping:
         return np.arange(len(data.bags)), np.arange(0)
     splitter = CandidateShuffleSplit(1, test_size=model.validation_fraction, random_state=seed)
-    # To the splitter, no label says as much as all.
-    strata = np.where(data.candidates.any(axis=1, keepdims=True), np.nan_to_num(data.labels), 1)
-    train, valid = next(splitter.split(data.bags, strata, data.groups))
+    train, valid = next(splitter.split(data.bags, data.labels, data.groups))
     if (lost := data.candidates[valid].any(axis=0) & ~data.candidates[train].any(axis=0)).any():
         warn(
             f"Every example of the {name_items('class', model.classes_[lost])} was held "

@@ -86,6 +86,10 @@ class BaseMultiLabelClassifier(Classifier):
     def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
         return discover_labels(y, classes, allow_empty=True)
 
+    def _check_expected(self, n_classes: int) -> None:
+        if (expected := getattr(self, "expected_labels", None) or 1) > max(n_classes, 1):
+            raise ValueError(f"expected_labels={expected} exceeds the {n_classes} labels.")
+
     def _choose(self, log_proba: np.ndarray) -> np.ndarray:
         return (log_proba > np.log(0.5)).astype(np.int64)
 

@@ -78,8 +78,8 @@ class BaseNetworkClassifier(Classifier):
         Random changes to the training data. "shift" moves images by up to 4 % of their side,
         and "distort" also varies their contrast and blanks a patch. "noise" adds slight
         Gaussian noise and "jitter" strong noise, while "corrupt" adds some and hides features.
-        "auto" shifts images only. A callable maps a tensor of standardised instances to one of the
-        same shape.
+        "mask" only hides features. "auto" shifts images only. A callable maps a tensor of
+        standardised instances to one of the same shape.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules, so a short
         fit is not the beginning of a long one. "auto" is 30 to 50, or up to 200 on small data,

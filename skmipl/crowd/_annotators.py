@@ -40,6 +40,9 @@ def check_votes(votes: Votes) -> None:
         )
     if not chosen.all():
         warn(f"Nobody chose the {name_items('class', votes.classes[~chosen])}. It keeps a column.")
+    if len(counts) >= 10 and not counts[:-1, counts[-1] > 0].any() and counts[-1].any():
+        last = name_items("example", votes.tasks[-1:])
+        warn(f"No other example has the labels of {last}. Is it a total?")
     if (silent := ~counts.any(axis=1)).any():
         warn(
             f"There is no vote for {name_items('example', votes.tasks[silent])}. Every class is "

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
@@ -109,9 +110,9 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
         X : sequence of length n_samples
             The examples, as the estimator takes them.
         y : table or path
-            The votes, in any form of :meth:`DawidSkene.fit`. A wide table is paired with X by
-            position. The tasks of a long one are the index of X, or else its row numbers;
-            :func:`read_votes` matches other ids.
+            The votes, in any form of :meth:`DawidSkene.fit`. A wide table without ids is paired
+            with X by position. The tasks of a long one are the index of X, or else its row
+            numbers; :func:`read_votes` matches other ids.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each example for the classifier. All votes count for the annotators.
         groups : array-like of shape (n_samples,), default=None
@@ -126,6 +127,7 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             declared = getattr(unwrap(self.estimator)[0], "classes", None)
             classes = declared if self.classes is None else self.classes
             check_votes(votes := _votes_on(X, y, classes, self.separator))
+            _warn_of_candidates(y)
             check_lengths(X=X, sample_weight=sample_weight, groups=groups)
             extras = {
                 "sample_weight": None if sample_weight is None else np.asarray(sample_weight),
@@ -223,7 +225,8 @@ class _Learner(BaseEstimator):
             weight = check_sample_weight(sample_weight, len(y))[rows] * y[rows, columns]
             X, y, sample_weight = _safe_indexing(X, rows), self.classes[columns], weight
             groups = rows if groups is None else groups[rows]
-        self.model_.fit(X, y, **fit_extras(self.model_, sample_weight, groups))
+        with config_context(enable_metadata_routing=False):  # nobody has requested our weights
+            self.model_.fit(X, y, **fit_extras(self.model_, sample_weight, groups))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -240,18 +243,36 @@ def _calibrated(scores: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
 def _votes_on(X: Any, y: Any, classes: Any, separator: str | None, extend: bool = False) -> Votes:
     """Return the votes with a row for each example."""
     votes, rows = as_votes(y, classes, separator, extend), np.arange(length(X))
+    tasks = set(map(str, votes.tasks.tolist()))
+    in_index = hasattr(X, "iloc") and tasks <= set(map(str, X.index))
+    if in_index and (votes.is_long or _has_id_column(y, votes)):
+        return votes.for_tasks(np.asarray(X.index))
     if not votes.is_long:
         check_lengths(X=X, votes=votes.tasks)
         check_order(X=X, votes=y)
         return votes
-    tasks = set(map(str, votes.tasks.tolist()))
-    index = [np.asarray(X.index)] if hasattr(X, "iloc") else []
-    for ids in *index, rows:
-        if tasks <= set(map(str, ids.tolist())):
-            return votes.for_tasks(ids)
+    if tasks <= set(map(str, rows.tolist())):
+        if "0" not in tasks:
+            warn("votes has no task 0. Its tasks are read as row numbers, which count from 0.")
+        return votes.for_tasks(rows)
     problem = f"votes has the {name_items('task', votes.tasks, 4)}, which X does not name"
     remedy = "read_votes(votes, tasks=ids) orders them by the ids of your examples"
     if len(tasks) != len(rows):
         raise ValueError(f"{problem}: {len(tasks)} tasks for {len(rows)} examples. {remedy}.")
     warn(f"{problem}. They are paired with its rows in sorted order; {remedy}.")
     return votes
+
+
+def _has_id_column(y: Any, votes: Votes) -> bool:
+    """Tell whether a wide table names its tasks by more than their positions or its index."""
+    places = y.index if hasattr(y, "iloc") else range(len(votes.tasks))
+    return list(map(str, places)) != list(map(str, votes.tasks.tolist()))
+
+
+def _warn_of_candidates(y: Any) -> None:
+    is_binary = isinstance(y, np.ndarray) and y.ndim == 2 and set(y[:500].flat) == {0, 1}
+    if is_binary and len(y) >= 30 and y.shape[1] > 2 and y.any(axis=1).all():
+        warn(
+            "y is read as votes for the classes 0 and 1, but no row is all 0. If it is a candidate "
+            "matrix, give it to the estimator directly."
+        )

@@ -86,7 +86,7 @@ def read_votes(
 def as_votes(source: Any, classes: Any, separator: str | None, extend: bool = False) -> Votes:
     """Parse a table or a file. The ids of a wide table may be one of its columns."""
     names = {str(name).casefold() for name in getattr(source, "columns", ())}
-    has_ids = not names.isdisjoint(_IDS) and not find_roles(list(names))
+    has_ids = not names.isdisjoint([*_IDS, *USUAL["group"]]) and not find_roles(list(names))
     if not (has_ids or isinstance(source, str | PathLike)):
         return parse_votes(source, classes, separator, extend=extend)
     with naming(source, "the votes"):

@@ -45,8 +45,8 @@ def load_arff(
         ``data`` (:class:`~skmipl.bags.Bags` or a dense table), ``feature_names``, ``classes``
         and ``ids`` (or None). With one label, ``target`` holds it and ``candidates`` is its
         0/1 matrix. With several, ``target`` is the 0/1 matrix and ``candidates`` is None. A
-        missing feature is NaN. A nominal one keeps its values if they are numbers, and
-        otherwise becomes one 0/1 column for each.
+        missing entry of it is NaN, as is a missing feature. A nominal feature keeps its values if
+        they are numbers, and otherwise becomes one 0/1 column for each.
 
     Examples
     --------
@@ -102,14 +102,18 @@ def _labels(table: Table, columns: list[int], several: bool) -> dict[str, Any]:
     if not several and attributes[0].kind != "nominal":
         raise ValueError(f"its last column, {attributes[0].name!r}, is not a nominal class.")
     codes = _numbers(table, columns)
-    _check_rows(table, np.isnan(codes).max(axis=1), "a label is missing")
     if several:
         values = np.hstack([_features(codes[:, [i]], [a])[0] for i, a in enumerate(attributes)])
         if values.shape != codes.shape:
             raise ValueError("its label columns must be numeric, or declared as {0,1}.")
-        _check_rows(table, ~np.isin(values, (0, 1)).all(axis=1), "a label is not 0 or 1")
+        unknown = np.isnan(values)
+        values = np.where(values == -1, 0, values) if values.all() else values
+        faulty = ~(np.isin(values, (0, 1)) | unknown).all(axis=1)
+        _check_rows(table, faulty, "a label is not 0 or 1")
         names = np.array([attribute.name for attribute in attributes])
-        return {"target": named_candidates(values, names), "candidates": None, "classes": names}
+        target = values if unknown.any() else named_candidates(values, names)
+        return {"target": target, "candidates": None, "classes": names}
+    _check_rows(table, np.isnan(codes).max(axis=1), "a label is missing")
     classes = np.array(list(attributes[0].values))
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in classes):
         classes = classes.astype(np.int64)

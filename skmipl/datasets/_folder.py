@@ -42,6 +42,7 @@ def load_bag_folder(
     features: Any = None,
     decimal: str = "auto",
     encoding: str | None = None,
+    multi_label: bool = False,
     on_error: str = "raise",
     max_bytes: float = MAX_BYTES,
 ) -> Bunch:
@@ -85,6 +86,9 @@ def load_bag_folder(
         The decimal mark of those files.
     encoding : str, default=None
         That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
+    multi_label : bool, default=False
+        Whether all labels of a bag are true. ``target`` is then their 0/1 matrix, and
+        ``candidates`` is None. A blank cell, "none" or "-" is an empty list.
     on_error : {"raise", "drop"}, default="raise"
         What to do with a bag whose label is blank, or whose file is missing or faulty.
     max_bytes : int, default=4294967296
@@ -116,7 +120,9 @@ def load_bag_folder(
     root = Path(folder).expanduser().resolve()
     table = _find_table(root, labels) if isinstance(labels, str | PathLike) else None
     files = _list_files(root, suffix, table)
-    columns = Columns(bag_id, label, group, classes, separator, encoding, on_error, max_bytes)
+    columns = Columns(
+        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label
+    )
     text = TextBags.of(example := files[min(files)][0], features, header, decimal, columns)
     if labels is None:
         bags = Labelled(np.array(sorted({path.stem for paths in files.values() for path in paths})))

@@ -28,6 +28,7 @@ def load_bag_table(
     header: bool | str = "auto",
     decimal: str = "auto",
     encoding: str | None = None,
+    multi_label: bool = False,
     on_error: str = "raise",
     max_bytes: float = MAX_BYTES,
 ) -> Bunch:
@@ -68,6 +69,9 @@ def load_bag_table(
         The decimal mark, for a file in which ``1,234`` leaves doubt.
     encoding : str, default=None
         That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
+    multi_label : bool, default=False
+        Whether all labels of a bag are true. ``target`` is then their 0/1 matrix, and
+        ``candidates`` is None. A blank cell, "none" or "-" is an empty list.
     on_error : {"raise", "drop"}, default="raise"
         What to do with a bag that has a blank label, or that only one of the two tables has.
     max_bytes : int, default=4294967296
@@ -94,7 +98,9 @@ def load_bag_table(
     (['07', '08'], [2, 1], [[1, 1], [0, 1]])
     """
     rule.check_arguments("load_bag_table", RULES, locals())
-    columns = Columns(bag_id, label, group, classes, separator, encoding, on_error, max_bytes)
+    columns = Columns(
+        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label
+    )
     own = columns if labels is None else replace(columns, label=None, group=None)
     with naming(source):
         sheet = own.open(source, header)

@@ -86,11 +86,13 @@ def ranking_precision(y: Any, y_score: Any, *, classes: Any, sample_weight: Any)
 def _labelled_rows(y: Any, y_score: Any, classes: Any, sample_weight: Any) -> list[np.ndarray]:
     check_order(y=y, y_score=y_score, sample_weight=sample_weight)
     scores = check_array(y_score, input_name="y_score")
-    truth, scores, _ = match_columns(y, classes, y_score, scores, "y_score", allow_empty=True)
-    unknown = parse_labels(y, allow_empty=True)[0].sum(axis=1) > truth.sum(axis=1)
-    if unknown.any():  # a label that the model never saw ranks last
-        truth = np.column_stack([truth, unknown])
-        scores = np.column_stack([scores, np.full(len(scores), 2 * min(scores.min(), 0) - 1)])
+    labels, scores, _ = match_columns(y, classes, y_score, scores, "y_score", several=True)
+    truth, last = labels > 0, 2 * min(scores.min(), 0) - 1
+    scores = np.where(np.isnan(labels), 2 * last, scores)  # an unknown entry outranks nothing
+    unseen = (parse_labels(y, several=True)[0] > 0).sum(axis=1) > truth.sum(axis=1)
+    if unseen.any():  # a label that the model never saw ranks last
+        truth = np.column_stack([truth, unseen])
+        scores = np.column_stack([scores, np.full(len(scores), last)])
     if not (labelled := truth.any(axis=1)).any():
         raise ValueError("No example has a label, so there is nothing to rank.")
     return [a[labelled] for a in (truth, scores, check_sample_weight(sample_weight, len(truth)))]

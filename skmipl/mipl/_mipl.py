@@ -12,18 +12,18 @@ from skmipl._utils.messages import warn_that_nothing_was_learnt
 from skmipl.bags import Bags
 from skmipl.base import BaseBagClassifier, BaseCandidateClassifier, Settings, parameters
 from skmipl.mipl._instance_labels import label_instances
-from skmipl.mipl._rare_loss import WIDE, evidence_loss
+from skmipl.mipl._rare_loss import evidence_loss
+from skmipl.mipl._stages import CALIBRATION_FRACTION
 from skmipl.nn._encoders import DENSE_ENCODERS
 from skmipl.nn._evidence import EvidenceNetwork
 
 
-def _by_width(narrow: str, wide: str, images: str) -> auto.Choice:
-    return lambda problem: images if problem.images else wide if problem.shape[0] > WIDE else narrow
-
-
 def _learning_rate(problem: auto.Problem) -> float:
-    wide = problem.encoder in DENSE_ENCODERS and problem.shape[0] > WIDE
-    return auto.learning_rate(problem) / (2 if wide else 1)
+    """Go slowly where the network could memorise the bags, or settle on its first guesses."""
+    is_risky = problem.shape[0] > auto.WIDE or problem.init == "uniform"
+    return auto.learning_rate(problem) / (
+        2 if is_risky and problem.encoder in DENSE_ENCODERS else 1
+    )
 
 
 @parameters
@@ -80,12 +80,13 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         features keep the root of their relative spread, if they seem to share a unit.
     augmentation : str, callable or None, default="auto"
         Random changes to the standardised instances: "shift", "distort", "noise", "jitter",
-        "corrupt", or a function of a tensor. "auto" is "shift" for images, "noise" for up to 64
-        features, and "jitter" for more, or for rare evidence.
+        "corrupt", "mask", or a function of a tensor. "auto" is "shift" for images, "noise" for up
+        to 64 features, and "jitter" for more, or for rare evidence.
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" is 0.01 for up to 64 features, half of that falling with the
         square root of their number for more, and 0.003 for other encoders. Rare evidence
-        multiplies it by 1.5, or by 4 for more than 64 features.
+        multiplies it by 1.5, or by 4 for more than 64 features, and ``init="uniform"`` always
+        takes the lower rate.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. It also sets the pace of the schedules. "auto" is 19,
         or up to 200 on small data, to take 600 steps.
@@ -124,8 +125,8 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     _takes_weights: ClassVar = True
     _objective: ClassVar = evidence_loss
     _auto: ClassVar = {
-        "encoder": _by_width("mlp", "linear", "cnn"),
-        "augmentation": _by_width("noise", "jitter", "shift"),
+        "encoder": auto.by_width("mlp", "linear", "cnn"),
+        "augmentation": auto.by_width("noise", "jitter", "shift"),
         "dropout": auto.by_kind(0.1, 0.3),
         "max_epochs": auto.epochs(19, steps=600),
         "lr": _learning_rate,
@@ -135,9 +136,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         "instance_fraction": rule.Rule(
             "a number in (0, 1]", lambda v: rule.POSITIVE.allows(v) and v <= 1
         ),
-        "calibration_fraction": rule.Rule(
-            "a number in [0, 0.5]", lambda v: rule.BELOW_ONE.allows(v) and v <= 0.5
-        ),
+        "calibration_fraction": CALIBRATION_FRACTION,
     }
 
     def predict_instances(self, X: Any, background: Any = None) -> list[np.ndarray]:
@@ -165,7 +164,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         return label_instances(self.instance_scores(bags), chosen, self.classes_, background)
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
-        by_rank = settings.shape[0] <= WIDE or settings.recipe == 1
+        by_rank = settings.shape[0] <= auto.WIDE or settings.recipe == 1
         return measure_gently(bags, settings.shape, by_rank)
 
     def _make_network(self, settings: Settings) -> EvidenceNetwork:

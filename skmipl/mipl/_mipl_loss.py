@@ -1,6 +1,5 @@
 """The objective of MIPLClassifier: the likelihood of the candidates under a fading prior."""
 
-from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from skmipl._training.batches import BagDataset
-from skmipl._training.calibration import FEWEST_HELD_OUT, calibrated_sharpness, calibration_rows
+from skmipl._training.calibration import calibrated_sharpness
 from skmipl._training.selection import Selector
 from skmipl._utils.blending import (
     BY_CHANCE,
@@ -17,7 +16,8 @@ from skmipl._utils.blending import (
     class_shares,
     gain_over_shares,
 )
-from skmipl.base import Batch, Objective
+from skmipl.base import Batch
+from skmipl.mipl._stages import NO_ROWS, Staged
 from skmipl.mipl._working_set import WorkingSet
 from skmipl.nn._evidence import EvidenceNetwork, at_least_one
 from skmipl.nn._losses import restrict
@@ -26,29 +26,18 @@ if TYPE_CHECKING:
     from skmipl.mipl._mipl import MIPLClassifier  # noqa: F401
 
 _MOST_COMMON = 512  # instances of a bag in a working set
-_NO_ROWS = np.arange(0)
 
 
-class EvidenceLoss(Objective["MIPLClassifier"]):
-    """Calibrates on bags that wait until then, and renews the working set."""
+class EvidenceLoss(Staged["MIPLClassifier"]):
+    """What both of its losses share: the prior, and the judgement of held-out bags."""
 
     log_prior: Tensor  # (n_samples, n_classes)
-    waiting: Tensor  # (n_samples,), the bags that are held out for now
-    working: WorkingSet | None
-
-    follows_predictions = False
-    calibrate_at = 0.7  # of the epochs; the bags held out for it then join the others
 
     def build(self, network: EvidenceNetwork) -> None:
-        self.working = None
         self.held_out_gain: float | None = None  # in nats, over the class shares
         self.n_judged: int | None = None
         self.register_buffer("log_prior", self.label_weights.clamp(min=1e-6).log())
-        self.register_buffer("waiting", torch.zeros_like(self.data.candidates[:, 0]))
-        # After a warm start the network has seen the bags, so it keeps the sharpness that it has.
-        if self.held_out is None and not self.settings.warm:
-            fraction = self.estimator.calibration_fraction
-            self.waiting[calibration_rows(self.data.examples, fraction, self.settings.seed)] = True
+        super().build(network)
 
     @property
     def learnt_nothing(self) -> bool:
@@ -68,42 +57,14 @@ class EvidenceLoss(Objective["MIPLClassifier"]):
             prior += (1 - fading) * batch.labels.log()
         return torch.where(batch.candidates, prior, -torch.inf).log_softmax(dim=1)
 
-    def before_epoch(self, network: EvidenceNetwork) -> None:
-        if self.working is not None:
-            self.working.load()
-
-    def after_epoch(self, network: EvidenceNetwork) -> None:
-        done, n_epochs = self.epoch + 1, self.settings.max_epochs
-        if done >= self.calibrate_at * n_epochs and self.waiting.any():
-            self._release_waiting(network)
-        if self.working is not None and done < n_epochs and done % max(3, ceil(n_epochs / 8)) == 0:
-            self.working.draw(self.data, self.choose(network))
-
-    def choose(self, network: EvidenceNetwork) -> np.ndarray:
-        """Return the instances that the next working set must have."""
-        return _NO_ROWS
-
-    def after_training(self, network: EvidenceNetwork) -> None:
-        if self.waiting.any():  # a callback stopped the training
-            self._release_waiting(network)
+    def settle(self, network: EvidenceNetwork) -> None:
         logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
         self.label_weights.copy_(restrict(logits, self.data.labels))
-        wanted = self.estimator.calibration_fraction and not self.settings.warm
-        if wanted and self.held_out is not None and len(self.held_out) >= FEWEST_HELD_OUT:
-            self._calibrate(network, self.held_out, np.arange(len(self.held_out)))
 
-    def release(self) -> None:
-        super().release()
-        self.working = None
-
-    def _release_waiting(self, network: EvidenceNetwork) -> None:
-        self._calibrate(network, self.data, self.waiting.cpu().numpy().nonzero()[0])
-        self.waiting.fill_(False)
-
-    def _calibrate(self, network: EvidenceNetwork, data: BagDataset, rows: np.ndarray) -> None:
-        batches = data.in_order(self.settings.max_batch_instances, rows)
-        logits = torch.cat([network(batch.instances, batch.segments).logits for batch in batches])
-        scores, labels = logits.cpu().numpy(), data.examples.labels[rows]
+    def calibrate(
+        self, network: EvidenceNetwork, logits: np.ndarray, data: BagDataset, rows: np.ndarray
+    ) -> None:
+        scores, labels = logits, data.examples.labels[rows]
         trained = self.data.examples
         weight = data.examples.sample_weight[rows] / trained.sample_weight.mean()
         shares = class_shares(trained.labels, trained.sample_weight)
@@ -124,7 +85,7 @@ class CommonEvidence(EvidenceLoss):
     def build(self, network: EvidenceNetwork) -> None:
         super().build(network)
         if self.data.sizes.max() > _MOST_COMMON and self.settings.recipe > 1:
-            self.working = WorkingSet(self.data, _MOST_COMMON, _NO_ROWS, self.settings.seed)
+            self.working = WorkingSet(self.data, _MOST_COMMON, NO_ROWS, self.settings.seed)
             self.batches_from = self.working.data
         seed = int(torch.randint(2**31, ()))
         self.selector = Selector(self.batches_from, self.estimator.instance_fraction, seed)
@@ -136,11 +97,11 @@ class CommonEvidence(EvidenceLoss):
         logits = at_least_one(some.segments.sum(evidence * some.weights))
         joint = logits.log_softmax(dim=1) + self.prior(batch)
         self.move_weights(batch, joint.softmax(dim=1))
-        return self.average(-joint.logsumexp(dim=1) * ~self.waiting[batch.index], batch), logits
+        return self.average(-joint.logsumexp(dim=1), batch), logits
 
     def choose(self, network: EvidenceNetwork) -> np.ndarray:
         self.selector.importance.fill_(1)  # that of other instances
-        return _NO_ROWS
+        return NO_ROWS
 
     def after_epoch(self, network: EvidenceNetwork) -> None:
         super().after_epoch(network)

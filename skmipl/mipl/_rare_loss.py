@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor
 
+from skmipl._training.auto import WIDE
 from skmipl._training.batches import BagDataset
 from skmipl._training.leave_one_out import Guess
-from skmipl.bags._layout import highest_of_each
 from skmipl.base import Batch, Objective, Settings
 from skmipl.mipl._mipl_loss import CommonEvidence, EvidenceLoss
 from skmipl.mipl._screen import find_rare_evidence, screen
+from skmipl.mipl._stages import MOST_RARE, N_TELLING
 from skmipl.mipl._working_set import WorkingSet
 from skmipl.nn._augmentation import jitter
 from skmipl.nn._devices import send
@@ -19,9 +20,6 @@ from skmipl.nn._evidence import EvidenceNetwork, at_least_one
 if TYPE_CHECKING:
     from skmipl.mipl._mipl import MIPLClassifier
 
-WIDE = 64  # features; beyond this, two layers memorise the bags
-_MOST_RARE = 128  # instances of a bag in a working set
-_N_TELLING = 12  # of a bag, which the network adds to the seeds
 _BACKGROUND_WEIGHT = 20.0  # on the mean evidence of the instances that were not chosen
 
 
@@ -34,7 +32,7 @@ class RareEvidence(EvidenceLoss):
     def __init__(self, seeds: np.ndarray, *parts: Any) -> None:
         super().__init__(*parts)
         self.seeds = seeds
-        self.working = WorkingSet(self.data, _MOST_RARE, self.seeds, self.settings.seed)
+        self.working = WorkingSet(self.data, MOST_RARE, self.seeds, self.settings.seed)
         self.batches_from = self.working.data
 
     def build(self, network: EvidenceNetwork) -> None:
@@ -66,18 +64,12 @@ class RareEvidence(EvidenceLoss):
         logits = at_least_one(totals)
         joint = logits + self.prior(batch)
         self.move_weights(batch, joint.softmax(dim=1))
-        background = _BACKGROUND_WEIGHT * others / n_others.clamp(min=_N_TELLING)
+        background = _BACKGROUND_WEIGHT * others / n_others.clamp(min=N_TELLING)
         losses = totals.sum(dim=1) - joint.logsumexp(dim=1) + background
-        return self.average(losses * ~self.waiting[batch.index], batch), logits
+        return self.average(losses, batch), logits
 
     def choose(self, network: EvidenceNetwork) -> np.ndarray:
-        """Keep the seeds, without which a class that has not yet taken hold would be lost."""
-        if self.epoch + 1 < 0.25 * self.settings.max_epochs and not self.settings.warm:
-            return self.seeds
-        scores = self.over_all(lambda b: network.head(network.encoder(b.instances)).amax(dim=1))
-        strongest = scores.cpu().numpy()
-        strongest[self.seeds] = -np.inf
-        return np.union1d(self.seeds, highest_of_each(strongest, self.data.sizes, _N_TELLING))
+        return self.with_most_telling(network, self.seeds)
 
 
 def evidence_loss(

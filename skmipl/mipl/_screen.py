@@ -56,6 +56,16 @@ def screen(data: BagDataset, seed: int) -> tuple[Guess, np.ndarray]:
     return Guess(weights, gain), _choose_seeds(censuses, z, weights, data.sizes, rng)
 
 
+def screen_labels(data: BagDataset, seed: int) -> np.ndarray:
+    """Return the seeds of bags with several true labels. Those for absent labels teach too."""
+    rng, labels = np.random.default_rng(seed), data.examples.labels.astype(np.float32)
+    censuses = take_censuses(data, rng)
+    known = ~np.isnan(labels)
+    labels = np.where(known, labels, np.nansum(labels, axis=0) / known.sum(axis=0).clip(1))
+    z = _consult(np.concatenate([census.excess for census in censuses]), labels)[1]
+    return _choose_seeds(censuses, z, labels.clip(0.1), data.sizes, rng)
+
+
 def _consult(excess: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return each bag's class scores, the cells' z-scores, and how well each class is told."""
     targets = ((targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-6)).astype(np.float32)

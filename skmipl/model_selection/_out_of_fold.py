@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from skmipl._core.classifier import Classifier
 from skmipl._core.label_matching import find_columns
 from skmipl._core.labels import parse_labels
-from skmipl._core.unwrap import unwrap
+from skmipl._core.unwrap import find_holder, unwrap
+from skmipl._core.votes import parse_votes
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths, check_order, length
 from skmipl.model_selection._splitters import CandidateKFold
@@ -39,7 +41,8 @@ def cross_val_proba(
     X : sequence of length n_samples
         The examples.
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
-        A candidate matrix, which may be weighted, label sets, or exact labels.
+        A candidate matrix, which may be weighted, label sets, or exact labels. Or several true
+        labels, or a wide table of votes, if that is what the estimator takes.
     groups : array-like of shape (n_samples,), default=None
         Passed to the splitter. To group the estimator's own validation split too, also
         give them in ``params``.
@@ -66,8 +69,7 @@ def cross_val_proba(
     >>> cross_val_proba(ELIMIPLClassifier(max_epochs=5), bags.data, bags.candidates, cv=3).shape
     (60, 3)
     """
-    declared = getattr(unwrap(estimator)[0], "classes", None)
-    candidates, classes = parse_labels(y, declared, weighted=True)
+    candidates, classes = _read_labels(estimator, y)
     check_lengths(X=X, y=candidates, groups=groups)
     check_order(**{"X": X, "y": y, "groups": groups} | (params or {}))
     X, y = indexable(X, y)
@@ -91,6 +93,23 @@ def cross_val_proba(
             )
         proba[np.ix_(test, columns)] = fold_proba
     return proba
+
+
+def _read_labels(estimator: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Read y as the estimator will."""
+    model = unwrap(estimator)[0]
+    declared = getattr(model, "classes", None)
+    if (crowd := find_holder(estimator, "n_rounds")) is not None and hasattr(crowd, "separator"):
+        votes = parse_votes(
+            y, declared if crowd.classes is None else crowd.classes, crowd.separator
+        )
+        return votes.counts(), votes.classes
+    return parse_labels(
+        y,
+        declared,
+        weighted=True,
+        several=isinstance(model, Classifier) and get_tags(model).classifier_tags.multi_label,
+    )
 
 
 def _fit_and_predict(

@@ -56,12 +56,18 @@ def corrupt(instances: Tensor) -> Tensor:
     return noisy.masked_fill(torch.rand_like(instances) < 0.1, 0)
 
 
+def mask(instances: Tensor) -> Tensor:
+    """Set 30 % of the features to 0, and enlarge the others to make up for them."""
+    return functional.dropout(instances, 0.3)
+
+
 AUGMENTATIONS: dict[str, Augmentation] = {
     "shift": shift,
     "distort": distort,
     "noise": noise,
     "jitter": jitter,
     "corrupt": corrupt,
+    "mask": mask,
 }
 IMAGE_AUGMENTATIONS = ("shift", "distort")
 

@@ -52,9 +52,13 @@ class EvidenceNetwork(Network):
     def _log_odds(self, evidence: Tensor, segments: Segments) -> Tensor:
         if self.offset is None:
             return at_least_one(segments.sum(evidence))
-        bags = evidence.split(segments.sizes.tolist())
-        highest = [bag.topk(min(_N_COUNTED, len(bag)), dim=0).values.sum(dim=0) for bag in bags]
-        return at_least_one(torch.stack(highest)) + self.offset
+        return at_least_one(sum_of_highest(evidence, segments)) + self.offset
+
+
+def sum_of_highest(evidence: Tensor, segments: Segments) -> Tensor:
+    """Add up the few highest scores of each bag for each class."""
+    bags = evidence.split(segments.sizes.tolist())
+    return torch.stack([bag.topk(min(_N_COUNTED, len(bag)), dim=0).values.sum(0) for bag in bags])
 
 
 def at_least_one(total: Tensor) -> Tensor:

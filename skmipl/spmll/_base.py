@@ -24,7 +24,7 @@ from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._losses import candidate_log_loss
 from skmipl.nn._networks import Network, RowNetwork
 
-Owner = TypeVar("Owner", bound="SinglePositiveBase")
+Owner = TypeVar("Owner", bound=BaseMultiLabelClassifier)
 
 
 class LabelObjective(Objective[Owner]):
@@ -147,10 +147,7 @@ class SinglePositiveBase(BaseNetworkClassifier, BaseMultiLabelClassifier):
                 f"y has no observed label for {name_items('example', empty)}. Every training "
                 "example needs one; drop the others."
             )
-        if (self.expected_labels or 1) > len(classes):
-            raise ValueError(
-                f"expected_labels={self.expected_labels} exceeds the {len(classes)} labels."
-            )
+        self._check_expected(len(classes))
         return observed, classes
 
     def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The single-positive losses of Cole et al. (CVPR 2021) and Zhou et al. (ECCV 2022)."""
 
+from functools import cached_property
 from math import log
 from typing import Any, ClassVar
 
@@ -9,17 +10,17 @@ from torch.nn import functional
 
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import warn
-from skmipl.base import Batch, parameters
+from skmipl.base import BaseMultiLabelClassifier, Batch, parameters
 from skmipl.nn._labelwise import binary_loss
 from skmipl.nn._networks import Output
-from skmipl.spmll._base import LabelObjective, SinglePositiveBase
+from skmipl.spmll._base import LabelObjective
 
 
 def _positive_loss(logits: Tensor, batch: Batch) -> Tensor:
     return -functional.logsigmoid(logits) * batch.candidates
 
 
-class _Loss(LabelObjective["SinglePositiveClassifier"]):
+class _Loss(LabelObjective["LossOptions"]):
     @property
     def warmup_epochs(self) -> int:
         """Only "em-apl" has any. Early stopping should not wait for the others."""
@@ -37,16 +38,21 @@ class _AssumeNegative(_Loss):
 
 
 class _ExpectedPositives(_Loss):
+    @cached_property
+    def expected(self) -> float:
+        given = self.estimator.expected_labels
+        return given or float(self.data.examples.candidates.sum(axis=1).mean())
+
     def before_training(self, network: Any) -> None:
         if self.estimator.expected_labels is None:
             warn(
                 f"loss={self.estimator.loss!r} trains towards expected_labels, which is not given. "
-                f"Using the {self.estimator._expected_:.3g} observed per example, which is too few."
+                f"Using the {self.expected:.3g} observed per example, which is too few."
             )
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         count = output.logits.sigmoid().sum(dim=1).mean()
-        excess = (count - self.estimator._expected_) / self.settings.n_classes
+        excess = (count - self.expected) / self.settings.n_classes
         return _positive_loss(output.logits, batch).mean(dim=1) + excess.square()
 
 
@@ -88,7 +94,9 @@ class _EntropyMaximization(_Loss):
         n_rounds = self.settings.max_epochs - self.warmup_epochs
         if self.estimator.loss == "em" or not 0 <= self.epoch + 1 - self.warmup_epochs < n_rounds:
             return
-        proba = self.over_all(lambda batch: network(batch.instances).logits).sigmoid()
+        proba = self.over_all(
+            lambda batch: network(batch.instances, batch.segments).logits
+        ).sigmoid()
         unknown = ~self.data.candidates
         available = unknown & (self.negatives < 0)
         ranks = proba.masked_fill(~available, 2).argsort(dim=0, stable=True).argsort(dim=0)
@@ -96,7 +104,7 @@ class _EntropyMaximization(_Loss):
         self.negatives = torch.where(available & (ranks < quota), proba, self.negatives)
 
 
-_OBJECTIVES = {
+OBJECTIVES: dict[str, type[_Loss]] = {
     **dict.fromkeys(["an", "an-ls", "wan"], _AssumeNegative),
     "epr": _ExpectedPositives,
     "role": _OnlineEstimation,
@@ -104,27 +112,12 @@ _OBJECTIVES = {
 }
 
 
-def _chosen_loss(estimator: "SinglePositiveClassifier", *parts: Any) -> _Loss:
-    return _OBJECTIVES[estimator.loss](estimator, *parts)
-
-
 @parameters
-class SinglePositiveClassifier(SinglePositiveBase):
-    """Learn several labels per example from one, by a loss on the labels not observed.
-
-    The losses are the published ones. The small network, which starts from each label's observed
-    frequency, and its training are ours: the papers fine-tune
-    a ResNet-50, and choose the epoch on full labels.
+class LossOptions(BaseMultiLabelClassifier):
+    """The parameters of these losses.
 
     Parameters
     ----------
-    loss : {"an", "an-ls", "wan", "epr", "role", "em", "em-apl"}, default="wan"
-        "an" assumes that the unobserved labels are negative, "an-ls" smooths those targets, and
-        "wan" divides their loss by the number of labels less one.
-        "epr" only keeps the mean number of labels
-        near ``expected_labels``, and "role" adds a learned estimate of every training label.
-        "em" maximises the entropy of the unobserved ones, and "em-apl" freezes the least likely
-        of them as soft negatives.
     smoothing : float, default=0.1
         For "an-ls", the target of an unobserved label, and 1 less that of an observed one.
     entropy_weight : float, default=0.1
@@ -136,41 +129,19 @@ class SinglePositiveClassifier(SinglePositiveBase):
         Lower it if a label is true of more than a tenth of the examples.
     warmup_fraction : float, default=0.5
         For "em-apl", the share of the epochs before the first negatives.
-    {inherited parameters}
-
-    Attributes
-    ----------
-    {inherited attributes}
-
-    References
-    ----------
-    E. Cole et al., "Multi-label learning from single positive labels", CVPR 2021.
-
-    D. Zhou et al., "Acknowledging the unknown for multi-label learning with single positive
-    labels", ECCV 2022.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import make_multilabel_classification
-    >>> from skmipl import SinglePositiveClassifier
-    >>> from skmipl.datasets import make_single_positive
-    >>> X, Y = make_multilabel_classification(400, allow_unlabeled=False, random_state=0)
-    >>> observed = make_single_positive(Y, random_state=0)
-    >>> model = SinglePositiveClassifier(expected_labels=2, max_epochs=20, random_state=0)
-    >>> model.fit(X[:300], observed[:300]).score(X[300:], Y[300:]) > 0.8
-    True
     """
 
     loss: str = "wan"
+    expected_labels: float | None = None
     smoothing: float = 0.1
     entropy_weight: float = 0.1
     negative_weight: float = 0.2
     negative_fraction: float = 0.9
     warmup_fraction: float = 0.5
 
-    _objective: ClassVar = _chosen_loss
     _rules: ClassVar = {
-        "loss": rule.one_of(*_OBJECTIVES),
+        "loss": rule.one_of(*OBJECTIVES),
+        "expected_labels": rule.POSITIVE | rule.NONE,
         "smoothing": rule.BELOW_ONE,
         "entropy_weight": rule.NON_NEGATIVE,
         "negative_weight": rule.NON_NEGATIVE,

@@ -63,6 +63,10 @@ def _fresh(estimator: Any, **changes: Any) -> Any:
     return clone(estimator).set_params(**{name: v for name, v in wanted.items() if name in known})
 
 
+def _has_candidates(estimator: Any) -> bool:
+    return hasattr(estimator, "disambiguate")
+
+
 @_check()
 def check_every_container_gives_the_same_model(estimator: Any) -> None:
     stacked = np.stack(small_bags(sizes=[4] * 12)[0])
@@ -76,14 +80,15 @@ def check_every_container_gives_the_same_model(estimator: Any) -> None:
 def check_every_form_of_y_gives_the_same_model(estimator: Any) -> None:
     named = _fresh(estimator, classes=NAMES).fit(X, S)
     expected = named.predict_proba(X)
-    assert_array_equal(named.predict(X), NAMES[expected.argmax(axis=1)])
+    best = NAMES[expected.argmax(axis=1)]
+    assert_array_equal(named.predict(X), best if _has_candidates(named) else expected > 0.5)
     from_sets = _fresh(estimator).fit(X, [set(NAMES[row == 1]) for row in S])
     assert_array_equal(from_sets.classes_, NAMES)
     for model in from_sets, _fresh(estimator).fit(X, sparse.csr_array(S)):
         assert_array_equal(model.predict_proba(X), expected)
 
 
-@_check()
+@_check(needs="disambiguate")
 def check_score_is_accuracy_or_covering_rate(estimator: Any) -> None:
     model = _fresh(estimator).fit(X, S)
     predicted, rows = model.predict(X), np.arange(12)
@@ -91,7 +96,7 @@ def check_score_is_accuracy_or_covering_rate(estimator: Any) -> None:
     assert_equal(model.score(X, S, rows), np.average(S[rows, predicted], weights=rows))
 
 
-@_check()
+@_check(needs="disambiguate")
 def check_disambiguation_stays_among_the_candidates(estimator: Any) -> None:
     model = _fresh(estimator).fit(X, S)
     assert_allclose(model.label_distributions_.sum(axis=1), 1)
@@ -102,7 +107,7 @@ def check_disambiguation_stays_among_the_candidates(estimator: Any) -> None:
     assert_array_equal(model.disambiguate(X, others), expected)
 
 
-@_check()
+@_check(needs="disambiguate")
 def check_full_sets_and_two_classes_give_a_label_and_a_distribution(estimator: Any) -> None:
     for y in [[1, 1, 0], [1, 1, 1], [0, 0, 1]] * 4, [[1, 1], [1, 0], [0, 1]] * 4:
         model = _fresh(estimator).fit(X, y)
@@ -153,7 +158,8 @@ def check_a_stored_model_predicts_the_same(estimator: Any) -> None:
     model = _fresh(estimator).fit(X, S)
     opened = pickle.loads(pickle.dumps(model))
     assert_array_equal(opened.predict_proba(X), model.predict_proba(X))
-    assert_array_equal(opened.label_distributions_, model.label_distributions_)
+    if _has_candidates(model):
+        assert_array_equal(opened.label_distributions_, model.label_distributions_)
 
 
 def _global_generators() -> str:
@@ -175,7 +181,9 @@ def check_zero_weight_is_the_same_as_leaving_out(estimator: Any) -> None:
     weighted = _fresh(estimator).fit(bags, candidates, sample_weight=[3] * 12 + [0] * 6)
     fewer = _fresh(estimator).fit(bags[:12], candidates[:12], sample_weight=[3] * 12)
     assert_array_equal(weighted.predict_proba(bags), fewer.predict_proba(bags))
-    assert_array_equal(weighted.transduction_[12:], fewer.disambiguate(bags[12:], candidates[12:]))
+    if _has_candidates(fewer):
+        expected = fewer.disambiguate(bags[12:], candidates[12:])
+        assert_array_equal(weighted.transduction_[12:], expected)
 
 
 @_check()
@@ -184,7 +192,8 @@ def check_a_class_without_candidates_keeps_its_column(estimator: Any) -> None:
         warnings.filterwarnings("ignore", "No training example has the class 'dog'")
         model = _fresh(estimator, classes=[*NAMES, "dog"]).fit(X, NAMES[TARGET])
     assert_equal(model.predict_proba(X).shape, (12, 4))
-    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    if _has_candidates(model):
+        assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
 @_check()

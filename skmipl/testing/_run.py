@@ -4,7 +4,8 @@ from collections.abc import Callable
 from textwrap import shorten
 from typing import Any
 
-from skmipl.base import BaseCandidateClassifier
+from skmipl._core.examples import BAGS
+from skmipl.base import BaseCandidateClassifier, BaseMultiLabelClassifier
 from skmipl.testing._checks import CHECKS
 
 
@@ -16,7 +17,7 @@ def common_checks(estimator: Any) -> list[Callable[[Any], None]]:
 
     Parameters
     ----------
-    estimator : BaseCandidateClassifier
+    estimator : BaseCandidateClassifier or BaseMultiLabelClassifier
         A classifier that takes bags of vectors.
 
     Returns
@@ -32,9 +33,11 @@ def common_checks(estimator: Any) -> list[Callable[[Any], None]]:
     >>> for check in common_checks(PLKNNClassifier()):
     ...     check(PLKNNClassifier())
     """
-    if not isinstance(estimator, BaseCandidateClassifier):
+    of_bags = isinstance(estimator, BaseMultiLabelClassifier) and estimator._examples is BAGS
+    if not (of_bags or isinstance(estimator, BaseCandidateClassifier)):
         raise TypeError(
-            f"Expected an object of a BaseCandidateClassifier class; got {estimator!r}."
+            f"Expected an object of a BaseCandidateClassifier class, or a classifier of bags with "
+            f"several labels; got {estimator!r}."
         )
     if "classes" not in estimator.get_params():
         raise TypeError(
@@ -51,7 +54,7 @@ def check_classifier(estimator: Any) -> None:
 
     Parameters
     ----------
-    estimator : BaseCandidateClassifier
+    estimator : BaseCandidateClassifier or BaseMultiLabelClassifier
         A classifier that takes bags of vectors. It is fitted about forty times, so give it few
         epochs.
 

@@ -108,8 +108,8 @@ def estimate_accuracy(
         Probabilities from models that did not see these examples, such as those of
         :func:`~skmipl.model_selection.cross_val_proba` or ``oof_proba_``.
     audited : dict or Series, default=None
-        The true labels of some examples, by row number. They must be drawn at random, so the
-        answers to :func:`review_order` do not qualify.
+        The true labels of some examples, by row number, or for a Series by the index of ``y`` if
+        it has one. They must be drawn at random, so answers to :func:`review_order` do not qualify.
     confidence_level : float, default=0.9
         The level of the interval.
     classes : array-like of shape (n_classes,), default=None
@@ -142,7 +142,7 @@ def estimate_accuracy(
     """
     FRACTION.check("confidence_level", confidence_level, "estimate_accuracy")
     labels, proba, classes = read_predictions(y, proba, classes)
-    rows, truth = read_audit({} if audited is None else audited, len(labels), classes)
+    rows, truth = read_audit({} if audited is None else audited, y, len(labels), classes)
     if audited is not None and len(rows) < len(labels):
         check_audit_size(len(rows), confidence_level)
     beliefs, predicted = infer_truth(labels, proba), proba.argmax(axis=1)

@@ -35,13 +35,15 @@ class Beliefs:
 def infer_truth(labels: np.ndarray, proba: np.ndarray) -> Beliefs:
     """Use the simplest account of how the labels arose that they do not refute."""
     plain = normalise(labels * recalibrate(proba, labels))
-    if labels.dtype != bool:
-        return Beliefs(plain, plain, WEIGHTED)
-    if labels.sum() == len(labels):
+    if labels.dtype == bool and labels.sum() == len(labels):
         return Beliefs(plain, plain, EXACT)
     doubt = None
-    if misses_the_truth(labels, proba):
+    if misses_the_truth(labels > 0.01, proba):
         doubt = "many confident predictions lie outside their sets, which may miss the truth"
+    elif labels.mean() > 0.9:
+        doubt = "the labels rule out almost nothing, so it only repeats the model's confidence"
+    if labels.dtype != bool:
+        return Beliefs(plain, plain, WEIGHTED, doubt)
     if not strays_from_uniform(labels, proba):
         return Beliefs(plain, plain, UNIFORM, doubt)
     posterior, joins = _fit_companions(labels, proba, plain)

@@ -35,7 +35,7 @@ class ConformalClassifier(Wrapper):
         The share of the sets that should hold the true class.
     cv : int, splitter or list of (train, test), default=5
         The folds on which ``fit`` judges the estimator. One that has ``oof_proba_``, such as
-        :class:`~skmipl.ensemble.AutoMIPLClassifier`, is fitted only once.
+        :class:`~skmipl.ensemble.AutoMIPLClassifier`, is fitted only once, unless you change this.
     n_jobs : int, default=None
         The number of folds to fit at once.
 

@@ -20,10 +20,7 @@ def map_summaries(summaries: np.ndarray, groups: np.ndarray, n_neighbors: int) -
     """Place the training bags in a space where no common factor, such as the stain, dominates."""
     centre, scale = _centre_and_scale(summaries)
     scale[len(scale) // 2 :] /= 0.4  # spreads are noisier than means
-    points = (summaries - centre) / scale
-    _, singular, axes = randomized_svd(points, min(128, *points.shape), random_state=0)
-    shrink = 1 - (0.1 / (singular**2 / len(points) + 0.1)) ** 0.25
-    chart = {"centre": centre, "scale": scale, "axes": axes, "shrink": shrink}
+    chart = _chart(summaries, centre, scale, 128, 0.25)
     points = _place(chart, summaries)
     distances = _nearest(points, points, n_neighbors, groups)[0]
     return chart | {"points": points.astype(np.float32), "spacing": distances[:, :3].mean(axis=1)}
@@ -43,10 +40,10 @@ def sample_instances(bags: Bags, groups: np.ndarray) -> Arrays:
     parts = [_some_of(bag, 1000 // len(chosen)) for bag in bags[chosen]]
     centre, scale = _centre_and_scale(points := np.concatenate(parts))
     # One scale for all, or a feature that is nearly constant in the sample would decide.
-    scale = np.maximum(scale, np.median(scale))
+    # Whitening shows up noise, whose features do not vary together as real ones do.
+    chart = _chart(points, centre, np.maximum(scale, np.median(scale)), len(points) // 30 + 1, 0.5)
     owners = groups[chosen].repeat(list(map(len, parts)))
-    points = ((points - centre) / scale).astype(np.float32)
-    return {"centre": centre, "scale": scale, "points": points, "groups": owners}
+    return chart | {"points": _place(chart, points).astype(np.float32), "groups": owners}
 
 
 def strangeness(sample: Arrays, bags: Bags, groups: np.ndarray | None = None) -> np.ndarray:
@@ -54,7 +51,7 @@ def strangeness(sample: Arrays, bags: Bags, groups: np.ndarray | None = None) ->
     found, known = [], sample["points"].astype(float)
     lengths = np.square(known).sum(axis=1)
     for row, bag in enumerate(bags):
-        points = (_some_of(bag, 64) - sample["centre"]) / sample["scale"]
+        points = _place(sample, _some_of(bag, 64))
         squares = lengths - 2 * points @ known.T
         if groups is not None:
             squares[:, sample["groups"] == groups[row]] = np.inf
@@ -80,8 +77,18 @@ def _centre_and_scale(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows.mean(axis=0), np.where(scale > 1e-6 * typical, scale, typical)
 
 
-def _place(chart: Arrays, summaries: np.ndarray) -> np.ndarray:
-    points = (summaries - chart["centre"]) / chart["scale"]
+def _chart(
+    rows: np.ndarray, centre: np.ndarray, scale: np.ndarray, n_axes: int, power: float
+) -> Arrays:
+    """Find the main directions, and shrink each by a power of its variance."""
+    points = (rows - centre) / scale
+    _, singular, axes = randomized_svd(points, min(n_axes, *points.shape), random_state=0)
+    shrink = 1 - (0.1 / (singular**2 / len(points) + 0.1)) ** power
+    return {"centre": centre, "scale": scale, "axes": axes, "shrink": shrink}
+
+
+def _place(chart: Arrays, rows: np.ndarray) -> np.ndarray:
+    points = (rows - chart["centre"]) / chart["scale"]
     return points - (points @ chart["axes"].T * chart["shrink"]) @ chart["axes"]
 
 

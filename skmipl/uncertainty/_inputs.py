@@ -22,7 +22,9 @@ def read_predictions(y: Any, proba: Any, classes: Any) -> tuple[np.ndarray, np.n
     return labels, values, classes
 
 
-def read_audit(audited: Any, n_samples: int, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def read_audit(
+    audited: Any, y: Any, n_samples: int, classes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the audited rows and their true columns."""
     if not (isinstance(audited, Mapping) or hasattr(audited, "iloc")):
         raise ValueError(
@@ -30,6 +32,13 @@ def read_audit(audited: Any, n_samples: int, classes: np.ndarray) -> tuple[np.nd
             f"{type(audited).__name__}."
         )
     rows = list(audited.keys())
+    if hasattr(audited, "iloc") and hasattr(y, "iloc"):
+        if not (y.index.is_unique and audited.index.isin(y.index).all()):
+            raise ValueError(
+                "The index of audited must name rows in that of y, which must be unique. For row "
+                "numbers, pass a dict."
+            )
+        rows = y.index.get_indexer(audited.index).tolist()
     if odd := [
         row for row in rows if not (isinstance(row, Integral) and 0 <= int(row) < n_samples)
     ]:

@@ -192,8 +192,8 @@ class NoveltyDetector(OutlierMixin, Estimator):
 
     def _combine(self, signs: list[np.ndarray]) -> np.ndarray:
         """Put the signs on one scale. Instances decide only when they are far out."""
-        low, middle, high = np.quantile(self._usual_[:2], [0.16, 0.5, 0.84], axis=1)[..., None]
-        whole, parts = (np.array(signs[:2]) - middle) / np.maximum((high - low) / 2, 0.01)
+        middle, high = np.quantile(self._usual_[:2], [0.5, 0.84], axis=1)[..., None]
+        whole, parts = (np.array(signs[:2]) - middle) / np.maximum(high - middle, 0.01)
         if len(signs) > 2:  # probabilities pile up near 1, so only their ranks compare
             usual = self._usual_[2]
             rank = (usual.searchsorted(signs[2]) + usual.searchsorted(signs[2], "right") + 1) / 2

@@ -11,16 +11,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from numpydoc.docscrape import ClassDoc
 from sklearn.exceptions import NotFittedError
 
-from skmipl import mil, spmll
+from skmipl import mil, miml, spmll
 
 BAGS, SETS, TARGET = small_bags()
-CLASSES = [getattr(module, name) for module in (mil, spmll) for name in module.__all__]
+CLASSES = [getattr(module, name) for module in (mil, miml, spmll) for name in module.__all__]
 pytestmark = pytest.mark.parametrize("cls", CLASSES)
 
 
 def examples(cls, images=False):
     bags = [np.resize(bag, (len(bag), 1, 10, 10)) for bag in BAGS] if images else BAGS
-    return bags if cls.__name__ in mil.__all__ else np.array([bag[0] for bag in bags])
+    return bags if cls.__name__ not in spmll.__all__ else np.array([bag[0] for bag in bags])
 
 
 @pytest.mark.parametrize("images", [False, True])

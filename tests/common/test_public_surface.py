@@ -22,7 +22,7 @@ LAYERS = [
     | {"uncertainty"},
     {"_training"},
     {"base"},
-    {"mipl", "pll", "mil", "spmll", "crowd", "inspection"},
+    {"mipl", "pll", "mil", "spmll", "miml", "crowd", "inspection"},
     {"ensemble", "testing"},
 ]
 MADE_BY_A_FIT = base.AttentionObjective, base.Batch, base.Objective, base.Settings

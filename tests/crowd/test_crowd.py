@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import quick
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -17,7 +18,7 @@ from skmipl import CrowdClassifier, DawidSkene, KernelRidgeClassifier
 from skmipl.crowd import read_votes
 from skmipl.datasets import make_mipl_bags
 from skmipl.inspection import AnnotatorDisplay, unwrap
-from skmipl.model_selection import CandidateKFold
+from skmipl.model_selection import CandidateKFold, cross_val_proba
 
 NAMES = np.array(["ant", "bee", "cow"])
 SKILLS = np.array([0.9, 0.75, 0.6, 0.3, 0.0])  # the chance of knowing, and not guessing
@@ -195,7 +196,7 @@ def test_a_long_table_is_matched_by_the_index_of_x():
     assert_allclose(model.fit(frame, named).predict_proba(X), expected)
     assert_allclose(model.fit(X, long).predict_proba(X), expected)
     with pytest.warns(UserWarning, match="sorted order"):
-        model.fit(X, named)
+        assert_allclose(model.fit(X, named).predict_proba(X), expected)
     with pytest.raises(ValueError, match="300 tasks for 200 examples"):
         model.fit(X[:200], named)
 
@@ -221,3 +222,27 @@ def test_it_takes_bags_and_groups(cls):
 def test_an_unsuitable_estimator_is_named(estimator, message):
     with pytest.raises(ValueError, match=message):
         CrowdClassifier(estimator).fit(X, votes)
+
+
+def test_ids_are_matched_or_ordered_as_people_count():
+    model, ids = CrowdClassifier(KernelRidgeClassifier(), n_rounds=1), [f"s{i}" for i in range(300)]
+    expected = model.fit(X, wide).transduction_
+    shuffled = wide.assign(id=ids, patient="p").sample(frac=1, random_state=0)
+    assert_array_equal(model.fit(pd.DataFrame(X, ids), shuffled).transduction_, expected)
+    assert read_votes(long.assign(task=np.take(ids, long.task))).index.tolist() == ids
+
+
+def test_what_is_probably_not_votes_draws_a_warning():
+    model = CrowdClassifier(KernelRidgeClassifier(), n_rounds=1)
+    with pytest.warns(UserWarning, match="candidate matrix"):
+        model.fit(X, np.eye(3, dtype=int)[truth])
+    with pytest.warns(UserWarning, match="a total"):
+        DawidSkene().fit(np.r_[votes, [[7, 7, 8, 8, 8]]])
+    with pytest.warns(UserWarning, match="count from 0|no vote for example 0"):
+        model.fit(X, long[long.task > 0])
+
+
+def test_out_of_fold_probabilities_from_votes_with_routing_on():
+    model = CrowdClassifier(make_pipeline(StandardScaler(), LogisticRegression()), n_rounds=1)
+    with config_context(enable_metadata_routing=True):
+        assert np.mean(cross_val_proba(model, X, wide, cv=2).argmax(axis=1) == truth) > 0.9

@@ -8,9 +8,16 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import confusion_matrix, roc_auc_score
+from sklearn.pipeline import make_pipeline
 
-from skmipl import ConformalClassifier, CrowdClassifier, KernelRidgeClassifier
+from skmipl import (
+    CandidateStackingClassifier,
+    ConformalClassifier,
+    CrowdClassifier,
+    KernelRidgeClassifier,
+)
 from skmipl.datasets import make_candidates
 from skmipl.inspection import AbstentionDisplay
 from skmipl.metrics import get_scorer
@@ -154,3 +161,22 @@ def test_sets_can_be_learnt_from_votes():
 def test_the_scorer_gives_the_estimate():
     score = get_scorer("estimated_accuracy")(Known().fit(proba, None), proba, uniform)
     assert score == pytest.approx(estimate_accuracy(uniform, proba).estimate)
+
+
+def test_an_audit_in_a_series_goes_by_the_index_of_y():
+    y = pd.Series(truth, rows[::-1])
+    assert estimate_accuracy(y, proba, audited=y[:50]).estimate == pytest.approx(hits.mean())
+    with pytest.raises(ValueError, match="pass a dict"):
+        estimate_accuracy(y, proba, audited=pd.Series([1], ["x"]))
+
+
+def test_labels_that_say_nothing_draw_a_warning():
+    with pytest.warns(UserWarning, match="rule out almost nothing"):
+        estimate_accuracy(np.ones_like(proba), proba)
+
+
+def test_a_selection_of_features_cannot_leak_into_the_threshold():
+    noise, labels = np.random.default_rng(0).normal(size=(200, 1000)), rows[:200] % 3
+    stack = CandidateStackingClassifier([("ridge", KernelRidgeClassifier())])
+    model = ConformalClassifier(make_pipeline(SelectKBest(k=30), stack)).fit(noise, labels)
+    assert np.mean(model.oof_proba_.argmax(axis=1) == labels) < 0.45

@@ -36,9 +36,17 @@ def holds_ticks(cells: Any) -> bool:
     return all(as_text(cell).casefold() in (*_TICKS, "") for cell in cells.unique())
 
 
-def read_label_column(cells: Any, classes: Any, separator: str | None) -> Sets:
+def says_no_label(text: str) -> bool:
+    """Tell an empty list from a missing one, such as NA."""
+    return text.casefold() in ("none", "-") or not split_cell(text, ";")
+
+
+def read_label_column(cells: Any, classes: Any, separator: str | None, several: bool) -> Sets:
     """Read cells such as ``a; b``. A blank or a placeholder gives an empty set."""
     codes, texts = distinct(cells)
+    if several:
+        own = set() if classes is None else _meanings(set(texts), classes)
+        texts = ["" if says_no_label(text) and text not in own else text for text in texts]
     sets = [{t for p in text.split(JOINER) for t in split_cell(p, separator)} for text in texts]
     # The user's own classes are taken at their word, be they "NA" or "[0, 5]".
     given = {} if classes is None else _meanings(set(texts).union(*sets), classes)
@@ -67,13 +75,16 @@ def read_label_column(cells: Any, classes: Any, separator: str | None) -> Sets:
     return candidates, same.ravel()[codes], found
 
 
-def read_tick_columns(sheet: Sheet, frame: Any, columns: Sequence[int], classes: Any) -> Sets:
+def read_tick_columns(
+    sheet: Sheet, frame: Any, columns: Sequence[int], classes: Any, several: bool
+) -> Sets:
     """Read one 0/1 column per class."""
     ticks = np.empty((len(frame), len(columns)), np.int8)
     filled = (frame[columns] != "").any(axis=1)
+    meant = _TICKS | {"-1": False, "-1.0": False} if several else _TICKS
     for place, column in enumerate(columns):
         codes, texts = distinct(frame[column])
-        ticks[:, place] = np.array([_TICKS.get(text.casefold(), -1) for text in texts])[codes]
+        ticks[:, place] = np.array([meant.get(text.casefold(), -1) for text in texts])[codes]
         refuse(frame, filled & (ticks[:, place] < 0), f"{sheet.title(column)} is neither 0 nor 1")
     names = [clean_text(sheet.names[column]) or str(place) for place, column in enumerate(columns)]
     meaning = _meanings(set(names), classes)

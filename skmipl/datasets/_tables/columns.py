@@ -41,6 +41,7 @@ RULES = {
     "encoding": rule.TEXT | rule.NONE,
     "header": rule.one_of("auto") | rule.BOOLEAN,
     "separator": rule.TEXT | rule.NONE,
+    "multi_label": rule.BOOLEAN,
     "on_error": rule.one_of("raise", "drop"),
     "max_bytes": rule.Rule("a number > 0", lambda v: v == np.inf or rule.POSITIVE.allows(v)),
 }
@@ -55,6 +56,7 @@ class Labelled:
     classes: np.ndarray | None = None
     groups: np.ndarray | None = None
     faults: dict[str, str] = field(default_factory=dict)  # why an id has no label
+    multi_label: bool = False
 
     @property
     def class_names(self) -> set[str]:
@@ -66,6 +68,8 @@ class Labelled:
         sets, groups = (v if v is None else v[rows] for v in (self.candidates, self.groups))
         bunch = Bunch(**more, ids=self.ids[rows], groups=groups, classes=self.classes)
         bunch.candidates = None if sets is None else named_candidates(sets, self.classes)
+        if self.multi_label:
+            return Bunch(**bunch | {"target": bunch.candidates, "candidates": None})
         exact = sets is not None and (sets.sum(axis=1) == 1).all()
         bunch.target = bunch.classes[bunch.candidates.argmax(axis=1)] if exact else None
         return bunch
@@ -83,6 +87,7 @@ class Columns:
     encoding: str | None
     on_error: str
     max_bytes: float
+    multi_label: bool = False
 
     def __post_init__(self) -> None:
         self.label = list(self.label) if np.ndim(self.label) else self.label
@@ -119,7 +124,10 @@ class Columns:
         owner, ids = cells.distinct(frame[bag_id])
         if lost := sorted(find_placeholders(i for i in ids if i[:1] == "#")):  # "NA" may be an id
             warn(f"Rows with the {name_items('error', lost)} for an id are read as one bag.")
-        bags, kept = Labelled(np.array(ids)), np.ones(len(owner), bool)
+        bags, kept = (
+            Labelled(np.array(ids), multi_label=self.multi_label),
+            np.ones(len(owner), bool),
+        )
         first = np.flatnonzero(np.diff(np.maximum.accumulate(owner), prepend=-1) > 0)
 
         def per_bag(values: np.ndarray, what: str) -> np.ndarray:
@@ -135,13 +143,22 @@ class Columns:
 
         if labels:
             sets, codes, bags.classes = (
-                cells.read_tick_columns(sheet, frame, labels, self.classes)
+                cells.read_tick_columns(sheet, frame, labels, self.classes, self.multi_label)
                 if len(labels) > 1
-                else cells.read_label_column(frame[labels[0]], self.classes, self.separator)
+                else cells.read_label_column(
+                    frame[labels[0]], self.classes, self.separator, self.multi_label
+                )
             )
             blank = (sets.sum(axis=1) == 0)[codes]
+            remedy = "Fill it in, or leave the bag out with on_error='drop'"
+            if not self.multi_label:
+                remedy += ". If a bag may have several true labels or none, pass multi_label=True"
+            elif len(labels) > 1:
+                blank = (frame[labels] == "").all(axis=1).to_numpy()
+            else:
+                each, texts = cells.distinct(frame[labels[0]])
+                blank &= ~np.array(list(map(cells.says_no_label, texts)))[each]
             if self.on_error == "raise":
-                remedy = "Fill it in, or leave the bag out with on_error='drop'"
                 cells.refuse(frame, blank, "it has a blank or missing label", remedy)
             kept = ~np.isin(owner, owner[blank])
             bags.faults = dict.fromkeys(bags.ids[owner[blank]].tolist(), "its label is missing")

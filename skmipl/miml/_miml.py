@@ -1,0 +1,205 @@
+"""MIMLClassifier, our own method."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from skmipl._core.classifier import TrainingSet
+from skmipl._core.labels import discover_labels, for_model, parse_labels
+from skmipl._training import auto
+from skmipl._training.scaling import measure_gently
+from skmipl._training.start import Stage
+from skmipl._utils import rules as rule
+from skmipl._utils.validation import check_lengths, check_order
+from skmipl.bags import Bags
+from skmipl.bags._rows import pick_instances
+from skmipl.base import BaseBagClassifier, Settings, parameters
+from skmipl.miml._objective import chosen_objective
+from skmipl.mipl._instance_labels import with_background
+from skmipl.mipl._stages import CALIBRATION_FRACTION, MOST_RARE
+from skmipl.nn._presence import PresenceNetwork
+from skmipl.spmll._losses import OBJECTIVES, LossOptions
+
+
+@parameters
+class MIMLClassifier(BaseBagClassifier, LossOptions):
+    r"""Learn which labels a bag has, where it may have several or none.
+
+    A network gives instance :math:`j` a chance :math:`r_{jc}` of being of class :math:`c`, by a
+    softmax over the classes and background. A bag has a label if any instance is of that class,
+    which has the chance
+
+    .. math::
+
+        1 - \prod_j (1 - r_{jc}).
+
+    It is trained by the cross-entropy of each known label, and calibrated on held-out bags.
+    Bags of more than 128 instances are screened for the few that may tell, as in
+    :class:`~skmipl.mipl.MIPLClassifier`, and only their 16 highest scores count.
+
+    Parameters
+    ----------
+    loss : {"bce", "an", "an-ls", "wan", "epr", "role", "em", "em-apl"}, default="bce"
+        "bce" takes each list as complete. The others are for lists that name only some of the true
+        labels, perhaps one, and are those of :class:`~skmipl.spmll.SinglePositiveClassifier`. To
+        them, 0 and NaN both mean unknown, and their probabilities are not calibrated.
+    expected_labels : float, default=None
+        For those losses, your guess of the mean number of true labels of a bag. The probabilities
+        are shifted to add up to it.
+    context : bool or "auto", default="auto"
+        Whether an instance is judged with the rest of its bag in view, through a term on its logits
+        that the whole bag shares. "auto" is True unless a bag has more than 128 instances.
+    calibration_fraction : float, default=0.1
+        The share of the bags that is held out for most of the epochs, to calibrate the
+        probabilities. They then join the training. Nothing is calibrated on fewer than 10 bags.
+    instance_dropout : float or "auto", default="auto"
+        The share of each bag that is left out of a training step. "auto" is 0 for "bce" and for
+        large bags. Otherwise it is 0.4, against memorising which label happened to be given.
+    encoder : {"auto", "linear", "mlp", "cnn", "lenet"} or torch.nn.Module, default="auto"
+        Maps each instance to a vector. "auto" is "cnn" for images, "mlp" for up to 64 features, and
+        "linear" for more. A module is copied, and trained from its present weights.
+    embedding_dim : int, default=160
+        The width of a built-in encoder.
+    dropout : float or "auto", default="auto"
+        The dropout rate after a built-in encoder. "auto" is 0.1 for up to 64 features, or else 0.3.
+    standardize : bool, default=True
+        Whether to centre and scale the instances, as ``MIPLClassifier`` does. Features that are
+        mostly 0, such as word counts, are tamed by their ranks too.
+    augmentation : str, callable or None, default="auto"
+        Random changes to the standardised instances. "auto" is "shift" for images, "corrupt" for
+        up to 64 features, and "mask" for more.
+    max_epochs : int or "auto", default="auto"
+        The number of passes over the data. "auto" is 15, or more on small data, to take 800 steps.
+    weight_decay : float or "auto", default="auto"
+        Decoupled for "adamw", where "auto" is 0.05 for images, 0.1 for up to 64 features and 0.5
+        for more. Other optimisers add it to the gradient, and "auto" is then 0.0001.
+    {inherited parameters}
+
+    Attributes
+    ----------
+    {inherited attributes}
+
+    References
+    ----------
+    The method is our own. The problem is that of Z.-H. Zhou and M.-L. Zhang, "Multi-instance
+    multi-label learning with application to scene classification", NIPS 2006.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skmipl import MIMLClassifier
+    >>> owl, wren, wind = np.eye(3)
+    >>> bags = [[owl, wind], [wind, wren, owl], [wren], [wind, wind]] * 10
+    >>> lists = [{"owl"}, {"owl", "wren"}, {"wren"}, set()] * 10
+    >>> model = MIMLClassifier(max_epochs=40, random_state=0).fit(bags, lists)
+    >>> model.predict([[wren, wind], [wind]])
+    array([[0, 1],
+           [0, 0]])
+    >>> model.predict_instances([[wren, owl]])[0].tolist()
+    ['wren', 'owl']
+    """
+
+    loss: str = "bce"
+    context: bool | str = "auto"
+    calibration_fraction: float = 0.1
+    instance_dropout: float | str = "auto"
+    embedding_dim: int = 160
+    dropout: float | str = "auto"
+    batch_size: int = 24
+    weight_decay: float | str = "auto"
+
+    _objective: ClassVar = chosen_objective
+    _auto: ClassVar = {
+        "encoder": auto.by_width("mlp", "linear", "cnn"),
+        "augmentation": auto.by_width("corrupt", "mask", "shift"),
+        "dropout": auto.by_width(0.1, 0.3, 0.3),
+        "instance_dropout": lambda problem: 0.0,
+        "max_epochs": auto.epochs(15, steps=800),
+        "weight_decay": auto.decay(auto.by_width(0.1, 0.5, 0.05)),
+    }
+    _rules: ClassVar = {
+        "loss": rule.one_of("bce", *OBJECTIVES),
+        "context": rule.BOOLEAN | rule.one_of("auto"),
+        "calibration_fraction": CALIBRATION_FRACTION,
+    }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from bags and their lists of labels.
+
+        Parameters
+        ----------
+        X : Bags or sequence of bags
+            The training bags.
+        y : array-like of shape (n_bags, n_classes), or sequence of length n_bags
+            A matrix with 1 for present, 0 or -1 for absent, and NaN for unknown. Or label sets,
+            which may be empty.
+        sample_weight : array-like of shape (n_bags,), default=None
+            The relative weight of each bag. Weight 0 is the same as leaving it out.
+        groups : array-like of shape (n_bags,), default=None
+            Groups, such as recording sites, that an inner split must not divide.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        return super().fit(X, y, sample_weight, groups)
+
+    def predict_instances(
+        self, X: Any, y: Any = None, *, min_proba: float = 0.0, background: Any = None
+    ) -> list[np.ndarray]:
+        """Give each instance the likeliest class among the labels of its bag.
+
+        Parameters
+        ----------
+        X : Bags or sequence of bags
+            The bags.
+        y : array-like of shape (n_bags, n_classes), or sequence of length n_bags, default=None
+            Their labels, if known. Predicted labels stand in for them, and for unknown entries.
+        min_proba : float, default=0.0
+            An instance whose chance of that class is lower counts as background, as do all
+            instances of a bag without a label. Try 0.5 if most instances show nothing.
+        background : object, default=None
+            The label of background instances, such as -1. It must not be a class.
+
+        Returns
+        -------
+        list of ndarray of shape (n_instances,)
+            One array per bag.
+        """
+        rule.PROBABILITY.check("min_proba", min_proba, "predict_instances")
+        bags = self._read_examples(X)
+        names, present = with_background(self.classes_, background), self.predict(bags) > 0
+        if y is not None:
+            given, _ = parse_labels(for_model(y, self), self.classes_, several=True)
+            check_order(X=X, y=y)
+            check_lengths(X=bags, y=given)
+            present = np.where(np.isnan(given), present, given > 0)
+        labelled = []
+        for evidence, allowed in zip(self.instance_scores(bags), present, strict=True):
+            evidence = np.where(allowed, evidence, -1)
+            shows = -np.expm1(-evidence.max(axis=1)) >= min_proba
+            labelled.append(names[np.where(shows, evidence.argmax(axis=1), -1)])
+        return labelled
+
+    def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+        labels, classes = discover_labels(y, classes, several=True)
+        self._check_expected(len(classes))
+        return labels if self.loss == "bce" else labels > 0, classes
+
+    def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:
+        if not self._starts_warm():
+            self._large_ = bool(data.bags.sizes.max() > MOST_RARE)
+        if self.instance_dropout == "auto" and self.loss != "bce" and not self._large_:
+            return super()._fit(data, lambda decided: stage(decided | {"instance_dropout": 0.4}))
+        return super()._fit(data, stage)
+
+    def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
+        sample = pick_instances(bags, np.linspace(0, bags.n_instances - 1, 100).astype(np.int64))
+        are_counts = np.mean(sample.pack() == 0) > 0.8 and settings.shape[0] <= 4096
+        return measure_gently(bags, settings.shape, settings.shape[0] <= auto.WIDE or are_counts)
+
+    def _make_network(self, settings: Settings) -> PresenceNetwork:
+        context = not self._large_ if self.context == "auto" else bool(self.context)
+        encoder, width = settings.make_encoder(smooth=True)
+        return PresenceNetwork(encoder, width, settings.n_classes, context, self._large_)

@@ -1,0 +1,100 @@
+"""Train on bags under any loss of independent labels, and calibrate."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, log_expit
+from torch import Tensor
+
+from skmipl._training.batches import BagDataset
+from skmipl.base import Batch, Objective
+from skmipl.mipl._screen import screen_labels
+from skmipl.mipl._stages import MOST_RARE, Staged
+from skmipl.mipl._working_set import WorkingSet
+from skmipl.nn._links import SIGMOID
+from skmipl.nn._networks import Output
+from skmipl.nn._presence import PresenceNetwork
+from skmipl.spmll._base import LabelObjective
+from skmipl.spmll._losses import OBJECTIVES
+
+if TYPE_CHECKING:
+    from skmipl.miml._miml import MIMLClassifier
+
+
+class _KnownLabels(LabelObjective["MIMLClassifier"]):
+    warmup_epochs = 0
+
+    def losses(self, output: Output, batch: Batch) -> Tensor:
+        return SIGMOID.losses(output.logits, batch.labels)
+
+    def validation_losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        return SIGMOID.losses(logits, batch.labels)
+
+
+class _OnBags(Staged["MIMLClassifier"]):
+    """Comes before the class of a loss, and adds what bags need."""
+
+    calibrate_at = 0.8
+
+    @property
+    def calibration_fraction(self) -> float:
+        """Single positives say nothing about how often a label is true."""
+        return super().calibration_fraction if self.estimator.loss == "bce" else 0
+
+    def build(self, network: PresenceNetwork) -> None:
+        super().build(network)
+        if self.data.sizes.max() > MOST_RARE:
+            self.seeds = screen_labels(self.data, self.settings.seed)
+            self.working = WorkingSet(self.data, MOST_RARE, self.seeds, self.settings.seed)
+            self.batches_from = self.working.data
+
+    def choose(self, network: PresenceNetwork) -> np.ndarray:
+        return self.with_most_telling(network, self.seeds)
+
+    def calibrate(
+        self, network: PresenceNetwork, logits: np.ndarray, data: BagDataset, rows: np.ndarray
+    ) -> None:
+        examples = data.examples[rows]
+        weight = examples.sample_weight / self.data.examples.sample_weight.mean()
+        sharpness, shift = _platt_scaling(logits, examples.labels.astype(float), weight)
+        network.sharpness.fill_(sharpness)
+        network.shift.fill_(shift)
+
+    def settle(self, network: PresenceNetwork) -> None:
+        expected = self.estimator.expected_labels
+        if self.estimator.loss != "bce" and expected and expected < self.settings.n_classes:
+            logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
+            reach = float(logits.abs().max()) + 40
+
+            def excess(shift: float) -> float:
+                return float(torch.sigmoid(logits + shift).sum(dim=1).mean()) - expected
+
+            network.shift += brentq(excess, -reach, reach)
+
+
+def _platt_scaling(logits: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the factor and the shift that make the known labels likeliest, shrunk to no change."""
+    known = ~np.isnan(labels)
+    scores, truth = logits[known].astype(float), labels[known]
+    weight = np.broadcast_to(weight[:, None], known.shape)[known]
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted, pull = point[0] * scores + point[1], (point - [1, 0]) / [0.3, 0.5]
+        errors = weight * (expit(fitted) - truth)
+        value = pull @ pull / 2 - weight @ log_expit((2 * truth - 1) * fitted)
+        return value, np.array([errors @ scores, errors.sum()]) + pull / [0.3, 0.5]
+
+    return minimize(loss, [1, 0], jac=True, bounds=[(0.05, 5), (None, None)]).x
+
+
+@cache
+def _on_bags(loss: type) -> type:
+    return type(f"{loss.__name__}OnBags", (_OnBags, loss), {"__module__": __name__})
+
+
+def chosen_objective(estimator: "MIMLClassifier", *parts: Any) -> Objective:
+    """Build the objective that ``loss`` names."""
+    return _on_bags(OBJECTIVES.get(estimator.loss, _KnownLabels))(estimator, *parts)
