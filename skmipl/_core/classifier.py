@@ -266,7 +266,7 @@ def _check_classes_occur(model: Classifier, candidates: np.ndarray) -> None:
     occurs = candidates.any(axis=0)
     if not occurs.any():
         raise ValueError("No training example has any label, so there is nothing to learn.")
-    if occurs.sum() < 2 and (len(occurs) < 2 or not get_tags(model).classifier_tags.multi_label):
+    if occurs.sum() < 2 and (occurs.size < 2 or not get_tags(model).classifier_tags.multi_label):
         raise ValueError(
             f"{type(model).__name__} needs at least two classes, but the training data has "
             f"only one class, {model.classes_[occurs].item()!r}."

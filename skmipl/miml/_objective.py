@@ -1,6 +1,5 @@
 """Train on bags under any loss of independent labels, and calibrate."""
 
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -90,11 +89,12 @@ def _platt_scaling(logits: np.ndarray, labels: np.ndarray, weight: np.ndarray) -
     return minimize(loss, [1, 0], jac=True, bounds=[(0.05, 5), (None, None)]).x
 
 
-@cache
-def _on_bags(loss: type) -> type:
-    return type(f"{loss.__name__}OnBags", (_OnBags, loss), {"__module__": __name__})
+_OBJECTIVES = {
+    name: type(f"{loss.__name__}OnBags", (_OnBags, loss), {"__module__": __name__})
+    for name, loss in {"bce": _KnownLabels, **OBJECTIVES}.items()
+}
 
 
 def chosen_objective(estimator: "MIMLClassifier", *parts: Any) -> Objective:
     """Build the objective that ``loss`` names."""
-    return _on_bags(OBJECTIVES.get(estimator.loss, _KnownLabels))(estimator, *parts)
+    return _OBJECTIVES[estimator.loss](estimator, *parts)
