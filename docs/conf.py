@@ -47,7 +47,7 @@ sphinx_gallery_conf = {
 
 API = """
     bags ensemble mipl pll mil spmll miml bag_generators preprocessing datasets model_selection
-    metrics crowd uncertainty inspection base nn testing
+    metrics crowd uncertainty inspection slides report base nn testing
 """
 
 

@@ -24,6 +24,8 @@ _SUBPACKAGES = (
     "ensemble",
     "nn",
     "inspection",
+    "slides",
+    "report",
     "base",
     "testing",
 )

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import fitting, from_stored, to_stored
@@ -20,6 +20,7 @@ from skmipl._core.labels import (
     parse_labels,
     training_columns,
 )
+from skmipl._core.unwrap import is_multi_label
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
@@ -266,7 +267,7 @@ def _check_classes_occur(model: Classifier, candidates: np.ndarray) -> None:
     occurs = candidates.any(axis=0)
     if not occurs.any():
         raise ValueError("No training example has any label, so there is nothing to learn.")
-    if occurs.sum() < 2 and (occurs.size < 2 or not get_tags(model).classifier_tags.multi_label):
+    if occurs.sum() < 2 and (occurs.size < 2 or not is_multi_label(model)):
         raise ValueError(
             f"{type(model).__name__} needs at least two classes, but the training data has "
             f"only one class, {model.classes_[occurs].item()!r}."

@@ -82,6 +82,12 @@ def check_instances(estimator: Any, bags: Bags, reset: bool) -> None:
             estimator.feature_names_in_ = names
         elif bags._names is not None:
             estimator._columns_ = list(map(str, bags._names))
+        if bags._origin is not None:
+            estimator._origin_ = bags._origin
+    if bags._origin not in (None, trained := getattr(estimator, "_origin_", bags._origin)):
+        raise ValueError(
+            f"X has features from {bags._origin}, but {owner} was fitted on {trained}."
+        )
     expected = estimator.instance_shape_
     if found != expected:
         raise ValueError(

@@ -88,3 +88,8 @@ def fit_keyword(model: Any, name: str) -> str | None:
     if hasattr(model, "cv") and hasattr(model, "refit"):  # a search has its own use for groups
         return name if name == "groups" else fit_keyword(model.estimator, name)
     return name if has_fit_parameter(model, name) else None
+
+
+def is_multi_label(estimator: Any) -> bool:
+    """Tell whether one of our models takes all labels of an example to be true."""
+    return getattr(steps_of(estimator)[-1], "_all_labels_are_true", False)

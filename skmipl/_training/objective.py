@@ -162,7 +162,9 @@ class Objective(nn.Module, Generic[Owner]):
         if batch.sample_weight is not None:
             values = values * batch.sample_weight.view(shape)
         if self.class_weight is not None:
-            values = values * (self.weights(batch) @ self.class_weight).view(shape)
+            weights = self.weights(batch)
+            factors = torch.where(weights.any(dim=1), weights @ self.class_weight, 1)  # no label
+            values = values * factors.view(shape)
         return values
 
     def average(self, losses: Tensor, batch: Batch) -> Tensor:

@@ -4,8 +4,11 @@ import glob
 import os
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from skmipl._utils.messages import name_items
 
 
 def write_whole(path: Path, content: bytes | memoryview) -> None:
@@ -47,3 +50,26 @@ def _replace(target: Path, content: bytes | memoryview) -> bool:
         return False
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_whole(path: Path) -> Iterator[Path]:
+    """Give the path of a file to fill, which takes the place of ``path`` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def refuse_to_overwrite(paths: Iterable[Path], overwrite: bool) -> None:
+    """Raise if earlier results are in the way."""
+    if not overwrite and (present := [str(path) for path in paths if path.exists()]):
+        raise FileExistsError(
+            f"There are earlier results in the {name_items('file', present, 3)}. Choose another "
+            "place, or pass overwrite=True."
+        )

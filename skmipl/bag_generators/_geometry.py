@@ -10,6 +10,8 @@ _BLOCK_VALUES = 2**16  # few enough to stay in the cache
 def resize(images: np.ndarray, side: int) -> np.ndarray:
     """Resample (..., height, width, 3) to squares: by area to shrink, and linearly to enlarge."""
     height, width = images.shape[-3:-1]
+    if height == width == side and images.dtype == np.float32:
+        return images
     return _resample(images, _shares(height, side), _shares(width, side))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from math import prod
+from pathlib import Path
 from typing import Any, Self, overload
 
 import numpy as np
@@ -20,8 +21,8 @@ from skmipl.bags._convert import (
     transformed,
 )
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows, owners
-from skmipl.bags._lazy import FileStore, read_ahead
-from skmipl.bags._regions import Regions
+from skmipl.bags._lazy import FileStore, join_stores, read_ahead
+from skmipl.bags._regions import Regions, side_by_side
 from skmipl.bags._sparse import SparseStore, is_mostly_zero, stack_sparse, store_of
 
 
@@ -134,13 +135,29 @@ class Bags:
     def regions(self) -> list[Regions] | None:
         """For each bag, where in its image the instances lie, or None if that is unknown."""
         if self._regions is None:
-            return self._store.regions(self._starts) if self.is_lazy else None
+            return self._store.regions(self._starts, self._sizes) if self.is_lazy else None
         return list(self._regions)
 
     @property
     def is_lazy(self) -> bool:
         """Whether the instances stay in files, and are read whenever they are needed."""
         return isinstance(self._store, FileStore)
+
+    @property
+    def slides(self) -> list[np.ndarray] | None:
+        """For each lazy bag, the id of the file that each instance comes from. Otherwise None."""
+        if not self.is_lazy:
+            return None
+        files = self._files()
+        ids = np.array([Path(path).stem for path in files.paths], dtype=object)
+        return self.split(ids.repeat(files.sizes))
+
+    def _files(self) -> FileStore:
+        return self._store.only(self._starts, self._sizes)
+
+    @property
+    def _origin(self) -> str | None:
+        return self._store.origin if self.is_lazy else None
 
     @property
     def _is_sparse(self) -> bool:
@@ -266,6 +283,63 @@ class Bags:
         changed._store, changed._names = replace(self._store, steps=steps, given=given), None
         return changed
 
+    @classmethod
+    def concatenate(cls, parts: Iterable[Any]) -> "Bags":
+        """Join sequences of bags, such as the cohorts in separate folders.
+
+        Parameters
+        ----------
+        parts : sequence of Bags
+            Bags with instances of one shape. Features of different encoders or scales are refused.
+
+        Returns
+        -------
+        Bags
+            All bags in order. They are lazy if all parts are, and otherwise read into memory.
+        """
+        parts = [cls(part) for part in parts]
+        if len(shapes := {part.instance_shape for part in parts}) != 1:
+            raise ValueError(f"Expected bags with one shape of instance; got {sorted(shapes)}.")
+        if len({tuple(part._names) for part in parts if part._names is not None}) > 1:
+            raise ValueError("The bags name their features differently, or in another order.")
+        sizes, is_lazy = np.concatenate([p._sizes for p in parts]), all(p.is_lazy for p in parts)
+        if is_lazy:
+            store: Any = join_stores([part._files() for part in parts])
+        elif all(part._is_sparse and not part._store.steps for part in parts):
+            store = stack_sparse(part._matrix() for part in parts)
+        else:
+            store = np.concatenate([part.pack() for part in parts])
+        joined = cls._over(store, sizes, parts[0]._names)
+        if is_lazy and all(part._store.has_tiles for part in parts):
+            return joined
+        regions: list[Any] = [part.regions for part in parts]
+        return joined.with_regions(None if None in regions else chain(*regions))
+
+    def merge(self, groups: Any) -> "Bags":
+        """Make one bag of each group, such as of all slides of a patient.
+
+        Parameters
+        ----------
+        groups : array-like of shape (n_bags,)
+            The group of each bag.
+
+        Returns
+        -------
+        Bags
+            A bag for each group, in the order of their first appearance. Lazy bags stay lazy, and
+            ``slides`` tells where each instance came from. Their ``regions`` lie side by side.
+        """
+        check_lengths(bags=self, groups=groups)
+        _, first, which = np.unique(np.asarray(groups), return_index=True, return_inverse=True)
+        numbers = first.argsort().argsort()[which]
+        ordered = self.concatenate([self[numbers.argsort(kind="stable")]])
+        sizes = np.bincount(numbers, self._sizes).astype(np.int64)
+        merged = self._over(ordered._store, sizes, self._names)
+        if (regions := ordered._regions) is None or any(r.segments is not None for r in regions):
+            return merged
+        parts = np.split(regions, np.bincount(numbers).cumsum()[:-1])
+        return merged.with_regions(side_by_side(list(part)) for part in parts)
+
     def split(self, values: Any) -> list[np.ndarray]:
         """Divide values that belong to the instances among the bags.
 
@@ -322,7 +396,7 @@ class Bags:
         # A subset leaves behind the bags that it does not hold.
         held: dict[str, Any]
         if self.is_lazy:
-            held = {"files": self._store.state(self._starts)}
+            held = {"files": vars(self._files())}  # a new store has cached nothing
         elif self._is_sparse:
             matrix = self._store.matrix[member_rows(self._starts, self._sizes)]
             held = {"sparse": vars(self._store) | {"matrix": matrix}}
@@ -366,7 +440,7 @@ def check_finite(bags: Bags, noun: str = "bag") -> None:
     if len(faulty := owners(bags.sizes, np.flatnonzero(~np.concatenate(finite)))):
         where = name_items(noun, faulty)
         if bags.is_lazy:
-            where += f" ({name_items('file', bags._store.state(bags._starts[faulty])['paths'])})"
+            where += f" ({name_items('file', bags[faulty]._files().paths)})"
         imputer = "InstanceTransformer(SimpleImputer())" if noun == "bag" else "SimpleImputer()"
         raise ValueError(
             f"X contains NaN or infinity in {where}. Remove those values, or "

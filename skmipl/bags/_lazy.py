@@ -14,7 +14,7 @@ import numpy as np
 from skmipl.bags._array_files import open_arrays
 from skmipl.bags._convert import transformed
 from skmipl.bags._layout import chunk_size, first_rows
-from skmipl.bags._regions import Regions
+from skmipl.bags._regions import Regions, side_by_side
 from skmipl.bags._tiles import read_tiles
 
 _Item = TypeVar("_Item")
@@ -33,6 +33,7 @@ class FileStore:
     steps: tuple[Callable[[np.ndarray], Any], ...] = ()  # applied to whatever is read
     has_tiles: bool = True  # as far as the files say where they lie
     finite: bool = False  # whether to refuse NaN and infinity
+    origin: str | None = None  # the encoder and the scale, if the files record them
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -64,24 +65,30 @@ class FileStore:
         """Return the number of the file that holds each row."""
         return self.starts.searchsorted(rows, side="right") - 1
 
-    def regions(self, rows: np.ndarray) -> list[Regions] | None:
-        """Return the tiles of the files that hold these rows, if all of them say."""
+    def spans(self, starts: np.ndarray, sizes: np.ndarray) -> list[range]:
+        """Return the files of each bag. A patient's bag has several."""
+        return list(map(range, self.files_of(starts), self.files_of(starts + sizes - 1) + 1))
+
+    def regions(self, starts: np.ndarray, sizes: np.ndarray) -> list[Regions] | None:
+        """Return the tiles of each bag, if all files say where they lie."""
         found = []
-        for file in self.files_of(rows):
-            with self._naming(file) as path:
-                tiles = (
-                    read_tiles(path, self.sizes[file], self.max_bytes) if self.has_tiles else None
-                )
-            if tiles is None:
-                return None
-            found.append(tiles)
+        for span in self.spans(starts, sizes):
+            parts = []
+            for file in span:
+                with self._naming(file) as path:
+                    if (
+                        not self.has_tiles
+                        or (tiles := read_tiles(path, self.sizes[file], self.max_bytes)) is None
+                    ):
+                        return None
+                parts.append(tiles)
+            found.append(side_by_side(parts))
         return found
 
-    def state(self, rows: np.ndarray) -> dict[str, Any]:
-        """Return the arguments of a store of the files that hold these rows."""
-        files = self.files_of(rows)
-        # A new store has cached nothing.
-        return vars(replace(self, paths=[self.paths[i] for i in files], sizes=self.sizes[files]))
+    def only(self, starts: np.ndarray, sizes: np.ndarray) -> "FileStore":
+        """Return a store of the files of these bags, in their order."""
+        files = [file for span in self.spans(starts, sizes) for file in span]
+        return replace(self, paths=[self.paths[i] for i in files], sizes=self.sizes[files])
 
     def _read(self, file: int, rows: np.ndarray) -> np.ndarray:
         shape, dtype = self.stored
@@ -107,6 +114,28 @@ class FileStore:
         except ValueError as error:
             problem = str(error).rstrip(".")
             raise ValueError(f"Cannot use the bag in {self.paths[file]}: {problem}.") from error
+
+
+def join_stores(stores: list[FileStore]) -> FileStore:
+    """Return one store of all files, if they are read alike."""
+    first = stores[0]
+    if len(origins := {store.origin for store in stores} - {None}) > 1:
+        raise ValueError(
+            f"Features from {' and from '.join(sorted(map(str, origins)))} cannot be mixed."
+        )
+    if len({(s.key, s.stored[0], tuple(map(id, s.steps))) for s in stores}) > 1:
+        raise ValueError(
+            "Lazy bags can be joined only with the same key, and before any transform."
+        )
+    dtype = np.result_type(*(store.stored[1] for store in stores)).name
+    return replace(
+        first,
+        paths=[path for store in stores for path in store.paths],
+        sizes=np.concatenate([store.sizes for store in stores]),
+        stored=(first.stored[0], dtype),
+        given=first.given if first.steps else (first.stored[0], dtype),
+        origin=next(iter(origins), None),
+    )
 
 
 def _take(array: Any, rows: np.ndarray, dtype: str) -> np.ndarray:

@@ -106,3 +106,13 @@ class Regions:
                 total[top:bottom, left:right] += value
                 count[top:bottom, left:right] += 1
         return np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0)
+
+
+def side_by_side(parts: list[Regions]) -> Regions:
+    """Return the boxes of several images, as if those lay in a row."""
+    if len(parts) == 1:
+        return parts[0]
+    heights, widths = np.transpose([part.image_shape for part in parts])
+    lefts = widths.cumsum() - widths
+    boxes = [part.boxes + np.array([0, x, 0, x]) for part, x in zip(parts, lefts, strict=True)]
+    return Regions(np.concatenate(boxes), (heights.max(), widths.sum()))

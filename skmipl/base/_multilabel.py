@@ -1,6 +1,6 @@
 """The base class of classifiers whose examples have several true labels."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -30,6 +30,8 @@ class BaseMultiLabelClassifier(Classifier):
     >>> issubclass(SMILEClassifier, BaseMultiLabelClassifier)
     True
     """
+
+    _all_labels_are_true: ClassVar = True
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict a probability for each label.

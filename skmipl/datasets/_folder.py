@@ -18,11 +18,17 @@ from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS, open_arrays
 from skmipl.bags._convert import check_instance_axes
 from skmipl.bags._lazy import FileStore
+from skmipl.bags._origin import describe_origin
 from skmipl.datasets._folder_csv import TEXT_FORMATS, TextBags
 from skmipl.datasets._tables.columns import RULES, Columns, Labelled, report
+from skmipl.datasets._tables.patients import by_patient, join_clinical
 from skmipl.datasets._tables.sheet import Column
 
-_RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE}
+_RULES = RULES | {
+    "by_group": rule.BOOLEAN,
+    "key": rule.TEXT,
+    "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE,
+}
 _NO_BAG = re.compile(r"^\.|^~\$|^labels\.[ct]sv$|\.index\.np[yz]$", re.IGNORECASE)
 _ENDING = re.compile(r"\.[a-z][a-z\d]{1,6}$", re.IGNORECASE)  # not a number, a letter or a UUID
 
@@ -31,9 +37,12 @@ def load_bag_folder(
     folder: str | PathLike[str],
     labels: Any = "labels.csv",
     *,
+    clinical: Any = None,
+    by_group: bool = False,
     bag_id: Column = "auto",
     label: Any = "auto",
     group: Column | None = "auto",
+    site: Column | None = None,
     classes: Any = None,
     separator: str | None = ";",
     header: bool | str = "auto",
@@ -59,9 +68,14 @@ def load_bag_folder(
     labels : DataFrame, path or None, default="labels.csv"
         A table with one row per bag, in any format of :func:`load_bag_table`. A relative path
         is tried in ``folder`` first. Files without a row are ignored. None opens every file.
+    clinical : DataFrame or path, default=None
+        A table with one row per patient. ``label`` and ``site`` then refer to it, and ``labels``
+        only says which slide belongs to which patient.
+    by_group : bool, default=False
+        Whether all files of a group, such as the slides of a patient, form one bag.
     bag_id : str or int, default="auto"
-        The column of ids. "auto" looks for ``slide_id``, ``slide``, ``bag_id``, ``bag`` or
-        ``id``. An id may end like the raw file, as in ``.svs`` or ``.ome.tiff``.
+        The column of ids. "auto" looks for ``slide_id``, ``slide``, ``bag_id``, ``bag``,
+        ``id`` or ``filename``. An id may end like the raw file, as in ``.svs`` or ``.ome.tiff``.
     label : str, int, list or None, default="auto"
         The column of labels or candidate sets, or a list of 0/1 columns, one per class. "auto"
         looks for ``label``, ``labels``, ``candidates`` or ``class``, or else takes all other
@@ -69,6 +83,9 @@ def load_bag_folder(
     group : str, int or None, default="auto"
         The column of groups that a split must not divide. "auto" looks for ``case_id``,
         ``patient``, ``patient_id`` or ``case``.
+    site : str, int or None, default=None
+        A column that says where each bag comes from, to be returned as ``sites``. "auto" looks for
+        ``site``, ``hospital``, ``centre``, ``center``, ``institution`` or ``scanner``.
     classes : array-like of shape (n_classes,), default=None
         Fixes the label space and its order. Cells match whatever their case. By default labels
         are sorted, and are whole numbers if all of them spell one.
@@ -121,23 +138,30 @@ def load_bag_folder(
     table = _find_table(root, labels) if isinstance(labels, str | PathLike) else None
     files = _list_files(root, suffix, table)
     columns = Columns(
-        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label
+        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label, site
     )
     text = TextBags.of(example := files[min(files)][0], features, header, decimal, columns)
+    if labels is None and clinical is not None:
+        raise ValueError("clinical needs a table of slides and their patients, as labels.")
     if labels is None:
         bags = Labelled(np.array(sorted({path.stem for paths in files.values() for path in paths})))
-    else:
+    elif clinical is None:
         bags = columns.read_label_table(table or labels, "auto" if text else header)
+    else:
+        clinical = _find_table(root, clinical) if isinstance(clinical, str | PathLike) else clinical
+        bags = join_clinical(columns, table or labels, clinical, "auto" if text else header)
     if text:
         text.classes = bags.class_names
 
-    paths, shapes, types, faults = {}, {}, {}, dict(bags.faults)
+    paths, shapes, types, origins, faults = {}, {}, {}, {}, dict(bags.faults)
     for bag in (bag for bag in bags.ids.tolist() if bag not in bags.faults):
         try:
             paths[bag] = at = _file_of(bag, files)
-            shapes[bag], types[bag] = text.read(bag, at) if text else _inspect(at, key, max_bytes)
+            found = (*text.read(bag, at), None) if text else _inspect(at, key, max_bytes)
+            shapes[bag], types[bag], origins[bag] = found
         except ValueError as error:
             faults[bag] = str(error).rstrip(".")
+    origin = _one_origin(origins, folder)
     widths, uses = Counter(shape[1:] for shape in shapes.values()), Counter(paths.values())
     usual = max(widths, key=widths.__getitem__, default=())
     for bag, shape in shapes.items():
@@ -157,9 +181,24 @@ def load_bag_folder(
         )
     sizes = np.array([shapes[bag][0] for bag in kept])
     kind = usual, np.result_type(*{types[bag] for bag in kept}).name
-    store = FileStore([str(paths[bag]) for bag in kept], sizes, key, max_bytes, kind, kind)
+    store = FileStore(
+        [str(paths[bag]) for bag in kept], sizes, key, max_bytes, kind, kind, origin=origin
+    )
     data = text.join(kept) if text else Bags._over(store, sizes)
-    return bags.bunch(np.isin(bags.ids, kept), data=data, dropped=faults)
+    slides = bags.bunch(np.isin(bags.ids, kept), data=data, dropped=faults)
+    return by_patient(slides) if by_group else slides
+
+
+def _one_origin(origins: dict[str, str | None], folder: Any) -> str | None:
+    """Refuse to mix encoders or scales, which a classifier would learn to tell apart."""
+    bags: dict[str, list[str]] = {}
+    for bag, origin in origins.items():
+        if origin is not None:
+            bags.setdefault(origin, []).append(bag)
+    if len(bags) > 1:
+        lines = (f"\n- {name_items('id', ids, 3)}: {origin}." for origin, ids in bags.items())
+        raise ValueError(f"{folder} mixes features that cannot be compared:{''.join(lines)}")
+    return next(iter(bags), None)
 
 
 def _list_files(root: Path, suffix: str | None, table: Path | None) -> dict[str, list[Path]]:
@@ -213,7 +252,9 @@ def _file_of(bag: str, files: dict[str, list[Path]]) -> Path:
     stems = bag, (shorter := _ENDING.sub("", bag)), _ENDING.sub("", shorter)
     stem = next((stem for stem in stems if _folded(stem) in files), bag)
     if not (alike := files.get(_folded(stem))):
-        raise ValueError("the folder has no such file")
+        padded = bag.isdigit() and any(bag.zfill(width) in files for width in range(2, 20))
+        hint = ", but one with leading zeros, which spreadsheets drop" * padded
+        raise ValueError(f"the folder has no such file{hint}")
     alike = [p for p in alike if p.name == bag] or [p for p in alike if p.stem == stem] or alike
     if len(alike) > 1:
         kinds = " and ".join(sorted(path.suffix for path in alike))
@@ -221,17 +262,20 @@ def _file_of(bag: str, files: dict[str, list[Path]]) -> Path:
     return alike[0]
 
 
-def _inspect(path: Path, key: str, max_bytes: float) -> tuple[tuple[int, ...], np.dtype]:
-    """Return the shape and type of the features in a file."""
+def _inspect(
+    path: Path, key: str, max_bytes: float
+) -> tuple[tuple[int, ...], np.dtype, str | None]:
+    """Return the shape, type and origin of the features in a file."""
     with open_arrays(path, max_bytes) as arrays:
         array = arrays.find(key)
         if not hasattr(array, "dtype") or array.dtype.kind not in "biuf":
             raise ValueError("its features are not an array of real numbers")
         shape, dtype = tuple(array.shape or ()), array.dtype
+        origin = describe_origin(getattr(arrays.names, "attrs", {}))
     if shape[:1] == (0,):
         raise ValueError(f"it has no instances, with shape {shape}")
     if len(shape) == 1:
         raise ValueError(f"it holds one vector of shape {shape}, as for a whole slide, not a bag")
     check_instance_axes(shape, "it")
     check_size(prod(shape) * dtype.itemsize, max_bytes)
-    return shape, dtype
+    return shape, dtype, origin

@@ -23,6 +23,7 @@ def load_bag_table(
     labels: Any = None,
     features: Any = None,
     group: Column | None = "auto",
+    site: Column | None = None,
     classes: Any = None,
     separator: str | None = ";",
     header: bool | str = "auto",
@@ -44,7 +45,7 @@ def load_bag_table(
         ``instance:bag:label index:value``.
     bag_id : str or int, default="auto"
         The column that names each row's bag. "auto" looks for ``slide_id``, ``slide``,
-        ``bag_id``, ``bag`` or ``id``.
+        ``bag_id``, ``bag``, ``id`` or ``filename``.
     label : str, int, list or None, default="auto"
         The column of labels or candidate sets, or a list of 0/1 columns, one per class. "auto"
         looks for ``label``, ``labels``, ``candidates`` or ``class``. None reads no labels.
@@ -58,6 +59,9 @@ def load_bag_table(
     group : str, int or None, default="auto"
         The column of groups that a split must not divide. "auto" looks for ``case_id``,
         ``patient``, ``patient_id`` or ``case``.
+    site : str, int or None, default=None
+        A column that says where each bag comes from, to be returned as ``sites``. "auto" looks for
+        ``site``, ``hospital``, ``centre``, ``center``, ``institution`` or ``scanner``.
     classes : array-like of shape (n_classes,), default=None
         Fixes the label space and its order. Cells match whatever their case. By default labels
         are sorted, and are whole numbers if all of them spell one.
@@ -99,9 +103,9 @@ def load_bag_table(
     """
     rule.check_arguments("load_bag_table", RULES, locals())
     columns = Columns(
-        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label
+        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label, site
     )
-    own = columns if labels is None else replace(columns, label=None, group=None)
+    own = columns if labels is None else replace(columns, label=None, group=None, site=None)
     with naming(source):
         sheet = own.open(source, header)
         id_column = own.locate(sheet)[0]
@@ -115,6 +119,7 @@ def load_bag_table(
     with naming(source):
         _, label_columns, group_column = own.locate(sheet)
         text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
+        text += own.site_columns(sheet)
         frame = sheet.read(text, "." if decimal == "auto" else decimal)
         bags, owner = own.read(sheet, frame)
         marks = labelled.class_names if labelled else set()

@@ -7,7 +7,7 @@ import numpy as np
 
 from skmipl._core.labels import discover_labels, for_model, parse_labels, true_columns
 from skmipl._utils.validation import check_lengths, check_order
-from skmipl.inspection._display import Display, as_text
+from skmipl.inspection._display import Display, as_text, refuse_multi_label
 
 
 @dataclass(eq=False)
@@ -88,6 +88,7 @@ class CooccurrenceDisplay(Display):
         CooccurrenceDisplay
             The drawn display.
         """
+        refuse_multi_label(estimator, cls)
         proba = estimator.predict_proba(X)
         candidates, classes = parse_labels(for_model(y, estimator), estimator.classes_)
         check_order(X=X, y=y)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
+from skmipl._core.unwrap import is_multi_label
 from skmipl._utils.messages import import_extra
 
 
@@ -35,3 +36,9 @@ class Display(ABC):
 def as_text(label: Any) -> str:
     """Return a label that matplotlib will not read as mathematics."""
     return str(label).replace("$", r"\$")
+
+
+def refuse_multi_label(estimator: Any, display: type) -> None:
+    """Raise for a model whose examples have several true labels."""
+    if is_multi_label(estimator):
+        raise ValueError(f"{display.__name__} is for examples with one true label, not several.")

@@ -10,7 +10,7 @@ from sklearn.manifold import TSNE
 from skmipl._core.labels import parse_labels, true_columns
 from skmipl._core.unwrap import unwrap
 from skmipl._utils.validation import check_lengths, check_order
-from skmipl.inspection._display import Display, as_text
+from skmipl.inspection._display import Display, as_text, refuse_multi_label
 
 
 @dataclass(eq=False)
@@ -65,6 +65,7 @@ class EmbeddingDisplay(Display):
         EmbeddingDisplay
             The drawn display.
         """
+        refuse_multi_label(estimator, cls)
         model, examples = unwrap(estimator, X)
         vectors = getattr(model, "embed", model.predict_proba)(examples)
         check_order(X=X, true_labels=true_labels)

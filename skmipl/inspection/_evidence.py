@@ -10,14 +10,16 @@ from sklearn.utils import _safe_indexing
 from skmipl._core.unwrap import steps_of, unwrap
 from skmipl._utils.images import list_images, name_image, read_image
 from skmipl._utils.messages import import_extra, name_items
-from skmipl._utils.rules import one_of
+from skmipl._utils.rules import PROBABILITY, one_of
 from skmipl._utils.validation import length
 from skmipl.bag_generators._base import BagGenerator
 from skmipl.bag_generators._geometry import grid_boxes
 from skmipl.bags import Bags, Regions
+from skmipl.bags._origin import read_thumbnails
 from skmipl.inspection._display import Display, as_text
 
 _MOST_PIXELS = 1500  # a side; a figure cannot show more
+_MOST_BARS = 500
 
 
 @dataclass(eq=False)
@@ -34,11 +36,15 @@ class EvidenceDisplay(Display):
     regions : Regions, default=None
         Where the instances lie. Without it they are drawn as bars.
     image : ndarray of shape (height, width, 3), default=None
-        The picture underneath, with values from 0 to 1. It is shown in grey.
+        The picture underneath, with values from 0 to 1.
     limits : (float, float), default=None
         The ends of the colour scale. By default it fits the values.
     title : str, default=""
         The title of the axes.
+    cmap : str or Colormap, default=None
+        The colours of the values. By default reds, or "viridis" over a picture in colour.
+    alpha : float, default=0.7
+        The opacity of the strongest values over a picture. Weaker ones let more of it through.
 
     Examples
     --------
@@ -57,6 +63,8 @@ class EvidenceDisplay(Display):
     image: np.ndarray | None = None
     limits: tuple[float, float] | None = None
     title: str = ""
+    cmap: Any = None
+    alpha: float = 0.7
 
     @classmethod
     def from_estimator(
@@ -68,6 +76,9 @@ class EvidenceDisplay(Display):
         label: Any = None,
         kind: str = "evidence",
         image: Any = None,
+        cmap: Any = None,
+        alpha: float = 0.7,
+        limits: tuple[float, float] | None = None,
         ax: Any = None,
     ) -> Self:
         """Explain one example.
@@ -86,7 +97,14 @@ class EvidenceDisplay(Display):
         kind : {"evidence", "attention"}, default="evidence"
             Whether to show ``instance_scores`` or ``attention``.
         image : array, Pillow image or path, default=None
-            The picture to draw on, if X holds bags that were generated beforehand.
+            The picture to draw on, if X holds bags that were generated beforehand. The files of
+            :func:`~skmipl.slides.extract_features` bring their own.
+        cmap : str or Colormap, default=None
+            The colours of the values.
+        alpha : float, default=0.7
+            The opacity of the strongest values over a picture.
+        limits : (float, float), default=None
+            The ends of the colour scale. Give the same to pictures that will be compared.
         ax : matplotlib Axes, default=None
             Where to draw.
 
@@ -96,40 +114,24 @@ class EvidenceDisplay(Display):
             The drawn display.
         """
         one_of("evidence", "attention").check("kind", kind, "EvidenceDisplay")
-        first = steps_of(estimator)[0]
-        X = list_images(X) if isinstance(first, BagGenerator) else X
-        if not isinstance(index, int | np.integer) or not -length(X) <= index < length(X):
-            raise ValueError(f"index={index!r} is not a position among {length(X)} examples.")
-        if isinstance(first, BagGenerator):
-            first._read(X[index], index)  # so that an error names its position in X
-        example = _safe_indexing(X, [index])
-        model, given = unwrap(estimator, example)
-        values, limits, title = _explain(model, given, kind, label)
-        steps = steps_of(estimator)
-        cutting = [n for n, step in enumerate(steps) if isinstance(step, BagGenerator)]
-        if image is None and cutting:
-            for step in steps[: cutting[0]]:
-                example = step.transform(example)
-            image = list_images(example)[0]
-        bags = Bags(given)
-        if bags.regions:
-            picture = None if image is None else read_image(image, name_image(image, index))
-            return cls(values, bags.regions[0], picture, limits, title).plot(ax)
-        if image is not None:
-            raise ValueError("The bags have no regions, so they cannot be drawn over an image.")
-        regions, picture = _side_by_side(bags[0]) if len(bags.instance_shape) == 3 else (None, None)
-        return cls(values, regions, picture, limits, title).plot(ax)
+        PROBABILITY.check("alpha", alpha, "EvidenceDisplay")
+        found = evidence_of(estimator, X, index, label, kind, image)
+        style = limits or found.limits, found.title, cmap, alpha
+        return cls(found.values, found.regions, found.image, *style).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        low, high = self.limits or _limits(np.asarray(self.values))
-        colours = import_extra("matplotlib.cm", "plot").ScalarMappable(
-            cmap="RdBu_r" if low < 0 else "Reds"
-        )
+        low, high = self.limits or scale_of(np.asarray(self.values))
+        in_colour = self.image is not None and np.ptp(self.image[::4, ::4], axis=2).max() > 0.1
+        default = "RdBu_r" if low < 0 else "viridis" if in_colour else "Reds"
+        colours = import_extra("matplotlib.cm", "plot").ScalarMappable(cmap=self.cmap or default)
         colours.set_clim(low, high)
         ax.set_title(as_text(self.title))
         if self.regions is None:
             fill = colours.to_rgba(np.asarray(self.values))
-            ax.bar(range(len(fill)), self.values, color=fill, edgecolor="grey", linewidth=0.5)
+            if len(fill) <= _MOST_BARS:
+                ax.bar(range(len(fill)), self.values, color=fill, edgecolor="grey", linewidth=0.5)
+            else:
+                ax.vlines(range(len(fill)), 0, self.values, fill)
             ax.set(xlabel="Instance", ylim=(1.05 * low, 1.05 * high))
             ax.xaxis.get_major_locator().set_params(integer=True)
             return
@@ -142,17 +144,47 @@ class EvidenceDisplay(Display):
                     f"shape {(height, width)}."
                 )
             skip = ceil(max(self.image.shape) / _MOST_PIXELS)
-            grey = self.image[::skip, ::skip].mean(axis=2)
-            ax.imshow(grey, cmap="gray", vmin=0, vmax=1, extent=extent)
+            ax.imshow(self.image[::skip, ::skip].clip(0, 1), extent=extent)
         painted = self.regions.paint(self.values, ceil(max(height, width) / _MOST_PIXELS))
         overlay = colours.to_rgba(painted)
         if self.image is not None:  # weak evidence leaves the picture visible
             overlay[..., 3] = (
-                0.7 * np.nan_to_num(np.abs(painted) / max(high, -low)).clip(0, 1) ** 0.5
+                self.alpha * np.nan_to_num(np.abs(painted) / max(high, -low)).clip(0, 1) ** 0.5
             )
         ax.imshow(overlay, extent=extent, interpolation="nearest")
         ax.set(xticks=[], yticks=[])
         ax.figure.colorbar(colours, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
+
+
+def evidence_of(
+    estimator: Any, X: Any, index: int, label: Any, kind: str = "evidence", image: Any = None
+) -> EvidenceDisplay:
+    """Return the display of one example, not yet drawn."""
+    first = steps_of(estimator)[0]
+    X = list_images(X) if isinstance(first, BagGenerator) else X
+    if not isinstance(index, int | np.integer) or not -length(X) <= index < length(X):
+        raise ValueError(f"index={index!r} is not a position among {length(X)} examples.")
+    if isinstance(first, BagGenerator):
+        first._read(X[index], index)  # so that an error names its position in X
+    example = _safe_indexing(X, [index])
+    model, given = unwrap(estimator, example)
+    values, limits, title = _explain(model, given, kind, label)
+    steps = steps_of(estimator)
+    cutting = [n for n, step in enumerate(steps) if isinstance(step, BagGenerator)]
+    if image is None and cutting:
+        for step in steps[: cutting[0]]:
+            example = step.transform(example)
+        image = list_images(example)[0]
+    bags = Bags(given)
+    if bags.regions:
+        picture = (
+            thumbnail_of(bags) if image is None else read_image(image, name_image(image, index))
+        )
+        return EvidenceDisplay(values, bags.regions[0], picture, limits, title)
+    if image is not None:
+        raise ValueError("The bags have no regions, so they cannot be drawn over an image.")
+    regions, picture = _side_by_side(bags[0]) if len(bags.instance_shape) == 3 else (None, None)
+    return EvidenceDisplay(values, regions, picture, limits, title)
 
 
 def _explain(
@@ -168,12 +200,22 @@ def _explain(
     column = proba.argmax() if label is None else classes.index(label)
     scores = getattr(model, method)(bag)[0]
     if kind == "attention" and scores.shape[1] != len(classes):
-        return scores.mean(axis=1), _limits(scores), "Attention"
+        return scores.mean(axis=1), scale_of(scores), "Attention"
     title = f"{kind.title()} for {classes[column]} (p = {proba[column]:.2f})"
-    return scores[:, column], _limits(scores), title
+    return scores[:, column], scale_of(scores), title
 
 
-def _limits(values: np.ndarray) -> tuple[float, float]:
+def thumbnail_of(bag: Bags) -> np.ndarray | None:
+    """Return the picture that the files of one lazy bag hold, if any."""
+    if bag._origin is None or bag._regions is not None:
+        return None
+    files = bag._files()
+    shapes = [regions.image_shape for regions in files.regions(files.starts, files.sizes) or []]
+    return read_thumbnails(files.paths, shapes)
+
+
+def scale_of(values: np.ndarray) -> tuple[float, float]:
+    """Return the ends of a colour scale that starts at 0, or is centred there."""
     high = float(np.abs(values).max()) or 1.0
     return -high if values.min() < 0 else 0.0, high
 

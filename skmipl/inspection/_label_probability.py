@@ -7,7 +7,7 @@ import numpy as np
 
 from skmipl._core.labels import for_model, parse_labels, true_columns
 from skmipl._utils.validation import check_lengths, check_order
-from skmipl.inspection._display import Display
+from skmipl.inspection._display import Display, refuse_multi_label
 
 
 @dataclass(eq=False)
@@ -64,6 +64,7 @@ class LabelProbabilityDisplay(Display):
         LabelProbabilityDisplay
             The drawn display.
         """
+        refuse_multi_label(estimator, cls)
         proba = estimator.predict_proba(X)
         candidates, classes = parse_labels(for_model(y, estimator), estimator.classes_)
         check_order(X=X, y=y, true_labels=true_labels)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from skmipl._core.labels import true_columns
 from skmipl._core.unwrap import steps_of
 from skmipl._utils.validation import check_lengths
-from skmipl.inspection._display import Display
+from skmipl.inspection._display import Display, refuse_multi_label
 
 _MOST_LINES = 100
 
@@ -67,6 +67,7 @@ class LabelWeightsDisplay(Display):
         LabelWeightsDisplay
             The drawn display.
         """
+        refuse_multi_label(estimator, cls)
         from skmipl._training.callbacks import LabelWeightRecorder  # imports torch
 
         *transformers, model = map(clone, steps_of(estimator))

@@ -7,7 +7,7 @@ import numpy as np
 
 from skmipl._core.labels import for_model
 from skmipl._utils.validation import check_order
-from skmipl.inspection._display import Display
+from skmipl.inspection._display import Display, refuse_multi_label
 from skmipl.metrics._calibration import calibration_bins
 
 
@@ -75,6 +75,7 @@ class ReliabilityDisplay(Display):
         ReliabilityDisplay
             The drawn display.
         """
+        refuse_multi_label(estimator, cls)
         check_order(X=X, true_labels=true_labels)
         proba, true_labels = estimator.predict_proba(X), for_model(true_labels, estimator)
         return cls.from_predictions(

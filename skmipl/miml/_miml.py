@@ -1,5 +1,6 @@
 """MIMLClassifier, our own method."""
 
+from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from skmipl._training import auto
 from skmipl._training.scaling import measure_gently
 from skmipl._training.start import Stage
 from skmipl._utils import rules as rule
+from skmipl._utils.messages import name_items, warn
 from skmipl._utils.validation import check_lengths, check_order
 from skmipl.bags import Bags
 from skmipl.bags._rows import pick_instances
@@ -46,12 +48,14 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
     expected_labels : float, default=None
         For those losses, your guess of the mean number of true labels of a bag. The probabilities
         are shifted to add up to it.
+    class_weight : dict, "balanced" or None, default=None
+        Each bag counts with the mean weight of its labels, and one without any with 1.
     context : bool or "auto", default="auto"
         Whether an instance is judged with the rest of its bag in view, through a term on its logits
-        that the whole bag shares. "auto" is True unless a bag has more than 128 instances.
+        that the whole bag shares. "auto" is True unless a training bag is larger than 128.
     calibration_fraction : float, default=0.1
         The share of the bags that is held out for most of the epochs, to calibrate the
-        probabilities. They then join the training. Nothing is calibrated on fewer than 10 bags.
+        probabilities. They then join the training. That needs 100 bags at the default.
     instance_dropout : float or "auto", default="auto"
         The share of each bag that is left out of a training step. "auto" is 0 for "bce" and for
         large bags. Otherwise it is 0.4, against memorising which label happened to be given.
@@ -70,6 +74,7 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
         up to 64 features, and "mask" for more.
     max_epochs : int or "auto", default="auto"
         The number of passes over the data. "auto" is 15, or more on small data, to take 800 steps.
+        The single-positive losses take 60 % of that, unless the bags are large.
     weight_decay : float or "auto", default="auto"
         Decoupled for "adamw", where "auto" is 0.05 for images, 0.1 for up to 64 features and 0.5
         for more. Other optimisers add it to the gradient, and "auto" is then 0.0001.
@@ -81,7 +86,9 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
 
     References
     ----------
-    The method is our own. The problem is that of Z.-H. Zhou and M.-L. Zhang, "Multi-instance
+    The method is our own.
+
+    The problem is that of Z.-H. Zhou and M.-L. Zhang, "Multi-instance
     multi-label learning with application to scene classification", NIPS 2006.
 
     Examples
@@ -108,6 +115,7 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
     batch_size: int = 24
     weight_decay: float | str = "auto"
 
+    _large_ = False  # whether a training bag needed the screen
     _objective: ClassVar = chosen_objective
     _auto: ClassVar = {
         "encoder": auto.by_width("mlp", "linear", "cnn"),
@@ -174,7 +182,8 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
             given, _ = parse_labels(for_model(y, self), self.classes_, several=True)
             check_order(X=X, y=y)
             check_lengths(X=bags, y=given)
-            present = np.where(np.isnan(given), present, given > 0)
+            is_open = np.isnan(given) if self.loss == "bce" else given != 1
+            present = np.where(is_open, present, given > 0)
         labelled = []
         for evidence, allowed in zip(self.instance_scores(bags), present, strict=True):
             evidence = np.where(allowed, evidence, -1)
@@ -183,16 +192,35 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
         return labelled
 
     def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+        if getattr(y, "shape", ())[1:] == (1,):
+            raise ValueError(
+                "y has one column. For one yes-or-no label, use AttentionMILClassifier. For one "
+                "label of each bag, pass y.ravel()."
+            )
         labels, classes = discover_labels(y, classes, several=True)
+        never_absent = (labels != 0).all(axis=0) & np.isnan(labels).any(axis=0)
+        if self.loss == "bce" and never_absent.any():
+            warn(
+                f"No bag is known to lack the {name_items('label', classes[never_absent])}, so the "
+                "model cannot learn where it is absent. If only some true labels are named, choose "
+                "a loss for that, such as loss='wan'."
+            )
         self._check_expected(len(classes))
         return labels if self.loss == "bce" else labels > 0, classes
 
     def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:
         if not self._starts_warm():
             self._large_ = bool(data.bags.sizes.max() > MOST_RARE)
-        if self.instance_dropout == "auto" and self.loss != "bce" and not self._large_:
-            return super()._fit(data, lambda decided: stage(decided | {"instance_dropout": 0.4}))
-        return super()._fit(data, stage)
+        return super()._fit(
+            data, lambda decided: stage(decided | self._against_memorising(decided))
+        )
+
+    def _against_memorising(self, decided: dict[str, Any]) -> dict[str, Any]:
+        """Keep single-positive losses from learning which label happened to be given."""
+        changes: dict[str, Any] = {}
+        if self.loss != "bce" and not self._large_:
+            changes = {"instance_dropout": 0.4, "max_epochs": ceil(decided["max_epochs"] * 0.6)}
+        return {name: value for name, value in changes.items() if getattr(self, name) == "auto"}
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
         sample = pick_instances(bags, np.linspace(0, bags.n_instances - 1, 100).astype(np.int64))

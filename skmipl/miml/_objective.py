@@ -89,9 +89,10 @@ def _platt_scaling(logits: np.ndarray, labels: np.ndarray, weight: np.ndarray) -
     return minimize(loss, [1, 0], jac=True, bounds=[(0.05, 5), (None, None)]).x
 
 
+_LOSSES: dict[str, type] = {"bce": _KnownLabels, **OBJECTIVES}
 _OBJECTIVES = {
     name: type(f"{loss.__name__}OnBags", (_OnBags, loss), {"__module__": __name__})
-    for name, loss in {"bce": _KnownLabels, **OBJECTIVES}.items()
+    for name, loss in _LOSSES.items()
 }
 
 

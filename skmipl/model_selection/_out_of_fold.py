@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from skmipl._core.classifier import Classifier
 from skmipl._core.label_matching import find_columns
 from skmipl._core.labels import parse_labels
-from skmipl._core.unwrap import find_holder, unwrap
+from skmipl._core.unwrap import find_holder, is_multi_label, unwrap
 from skmipl._core.votes import parse_votes
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths, check_order, length
@@ -108,7 +107,7 @@ def _read_labels(estimator: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         y,
         declared,
         weighted=True,
-        several=isinstance(model, Classifier) and get_tags(model).classifier_tags.multi_label,
+        several=is_multi_label(model),
     )
 
 

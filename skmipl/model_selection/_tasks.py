@@ -10,11 +10,12 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from skmipl._core.labels import is_plain_matrix, parse_labels
-from skmipl._core.unwrap import fit_keyword
+from skmipl._core.unwrap import fit_keyword, is_multi_label
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths
 from skmipl.metrics import covering_rate
 from skmipl.metrics._scorers import Scorer
+from skmipl.model_selection._any_labels import read_any_labels
 from skmipl.model_selection._splitters import CandidateKFold, CandidateShuffleSplit
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -42,8 +43,10 @@ class Task:
                 "Expected a Bunch with data and candidates, or a tuple (X, y) or "
                 f"(X, y, true_labels); got a {type(dataset).__name__}."
             )
+        if task.candidates is None and np.ndim(task.target) == 2:  # all of its labels are true
+            task.candidates, task.target = task.target, None
         check_lengths(X=task.data, y=task.candidates, target=task.target, groups=task.groups)
-        classes = parse_labels(task.candidates, task.classes, weighted=True)[1]
+        classes = read_any_labels(task.candidates, task.classes)[1]
         if task.target is not None:
             truth, found = parse_labels(task.target)
             if (truth.sum(axis=1) > 1).any():
@@ -66,7 +69,7 @@ class Task:
         if cv is None or isinstance(cv, Integral):
             cv = CandidateShuffleSplit() if cv is None else CandidateKFold(int(cv))
         given = cv.split(self.data, self.candidates, self.groups) if hasattr(cv, "split") else cv
-        rows = np.arange(len(parse_labels(self.candidates, self.classes, weighted=True)[0]))
+        rows = np.arange(len(read_any_labels(self.candidates, self.classes)[0]))
         splits = [(rows[train], rows[test]) for train, test in given]
         if not splits:
             raise ValueError("cv gives no splits for it.")
@@ -116,5 +119,7 @@ class Task:
     def _covered(self, model: Any, X: Any, y: Any) -> float:
         if self.target is not None:
             return float(np.mean(np.asarray(model.predict(X), dtype=object) == y.astype(object)))
+        if is_multi_label(model):
+            return model.score(X, y)
         classes = getattr(model, "classes_", None) if is_plain_matrix(y) else None
         return covering_rate(y, model.predict(X), classes=classes)

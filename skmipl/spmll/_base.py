@@ -42,7 +42,8 @@ class LabelObjective(Objective[Owner]):
 
     def validation_losses(self, logits: Tensor, batch: Batch) -> Tensor:
         """Ask only that the observed labels lead, since the others are not known to be false."""
-        return candidate_log_loss(logits, batch.candidates)
+        is_empty = ~batch.candidates.any(dim=1, keepdim=True)
+        return candidate_log_loss(logits, batch.candidates | is_empty)
 
 
 @parameters

@@ -1,6 +1,5 @@
 """The single-positive losses of Cole et al. (CVPR 2021) and Zhou et al. (ECCV 2022)."""
 
-from functools import cached_property
 from math import log
 from typing import Any, ClassVar
 
@@ -38,7 +37,7 @@ class _AssumeNegative(_Loss):
 
 
 class _ExpectedPositives(_Loss):
-    @cached_property
+    @property
     def expected(self) -> float:
         given = self.estimator.expected_labels
         return given or float(self.data.examples.candidates.sum(axis=1).mean())

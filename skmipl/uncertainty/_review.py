@@ -84,8 +84,14 @@ def review_order(y: Any, proba: Any, *, classes: Any = None) -> np.ndarray:
     [1, 2, 0]
     """
     labels, proba, _ = read_predictions(y, proba, classes)
-    best = infer_truth(labels, proba).posterior.max(axis=1)
-    return np.argsort(best * (1 - _chance_of_a_miss(labels, proba, 0.02)), kind="stable")
+    return np.argsort(settle(labels, proba)[1], kind="stable")
+
+
+def settle(labels: np.ndarray, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each example's likeliest candidate, and the chance that it is true."""
+    posterior = infer_truth(labels, proba).posterior
+    holds = 1 - _chance_of_a_miss(labels, proba, 0.02)
+    return posterior.argmax(axis=1), posterior.max(axis=1) * holds
 
 
 def _chance_of_a_miss(labels: np.ndarray, proba: np.ndarray, miss_rate: float) -> np.ndarray:

@@ -23,7 +23,8 @@ LAYERS = [
     {"_training"},
     {"base"},
     {"mipl", "pll", "mil", "spmll", "miml", "crowd", "inspection"},
-    {"ensemble", "testing"},
+    {"ensemble", "slides", "report", "testing"},
+    {"_command", "__main__"},
 ]
 MADE_BY_A_FIT = base.AttentionObjective, base.Batch, base.Objective, base.Settings
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)
@@ -37,7 +38,10 @@ def test_imports_point_downwards():
             imported = node.names if isinstance(node, ast.Import | ast.ImportFrom) else []
             for alias in imported:
                 top, *rest = f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".").split(".")
-                assert top != "skmipl" or layer[rest[0]] <= layer[part], (path, alias.name)
+                assert top != "skmipl" or part == "_command" or layer[rest[0]] <= layer[part], (
+                    path,
+                    alias.name,
+                )
                 assert not (part == "nn" and top in ("sklearn", "skorch")), path
 
 

@@ -9,8 +9,8 @@ from sklearn.model_selection import GridSearchCV
 
 from skmipl import MIMLClassifier, MIPLClassifier
 from skmipl.datasets import load_arff, load_bag_folder, load_bag_table, load_mat
-from skmipl.inspection import EvidenceDisplay
-from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit, cross_val_proba
+from skmipl.inspection import EmbeddingDisplay, EvidenceDisplay
+from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit, compare, cross_val_proba
 from skmipl.nn._presence import odds_against_the_rest
 from skmipl.spmll._losses import OBJECTIVES
 from skmipl.testing import check_classifier
@@ -185,3 +185,34 @@ def test_the_classic_files_go_straight_in(real_data):
             bags.data, bags.target
         )
         assert model.predict(bags.data).shape == bags.target.shape
+
+
+def test_bags_without_a_label_count_under_class_weights_and_early_stopping():
+    weighted = quick(MIMLClassifier, class_weight=dict.fromkeys(range(3), 1)).fit(X, Y)
+    plain = quick(MIMLClassifier).fit(X, Y)
+    assert_allclose(weighted.predict_proba(X), plain.predict_proba(X), atol=1e-3)
+    stopped = quick(MIMLClassifier, loss="wan", early_stopping=True).fit(X, Y)
+    assert np.isfinite(stopped.net_.history[:, "valid_loss"]).all()
+
+
+def test_labels_that_cannot_be_learnt_as_given_are_named():
+    with pytest.warns(UserWarning, match="known to lack the labels 0, 1, 2"):
+        quick(MIMLClassifier).fit(X, np.where(Y, 1, np.nan))
+    with pytest.raises(ValueError, match="one column"):
+        quick(MIMLClassifier).fit(X, Y[:, :1])
+
+
+def test_a_checkpoint_reopens(tmp_path):
+    model = quick(MIMLClassifier, loss="role", expected_labels=1.2, checkpoint=tmp_path)
+    assert_array_equal(model.fit(X, Y).predict_proba(X), model.fit(X, Y).predict_proba(X))
+
+
+def test_compare_takes_a_loaders_bunch():
+    bags, model = {"data": X, "candidates": None, "target": Y}, quick(MIMLClassifier)
+    result = compare({"a": model}, {"b": bags}, [(range(100), range(100, 150))], verbose=0)
+    assert result.scores("a", "b") == model.fit(X[:100], Y[:100]).score(X[100:], Y[100:])
+
+
+def test_displays_of_one_true_label_refuse(fitted):
+    with pytest.raises(ValueError, match="one true label"):
+        EmbeddingDisplay.from_estimator(fitted, X)

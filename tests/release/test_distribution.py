@@ -57,6 +57,7 @@ def test_what_is_built_holds_the_package_and_no_data_and_needs_no_extra(tmp_path
     subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=source, check=True)
     code = {path.relative_to(ROOT).as_posix() for path in (ROOT / "skmipl").rglob("*.py")}
     code.add("skmipl/py.typed")
+    code |= {f"skmipl/report/templates/report.{kind}" for kind in ("html", "css", "js")}
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == code
         assert any(name.endswith("/LICENSE") for name in wheel.namelist())

@@ -16,10 +16,11 @@ from skmipl.datasets._tables import cells
 from skmipl.datasets._tables.sheet import DOUBTFUL_HEADER, Column, Sheet, plain_name
 
 USUAL = {
-    "bag_id": ("slide_id", "slide", "bag_id", "bag", "id"),
+    "bag_id": ("slide_id", "slide", "bag_id", "bag", "id", "filename"),
     "label": ("label", "labels", "candidates", "class"),
     "group": ("case_id", "patient", "patient_id", "case"),
 }
+SITES = "site", "hospital", "centre", "center", "institution", "scanner"
 
 _COLUMN = rule.Rule(
     "a column's name or position",
@@ -36,6 +37,7 @@ RULES = {
     "bag_id": _COLUMN,
     "label": _COLUMN | _COLUMNS | rule.NONE,
     "group": _COLUMN | rule.NONE,
+    "site": _COLUMN | rule.NONE,
     "features": _COLUMNS | _SLICE | rule.NONE,
     "decimal": rule.one_of("auto", ".", ","),
     "encoding": rule.TEXT | rule.NONE,
@@ -57,6 +59,7 @@ class Labelled:
     groups: np.ndarray | None = None
     faults: dict[str, str] = field(default_factory=dict)  # why an id has no label
     multi_label: bool = False
+    sites: np.ndarray | None = None
 
     @property
     def class_names(self) -> set[str]:
@@ -67,6 +70,7 @@ class Labelled:
         """Return some of the bags, as loaders do."""
         sets, groups = (v if v is None else v[rows] for v in (self.candidates, self.groups))
         bunch = Bunch(**more, ids=self.ids[rows], groups=groups, classes=self.classes)
+        bunch.sites = None if self.sites is None else self.sites[rows]
         bunch.candidates = None if sets is None else named_candidates(sets, self.classes)
         if self.multi_label:
             return Bunch(**bunch | {"target": bunch.candidates, "candidates": None})
@@ -88,6 +92,7 @@ class Columns:
     on_error: str
     max_bytes: float
     multi_label: bool = False
+    site: Column | None = None
 
     def __post_init__(self) -> None:
         self.label = list(self.label) if np.ndim(self.label) else self.label
@@ -116,6 +121,11 @@ class Columns:
             raise ValueError(f"bag_id and label both name {sheet.title(bag_id)}")
         group = None if self.group is None else sheet.find(self.group, USUAL["group"])
         return bag_id, labels, None if group in labels and self.group == "auto" else group
+
+    def site_columns(self, sheet: Sheet) -> list[int]:
+        """Return the position of the sites, if they are wanted and there."""
+        found = None if self.site is None else sheet.find(self.site, SITES)
+        return [] if found is None else [found]
 
     def read(self, sheet: Sheet, frame: Any) -> tuple[Labelled, np.ndarray]:
         """Return the bags of a table, and the number of the bag that each row belongs to."""
@@ -170,6 +180,9 @@ class Columns:
         if group is not None:
             codes, groups = _read_groups(frame[group], kept, sheet.title(group))
             bags.groups = groups[per_bag(codes, "group")]
+        for site in self.site_columns(sheet):
+            codes, sites = cells.distinct(frame[site])
+            bags.sites = np.array(sites)[per_bag(codes, "site")]
         return bags, owner
 
     def read_label_table(self, source: Any, header: Any, id_names: Any = None) -> Labelled:
@@ -196,7 +209,8 @@ class Columns:
         if self.label != "auto" or sheet.find("auto", USUAL["label"]) is not None:
             return self
         bag_id, _, group = replace(self, label=None).locate(sheet)
-        others = [c for c, name in enumerate(sheet.names) if name and c not in (bag_id, group)]
+        taken = bag_id, group, *self.site_columns(sheet)
+        others = [c for c, name in enumerate(sheet.names) if name and c not in taken]
         ticks = len(others) > 1 and all(cells.holds_ticks(frame[column]) for column in others)
         return replace(self, label=others) if ticks else self
 

@@ -33,7 +33,8 @@ def plain_name(name: Any) -> str:
 def as_text(cell: Any) -> str:
     """Return a cell as a spreadsheet shows it, with a collection's labels joined by JOINER."""
     if isinstance(cell, str):
-        return cell.strip()
+        text = cell.strip()  # an apostrophe keeps a spreadsheet from evaluating what follows it
+        return text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text
     if isinstance(cell, bytes):
         return cell.decode(errors="replace").strip()
     if isinstance(cell, list | tuple | Set | np.ndarray):
