@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import warnings
 
 import numpy as np
 from sklearn.datasets import load_svmlight_file
@@ -25,6 +26,13 @@ MIL_FILES = {
     "Mutagenesis": "mutagenesis3_atoms.arff",  # these two are for development
     "Hockey": "newsgroups_rec_sport_hockey.txt.gz",
 }
+_GROUPS = """
+    alt_atheism comp_graphics comp_os_ms-windows_misc comp_sys_ibm_pc_hardware comp_sys_mac_hardware
+    comp_windows_x misc_forsale rec_autos rec_motorcycles rec_sport_baseball rec_sport_hockey
+    sci_crypt sci_electronics sci_med sci_religion_christian sci_space talk_politics_guns
+    talk_politics_mideast talk_politics_misc talk_religion_misc
+"""
+NEWSGROUPS = [f"Newsgroups {group}" for group in _GROUPS.split()]
 MULTILABEL_FILES = {
     "scene": ["scene-train", "scene-test"],
     "yeast": ["yeast"],
@@ -46,10 +54,12 @@ def read_instance_rows(file):
     return labels, bags, features.toarray()
 
 
-def mil_task(sources, name, seed):
-    file = sources / "mil" / MIL_FILES[name]
+def mil_task(sources, name, seed, group=""):
+    file = sources / "mil" / (f"newsgroups/{group}.mat" if group else MIL_FILES[name])
     if ".arff" in file.name or ".mat" in file.name:
-        bunch = (load_mat if ".mat" in file.name else load_arff)(file)
+        with warnings.catch_warnings(action="ignore"):  # that a column of labels was dropped
+            bunch = (load_mat if ".mat" in file.name else load_arff)(file)
+        assert not group or bunch.data.instance_shape == (200,)
         bags, labels = bunch.data, bunch.target
     elif ".csv" in file.name:
         bunch = load_bag_table(file, bag_id=1, label=0)

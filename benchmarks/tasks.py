@@ -48,7 +48,7 @@ def load_task(task, seed):
     if task in CASES:
         return stress_task(task, seed)
     if name in neighbours.MIL_FILES:
-        return neighbours.mil_task(SOURCES, name, seed)
+        return neighbours.mil_task(SOURCES, name, seed, variant)
     if name == "DigitBags":
         return neighbours.digit_bag_task(SOURCES, seed)
     if name in (*neighbours.MULTILABEL_FILES, "Composites"):

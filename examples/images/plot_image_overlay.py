@@ -2,9 +2,9 @@
 From a folder of images to an explained prediction
 ==================================================
 
-Each synthetic tile shows pale tissue and, somewhere, a small lesion of one of three kinds. Three
-simulated annotators often disagree about the kind, and none says where the lesion is. A pipeline
-learns both from the files and their sheet.
+Each tile is a piece of a real, stained section of colon, which scikit-image ships, and on which we
+draw a small mark of one of three kinds. Three simulated annotators often disagree about the kind,
+and none says where the mark is. A pipeline learns both from the files and their sheet.
 """
 
 from pathlib import Path
@@ -13,14 +13,14 @@ from tempfile import TemporaryDirectory
 import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from skimage.data import immunohistochemistry
 from sklearn.pipeline import make_pipeline
 
 from skmipl import ELIMIPLClassifier, Patches
 from skmipl.inspection import EvidenceDisplay
 from skmipl.preprocessing import aggregate_annotations
 
-rng = np.random.default_rng(0)
+rng, section = np.random.default_rng(0), immunohistochemistry()[::2, ::2] / 255
 rows, columns = np.indices((60, 60))
 textures = {
     "dotted": (rows % 4 < 2) & (columns % 4 < 2),
@@ -30,9 +30,10 @@ textures = {
 
 
 def draw_tile(kind):
-    tissue = [0.9, 0.7, 0.8] + 0.3 * gaussian_filter(rng.normal(size=(60, 60, 1)), 2)
+    top, left = rng.integers(len(section) - 60, size=2)
+    tissue = section[top : top + 60, left : left + 60].copy()
     y, x = rng.integers(10, 50, size=2)
-    tissue[(np.hypot(rows - y, columns - x) < 9) & textures[kind]] = 0.4, 0.2, 0.55
+    tissue[(np.hypot(rows - y, columns - x) < 9) & textures[kind]] = 0.1, 0.1, 0.6
     return Image.fromarray(np.uint8(255 * tissue.clip(0, 1)))
 
 

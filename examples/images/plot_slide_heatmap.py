@@ -1,55 +1,59 @@
 """
-From a folder of slides to a heatmap
-====================================
+From slides to a heatmap
+========================
 
-Each synthetic slide has a file of tile features, as CLAM and TRIDENT write them, and two candidate
-diagnoses in a sheet. The files are read on demand, so the same code runs on a folder larger than
-memory. No tile is ever labelled.
+Each small slide here is a piece of a real, stained section of colon, which scikit-image ships. We
+darken one round spot on it in one of three colours, and give the slide two candidate labels. No
+tile is ever labelled, and the model has to find the spot by itself.
+
+The image is from the Center for Microscopy and Molecular Imaging.
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import h5py
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from PIL import Image
+from skimage.data import immunohistochemistry
+from torch import nn
 
 from skmipl import MIPLClassifier
 from skmipl.datasets import load_bag_folder
 from skmipl.inspection import EvidenceDisplay
-from skmipl.model_selection import CandidateShuffleSplit
+from skmipl.slides import extract_features, most_telling_tiles
 
-rng, kinds = np.random.default_rng(0), np.array(["adenoma", "carcinoma", "lymphoma"])
-scratch, rows, lesions = TemporaryDirectory(), [], []
-folder, grid = Path(scratch.name), np.indices((22, 22)).reshape(2, -1).T
-for number in range(90):
-    tiles = grid[np.hypot(*((grid - 10.5) / rng.uniform(7, 11, 2)).T) < 1]
-    lesions.append(rng.choice(tiles[np.hypot(*(tiles - 10.5).T) < 5]))
-    features, kind = rng.normal(size=(len(tiles), 16)), number // 2 % 3
-    features[np.hypot(*(tiles - lesions[-1]).T) < 3, 2 * kind : 2 * kind + 2] += 3
-    with h5py.File(folder / f"{number:03}.h5", "w") as file:
-        file["features"], file["coords"] = features.astype("float32"), 256 * tiles
-    named = sorted(kinds[[kind, (kind + rng.integers(1, 3)) % 3]])
-    rows.append([f"patient {number // 2}", f"{number:03}", "; ".join(named)])
-pd.DataFrame(rows, columns=["case_id", "slide_id", "label"]).to_csv(
-    folder / "labels.csv", index=False
-)
+rng, tissue = np.random.default_rng(0), immunohistochemistry()
+dyes = {"green": [0.6, 0.9, 0.6], "red": [1.0, 0.6, 0.6], "violet": [0.8, 0.6, 1.0]}
+scratch, rows = TemporaryDirectory(), []
+folder, (down, across) = Path(scratch.name), np.indices((256, 256))
+for number in range(60):
+    (top, left), (y, x) = rng.integers(256, size=2), rng.integers(40, 216, size=2)
+    named = rng.choice(list(dyes), 2, replace=False)
+    pixels = tissue[top : top + 256, left : left + 256].astype(float)
+    pixels[np.hypot(down - y, across - x) < 32] *= dyes[named[0]]
+    Image.fromarray(np.uint8(pixels)).save(folder / f"s{number}.png")
+    rows.append({"slide_id": f"s{number}", "label": "; ".join(sorted(named))})
 
 # %%
-# Your own data starts here. ``groups`` keeps each patient on one side of the split.
-slides = load_bag_folder(folder)
-print(slides.data)
-train, test = next(CandidateShuffleSplit(1).split(slides.data, slides.candidates, slides.groups))
-model = MIPLClassifier(classes=slides.classes, max_epochs=50, random_state=0)
-model.fit(slides.data[train], slides.candidates[train], groups=slides.groups[train])
+# Your own data starts here. Real slides need a real encoder, such as ``"facebook/dinov2-small"``.
+# For this example, the mean colour of a tile is enough.
+options = {"mpp": None, "tile_size": 16, "min_tissue": 0, "verbose": 0}
+extract_features(folder, folder / "features", nn.AdaptiveAvgPool2d(1), **options)
+slides = load_bag_folder(folder / "features", pd.DataFrame(rows))
+model = MIPLClassifier(classes=slides.classes, max_epochs=40, random_state=0)
+model.fit(slides.data[3:], slides.candidates[3:])
 
 # %%
-# The circles mark the planted lesions.
-_, axes = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained")
-for ax, index in zip(axes, test[::2], strict=False):
-    EvidenceDisplay.from_estimator(model, slides.data, index, ax=ax)
-    ax.add_patch(plt.Circle(256 * (lesions[index] + 0.5), 3.3 * 256, fill=False, linestyle="--"))
-    ax.set_xlabel(f"Slide {slides.ids[index]}: {rows[index][2]}")
+# These three slides were not trained on. They share one colour scale, and beneath each lies its most
+# telling tile.
+new = slides.data[:3]
+limits = 0, max(scores.max() for scores in model.instance_scores(new))
+_, axes = plt.subplots(2, 3, figsize=(11, 4.6), height_ratios=[4, 1], layout="constrained")
+for index, ((above, below), label) in enumerate(zip(axes.T, model.predict(new), strict=True)):
+    EvidenceDisplay.from_estimator(model, new, index, limits=limits, ax=above)
+    below.imshow(most_telling_tiles(model, new, index)[label][0])
+    below.set(xticks=[], yticks=[], xlabel=f"Candidates: {rows[index]['label']}")
 scratch.cleanup()
 plt.show()

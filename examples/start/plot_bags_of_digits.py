@@ -5,16 +5,19 @@ Learning digits from ambiguous bags
 Each bag holds a few images of one even digit among odd ones. Its label is a pair of even digits,
 of which only one is true. MIPLClassifier learns both which digit is meant and which images show it.
 
-Give a file name as an argument to save the picture instead of showing it.
+Give a file name as an argument to save the picture instead of showing it, with a report beside it.
 """
 
 import sys
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 from skmipl import ELIMIPLClassifier, MIPLClassifier
 from skmipl.datasets import load_digits_mipl
+from skmipl.model_selection import cross_val_proba
+from skmipl.report import write_report
 
 train = load_digits_mipl(subset="train")
 test = load_digits_mipl(subset="test")
@@ -53,6 +56,11 @@ for row, index, bag, weights, predicted in zip(
 
 if len(sys.argv) > 1:
     figure.savefig(sys.argv[1], dpi=100)
-    print(f"Saved the picture as {sys.argv[1]}")
+    proba = cross_val_proba(model.set_params(verbose=0), train.data, train.candidates, cv=2)
+    report = Path(sys.argv[1]).with_name("report.html")
+    write_report(
+        model, train.data, train.candidates, report, proba=proba, n_pictures=5, overwrite=True
+    )
+    print(f"Saved the picture as {sys.argv[1]}, and a report as {report}")
 else:
     plt.show()

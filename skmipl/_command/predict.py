@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
     if wanted and (not bags.data.is_lazy or bags.data[:1].regions is None):
         raise ValueError(f"--{wanted[0]} needs a folder of features with tile coordinates.")
     write_csv(out / "predictions.csv", _predictions(stored, bags))
-    print(f"Wrote the predictions for {len(bags.data):,} bags to {out / 'predictions.csv'}.")
+    print(f"Wrote the predictions to {out / 'predictions.csv'}.")
     if arguments.geojson:
         write_geojson(stored["model"], bags.data, out / "geojson", overwrite=True)
     if arguments.heatmaps:

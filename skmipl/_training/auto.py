@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from skmipl._core.classifier import TrainingSet
+from skmipl._training.settings import RECIPE
 from skmipl._utils.rules import inherited
 from skmipl.nn._augmentation import IMAGE_AUGMENTATIONS
 from skmipl.nn._encoders import DENSE_ENCODERS, IMAGE_ENCODERS
@@ -26,6 +27,8 @@ class Problem:
     max_batch_instances: int
     warm: bool
     init: str
+    ambiguity: float  # the share of the wrong classes that an example has as candidates
+    recipe: int
 
     @property
     def images(self) -> bool:
@@ -58,6 +61,21 @@ def epochs(least: int, steps: int) -> Choice:
     return choose
 
 
+def revised(new: Choice, released: Choice) -> Choice:
+    """Let a checkpoint of the first recipe finish as it began."""
+    return lambda problem: (new if problem.recipe > 1 else released)(problem)
+
+
+def longer_if_ambiguous(base: Choice, most: float = 3) -> Choice:
+    """Train longer on large candidate sets, since each then says little."""
+
+    def choose(problem: Problem) -> int:
+        factor = min(max(4 * problem.ambiguity, 1), most) if problem.init == "uniform" else 1
+        return min(round(factor * base(problem)), max(base(problem), 200))
+
+    return revised(choose, base)
+
+
 def learning_rate(problem: Problem) -> float:
     """Suit Adam, which moves a wide layer further at the same rate."""
     if problem.encoder not in DENSE_ENCODERS:
@@ -76,21 +94,16 @@ def decay_by_bags(problem: Problem) -> float:
     return 0.05 if problem.images else min(max(50 / problem.n_examples, 0.05), 0.35)
 
 
-def decide(estimator: Any, data: TrainingSet, warm: bool) -> dict[str, Any]:
+def decide(estimator: Any, data: TrainingSet, warm: bool, recipe: int = RECIPE) -> dict[str, Any]:
     """Return an estimator's parameters without "auto", and what ``Settings`` needs of the data."""
     # A subclass with a constructor of its own may offer only some of the parameters.
     given = {field.name: getattr(estimator, field.name) for field in fields(estimator)}
     given |= estimator.get_params(deep=False)
     choices = {k: v for k, v in inherited(type(estimator), "_auto").items() if _is_auto(given, k)}
     limits = given["optimizer"], given["batch_size"], given["max_batch_instances"]
-    problem = Problem(
-        len(data.bags),
-        data.bags.instance_shape,
-        given["encoder"],
-        *limits,
-        warm,
-        given.get("init", "uniform"),
-    )
+    wrong = (data.candidates.sum(axis=1).mean() - 1) / (data.candidates.shape[1] - 1)
+    of_fit = warm, given.get("init", "uniform"), float(wrong), recipe
+    problem = Problem(len(data.bags), data.bags.instance_shape, given["encoder"], *limits, *of_fit)
     # The user may go on changing their own module.
     encoder = choices.pop("encoder", lambda _: copy.deepcopy(given["encoder"]))(problem)
     problem = replace(problem, encoder=encoder, shape=_as_seen_by(encoder, problem.shape))

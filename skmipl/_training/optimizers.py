@@ -22,6 +22,7 @@ def _sgd(parameters: Any, **options: Any) -> optim.SGD:
 OPTIMIZERS: dict[str, OptimizerFactory] = {
     "adamw": optim.AdamW,
     "adam": optim.Adam,
+    "adamax": optim.Adamax,
     "sgd": _sgd,
     "nesterov": partial(_sgd, nesterov=True),
 }
@@ -31,13 +32,22 @@ def resolve_optimizer(optimizer: str | OptimizerFactory, device: torch.device) -
     """Return a function that builds the optimiser, fused into one kernel where torch can."""
     if not isinstance(optimizer, str):
         return optimizer
+    if optimizer == "adamax":
+        return OPTIMIZERS[optimizer]
     return partial(OPTIMIZERS[optimizer], fused=device.type in ("cpu", "cuda"))
 
 
-def one_cycle(epoch: float, n_epochs: int) -> float:
+def one_cycle(epoch: float, n_epochs: float, rise: float = 0.3) -> float:
     """Rise linearly for 30 % of the steps, then fall along a cosine."""
     progress = min(epoch / n_epochs, 1)
-    return progress / 0.3 if progress < 0.3 else (1 + cos(pi * (progress - 0.3) / 0.7)) / 2
+    if progress < rise:
+        return progress / rise
+    return (1 + cos(pi * (progress - rise) / (1 - rise))) / 2
+
+
+def two_cycles(epoch: float, n_epochs: int) -> float:
+    """Rise for 20 % of each half of the steps, and fall for the rest of it."""
+    return one_cycle(epoch - n_epochs / 2 * (epoch >= n_epochs / 2), n_epochs / 2, rise=0.2)
 
 
 def cosine(epoch: float, n_epochs: int) -> float:
@@ -58,6 +68,7 @@ def halving(epoch: float, n_epochs: int) -> float:
 # Each maps the epochs done so far, as a real number, to a factor on the learning rate.
 SCHEDULES: dict[str, Callable[[float, int], float]] = {
     "one_cycle": one_cycle,
+    "two_cycles": two_cycles,
     "cosine": cosine,
     "step": step,
     "halving": halving,

@@ -1,7 +1,6 @@
 """Everything between a training set and the first step."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +64,10 @@ def prepare_net(
         checkpoint = CheckpointFile(
             model, train, valid, model.classes_.tolist(), seed, changed, *start
         )
-        settings = replace(settings, recipe=checkpoint.recipe)
+        if checkpoint.recipe != settings.recipe:
+            model._settings_ = stage(decide(model, train, settings.warm, checkpoint.recipe))
+            of_fit = {"seed": seed, "warm": settings.warm, "recipe": checkpoint.recipe}
+            settings = Settings._of(model._settings_, **of_fit)
     if not settings.warm:
         model._moments_ = model._measure(train.bags, settings) if settings.standardize else ()
     scaling = Scaling(settings.shape, *model._moments_)

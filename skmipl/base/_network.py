@@ -89,16 +89,17 @@ class BaseNetworkClassifier(Classifier):
     max_batch_instances : int, default=16384
         Closes a batch early to bound its memory. A larger bag is a batch by itself in
         training, and is encoded in chunks in prediction.
-    optimizer : {"adamw", "adam", "sgd", "nesterov"} or callable, default="adamw"
+    optimizer : {"adamw", "adam", "adamax", "sgd", "nesterov"} or callable, default="adamw"
         Both forms of SGD have momentum 0.9. A callable, such as a torch optimiser class,
         receives the parameters, ``lr`` and ``weight_decay``.
     lr : float or "auto", default="auto"
         The peak learning rate. "auto" suits Adam: 0.01 for fully connected encoders, falling
         with the square root of the number of features beyond 64, and 0.003 for others.
-    lr_schedule : {"one_cycle", "cosine", "step", "halving", "constant"}, default="one_cycle"
-        "one_cycle" warms up for 30 % of the steps and then decays, and "cosine" only decays.
-        "step" divides by ten at half and at three quarters of the epochs, and "halving" halves
-        over every 50 epochs. An ``LRScheduler`` among the callbacks replaces this.
+    lr_schedule : str, default="one_cycle"
+        "one_cycle" warms up for 30 % of the steps and then decays, and "two_cycles" does much the
+        same twice. "cosine" only decays. "step" divides by ten at half and at three quarters of the
+        epochs, "halving" halves over every 50, and "constant" does nothing. An ``LRScheduler``
+        among the callbacks replaces this.
     weight_decay : float, default=0.05
         Decoupled for "adamw", and added to the gradient otherwise, where it should be far
         smaller.

@@ -102,6 +102,7 @@ def _labels(table: Table, columns: list[int], several: bool) -> dict[str, Any]:
     if not several and attributes[0].kind != "nominal":
         raise ValueError(f"its last column, {attributes[0].name!r}, is not a nominal class.")
     codes = _numbers(table, columns)
+    _check_rows(table, np.isnan(codes).min(axis=1), "a label is missing")
     if several:
         values = np.hstack([_features(codes[:, [i]], [a])[0] for i, a in enumerate(attributes)])
         if values.shape != codes.shape:
@@ -113,7 +114,6 @@ def _labels(table: Table, columns: list[int], several: bool) -> dict[str, Any]:
         names = np.array([attribute.name for attribute in attributes])
         target = values if unknown.any() else named_candidates(values, names)
         return {"target": target, "candidates": None, "classes": names}
-    _check_rows(table, np.isnan(codes).max(axis=1), "a label is missing")
     classes = np.array(list(attributes[0].values))
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in classes):
         classes = classes.astype(np.int64)

@@ -96,7 +96,7 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
     >>> import numpy as np
     >>> from skmipl import MIMLClassifier
     >>> owl, wren, wind = np.eye(3)
-    >>> bags = [[owl, wind], [wind, wren, owl], [wren], [wind, wind]] * 10
+    >>> bags = [[owl, wind], [wind, wren, owl], [wren, wind], [wind, wind]] * 10
     >>> lists = [{"owl"}, {"owl", "wren"}, {"wren"}, set()] * 10
     >>> model = MIMLClassifier(max_epochs=40, random_state=0).fit(bags, lists)
     >>> model.predict([[wren, wind], [wind]])

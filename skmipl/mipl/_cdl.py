@@ -37,6 +37,7 @@ class _CalibratableLoss(AttentionObjective["CDLClassifier"]):
 def _published(cell: Cell) -> dict[str, Any]:
     return attention_settings(cell) | {
         "lr": _CHOSEN_LR,
+        "batch_size": 13,  # ours; at one bag a step the softmax head is unstable
         "head": "softmax",
         "pooling": "annealed",
         "temperature": 5.0,
@@ -59,9 +60,9 @@ class CDLClassifier(BaseAttentionClassifier):
     ``pooling`` (DAM is "sigmoid", SAM "scaled" and MAM "annealed") with ``competitor``.
 
     The defaults are ours: DAMCN for 50 epochs or more of 16 bags a step, AdamW and gated attention.
-    :meth:`from_paper` takes one bag a step for 100 epochs of SGD (DAM on CRC: 200). No program
-    was published, so it has the tied attention of the authors' earlier ones, and the plain
-    softmax head that the paper's figures imply.
+    :meth:`from_paper` takes 100 epochs of SGD (DAM on CRC: 200). The paper gives no batch size, and
+    13 bags is our choice. Its program was not available to us, so this has the tied attention of
+    the authors' earlier ones, and the plain softmax head that the paper's figures imply.
 
     Parameters
     ----------

@@ -16,7 +16,7 @@ from skmipl.base import (
     parameters,
 )
 from skmipl.mipl._published import Cell, from_published, neural_settings
-from skmipl.nn._bayesian import BayesianNetwork, initial_effects, variance_of
+from skmipl.nn._bayesian import BayesianNetwork, initial_effects, unscaled_effects, variance_of
 from skmipl.nn._losses import uniform
 
 # lr and n_draws, for r = 1, 2 and 3.
@@ -44,8 +44,11 @@ class _EvidenceBound(Objective["FastMIPLClassifier"]):
     def before_training(self, network: BayesianNetwork) -> None:
         if self.settings.warm:
             return
+        network.train(is_unscaled := self.estimator.start == "unscaled")
         means = self.over_all(lambda batch: batch.segments.mean(network.encoder(batch.instances)))
-        network.weights.start_from(initial_effects(means, self.label_weights))
+        network.eval()
+        effects = (unscaled_effects if is_unscaled else initial_effects)(means, self.label_weights)
+        network.weights.start_from(effects)
 
     def momentum(self) -> float:
         return self.over_training(1, 0)
@@ -95,6 +98,7 @@ def _published(cell: Cell) -> dict[str, Any]:
         "hidden_dims": tuple(hidden),
         "embedding_dim": width,
         "likelihood": "linear",
+        "start": "unscaled",
         "covariance_lr_factor": 1.0,
         "n_draws": n_draws,
         "lr": lr,
@@ -129,6 +133,10 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         "linear" does as the authors' program: the weighted scores themselves, summed over the
         draws, with label weights that are not renormalised. That loss has no lower bound,
         so ``max_epochs`` regularises. "softmax" tends to give timid probabilities.
+    start : {"scaled", "unscaled"}, default="scaled"
+        The posterior starts from a softmax regression on each bag's mean. "unscaled" does as the
+        authors' program, on raw embeddings with dropout on, and gives the very large effects that
+        their SGD needs. "scaled" standardises first, which suits Adam.
     n_draws : int, default=4
         The number of draws from the posterior in each step.
     covariance_lr_factor : float, default=0.05
@@ -163,6 +171,7 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     """
 
     likelihood: str = "linear"
+    start: str = "scaled"
     n_draws: int = 4
     covariance_lr_factor: float = 0.05
     hidden_dims: tuple[int, ...] = ()
@@ -176,6 +185,7 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     _auto: ClassVar = {"max_epochs": auto.epochs(30, steps=500), "weight_decay": auto.decay_by_bags}
     _rules: ClassVar = {
         "likelihood": rule.one_of("softmax", "linear"),
+        "start": rule.one_of("scaled", "unscaled"),
         "n_draws": rule.POSITIVE_INT,
         "covariance_lr_factor": rule.POSITIVE,
         "hidden_dims": rule.Rule(

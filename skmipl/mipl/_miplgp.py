@@ -39,6 +39,7 @@ def _published(cell: Cell) -> dict[str, Any]:
         "lr": 0.1,
         "average_draws": True,
         "standardize": False,
+        "center_classes": False,
     }
 
 
@@ -94,6 +95,10 @@ class MIPLGP(BaseCandidateClassifier):
     n_draws : int, default=512
         The number of those draws, which also give the uncertainty. They are made once, in
         ``fit``, so predictions are repeatable.
+    center_classes : bool, default=True
+        Whether to divide each class's score by its geometric mean over the training instances.
+        This is our addition: a class that is a little likelier everywhere would otherwise win the
+        maximum over a bag. ``instance_scores`` is not changed by it.
     standardize : bool, default=True
         Whether to centre and scale each feature, or each channel of images.
     checkpoint : path, default=None
@@ -144,6 +149,7 @@ class MIPLGP(BaseCandidateClassifier):
     lr: float = 0.1
     average_draws: bool = False
     n_draws: int = 512
+    center_classes: bool = True
     standardize: bool = True
     checkpoint: str | PathLike[str] | None = None
     device: str | torch.device = "auto"
@@ -163,6 +169,7 @@ class MIPLGP(BaseCandidateClassifier):
         "lr": rule.POSITIVE,
         "average_draws": rule.BOOLEAN,
         "n_draws": rule.POSITIVE_INT,
+        "center_classes": rule.BOOLEAN,
         "standardize": rule.BOOLEAN,
         "checkpoint": FOLDER,
         "device": DEVICE,
@@ -210,11 +217,16 @@ class MIPLGP(BaseCandidateClassifier):
         self.length_scale_ = float(np.exp(self._prior_["log_length_scale"]))
         self.n_iter_ = self.max_iter
         at_mean = fit.latent(posterior)[:, :n_shared].softmax(dim=1)[:, : len(self.classes_)]
-        return np.maximum.reduceat(at_mean.cpu().numpy(), first_rows(data.bags.sizes))
+        centres = at_mean.clamp(min=1e-30).log().mean(dim=0).cpu().numpy()
+        # A class without any candidate is unlikely everywhere, and should stay so.
+        centres = np.where(data.candidates.any(axis=0), centres - centres.max(), 0)
+        self._centres_ = centres * bool(self.center_classes)
+        best = np.maximum.reduceat(at_mean.cpu().numpy(), first_rows(data.bags.sizes))
+        return best * np.exp(-self._centres_)
 
     def _log_proba(self, bags: Bags) -> np.ndarray:
         best = np.maximum.reduceat(self._scores(bags), first_rows(bags.sizes))
-        return log_softmax(np.log(best.clip(min=1e-300)), axis=1)
+        return log_softmax(np.log(best.clip(min=1e-300)) - getattr(self, "_centres_", 0), axis=1)
 
     def _scores(self, bags: Bags) -> np.ndarray:
         chunks = self._probabilities(bags, self._averages_)

@@ -129,3 +129,12 @@ def initial_effects(embeddings: Tensor, targets: Tensor) -> Tensor:
     effects = effects.T + 1e-6 * torch.randn_like(effects.T)  # equal bags give no direction
     spread = variance_of(inputs @ effects.T).sqrt().clamp(min=1e-2)
     return spread[:, None] * effects / effects.square().mean(dim=1, keepdim=True).sqrt()
+
+
+def unscaled_effects(embeddings: Tensor, targets: Tensor) -> Tensor:
+    """Return the weights of a softmax regression after steps so long that they grow very large."""
+    inputs = torch.cat([embeddings, embeddings.new_ones(len(embeddings), 1)], dim=1)
+    effects = inputs.new_zeros(inputs.shape[1], targets.shape[1])
+    for _ in range(1000):
+        effects.addmm_(inputs.T, targets - (inputs @ effects).softmax(dim=1), alpha=0.1)
+    return effects[:-1].T + 1e-6 * torch.randn_like(effects[:-1].T)

@@ -129,6 +129,22 @@ def make_encoder(
     return dense, width if widths else prod(shape)
 
 
+def make_backbone(encoder: str | nn.Module, shape: tuple[int, ...]) -> tuple[nn.Module, int] | None:
+    """Return a fresh encoder that gives a feature map or tokens, and its channels, if it can."""
+    if isinstance(encoder, nn.Module):
+        backbone = make_portable(copy.deepcopy(encoder)).to("cpu", torch.float32)
+    elif encoder in IMAGE_ENCODERS:
+        backbone = _strided_blocks(shape) if encoder == "cnn" else _lenet_blocks(shape)
+    else:
+        return None
+    try:
+        with torch.no_grad():
+            found = getattr(backbone.eval()(torch.zeros(2, *shape)), "shape", ())
+    except RuntimeError:
+        return None  # make_encoder says why
+    return (backbone.train(), found[1 if len(found) == 4 else 2]) if len(found) in (3, 4) else None
+
+
 def is_dense(encoder: nn.Module) -> bool:
     """Tell whether an encoder consists of our own fully connected layers alone."""
     if isinstance(encoder, SideBySide | MixedPrecision):

@@ -19,17 +19,22 @@ class LabelwiseNetwork(Network):
     """Gives each label its own embedding of an example, and scores it linearly.
 
     With a bottleneck the embedding is the mean of a Gaussian code, whose spread training needs.
+    Without a ``width``, the encoder gives the embeddings itself.
     """
 
     offset: Tensor  # (n_labels,)
 
     def __init__(
-        self, encoder: nn.Module, width: int, n_labels: int, inner: int, bottleneck: bool = False
+        self,
+        encoder: nn.Module,
+        width: int | None,
+        n_labels: int,
+        inner: int,
+        bottleneck: bool = False,
     ) -> None:
         super().__init__(encoder)
-        self.per_label = nn.Sequential(
-            nn.Linear(width, n_labels * inner), nn.ReLU(True), nn.Unflatten(1, (n_labels, inner))
-        )
+        layer = [] if width is None else [nn.Linear(width, n_labels * inner), nn.ReLU(True)]
+        self.per_label = nn.Sequential(*layer, nn.Unflatten(1, (n_labels, inner)))
         self.coder = None
         if bottleneck:
             layers = nn.Linear(inner, inner), nn.ReLU(True), nn.Linear(inner, 2 * inner)

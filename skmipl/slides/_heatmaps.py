@@ -189,7 +189,7 @@ def draw_panels(
     heights = [3.7 * aspect + 0.5, *[4.2 / max(n_tiles, 2)] * bool(n_tiles)]
     make = import_extra("matplotlib.figure", "plot").Figure
     figure = make((4.5 * len(displays), sum(heights)), layout="constrained")
-    grid = figure.add_gridspec(len(heights), len(displays), height_ratios=heights)
+    grid = figure.add_gridspec(len(heights), len(displays), height_ratios=heights, wspace=0.06)
     for column, (display, own) in enumerate(zip(displays, tiles, strict=True)):
         display.plot(figure.add_subplot(grid[0, column]))
         cells = grid[1, column].subgridspec(1, n_tiles) if own else []

@@ -1,17 +1,19 @@
 """LAGC (Xie, Xiao and Huang, NeurIPS 2022)."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from skmipl._utils import rules as rule
-from skmipl.base import Batch, Settings, parameters
+from skmipl.base import Batch, parameters
 from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._labelwise import LabelwiseNetwork, binary_loss
 from skmipl.nn._memory import Queue
-from skmipl.spmll._base import LabelObjective, SinglePositiveBase
+from skmipl.spmll._base import LabelObjective
+from skmipl.spmll._labelwise import IMAGE_SETS, LabelwiseClassifier, backbone_rate
 
 _PROJECTION, _TEMPERATURE = 128, 0.5
 _CONFIDENCE = 0.6, 0.9  # that a pseudo-label needs, in each stage
@@ -30,8 +32,17 @@ def label_aware_loss(vectors: Tensor, labels: Tensor) -> Tensor:
 
 
 class _GlobalConsistency(LabelObjective["LAGCClassifier"]):
+    mean_weights: Tensor
+    mass: Tensor  # of the steps in that mean, which starts from nothing
+
     def build(self, network: LabelwiseNetwork) -> None:
-        inner = self.estimator.label_dim
+        inner = network.weight.shape[1]
+        self.rate_factors |= backbone_rate(self)
+        if self.estimator.weight_average:
+            self.register_buffer(
+                "mean_weights", 0 * parameters_to_vector(network.parameters()).detach()
+            )
+            self.register_buffer("mass", torch.zeros(()))
         self.project = nn.Sequential(
             nn.Linear(inner, inner), nn.ReLU(), nn.Linear(inner, _PROJECTION)
         )
@@ -54,6 +65,15 @@ class _GlobalConsistency(LabelObjective["LAGCClassifier"]):
             loss = loss + self.estimator.contrastive_weight * self._contrast(codes, positive)
         return loss, weak
 
+    def after_step(self, network: LabelwiseNetwork, batch: Batch, logits: Tensor) -> None:
+        if decay := self.estimator.weight_average:
+            self.mean_weights.lerp_(parameters_to_vector(network.parameters()), 1 - decay)
+            self.mass.mul_(decay).add_(1 - decay)
+
+    def after_training(self, network: LabelwiseNetwork) -> None:
+        if self.estimator.weight_average and self.mass and not self.settings.early_stopping:
+            vector_to_parameters(self.mean_weights / self.mass, network.parameters())
+
     def _contrast(self, codes: Tensor, positive: Tensor) -> Tensor:
         # Counting the positives would wait for the device, so fill up with others, labelled -1.
         chosen = (~positive).flatten().byte().argsort(stable=True)[: self.queue.capacity]
@@ -69,16 +89,17 @@ class _GlobalConsistency(LabelObjective["LAGCClassifier"]):
 
 
 @parameters
-class LAGCClassifier(SinglePositiveBase):
+class LAGCClassifier(LabelwiseClassifier):
     """Learn several labels per example by label-aware global consistency.
 
     Unobserved labels count as negative on a weak view, whose confident predictions teach a strong
     view. In a second stage, the embeddings of each label's positives are drawn together, across
     views and a queue of earlier examples.
 
-    The losses are those of the authors' program. That takes each label's embedding from attention
-    over a ResNet-50; here it is a layer on the encoder's output, for images too. Both stages
-    share one schedule, and the last weights predict, as no full labels choose between averages.
+    The losses and, for images, the label queries are those of the authors' program. The defaults
+    are ours: a small encoder, and one short schedule for both stages. :meth:`from_paper` gives each
+    stage a cycle of 40 epochs. The second stage starts from the last weights of the first, since no
+    full labels are there to choose the best.
 
     Parameters
     ----------
@@ -88,8 +109,9 @@ class LAGCClassifier(SinglePositiveBase):
         The number of positives that are compared. The authors' program keeps 512.
     warmup_fraction : float, default=0.5
         The share of the epochs in the first stage.
-    label_dim : int, default=16
-        The width of each label's embedding.
+    weight_average : float, default=0.0
+        The decay of a moving average of the weights, which then predicts, unless training stops
+        early. 0 keeps the last weights.
     {inherited parameters}
 
     Attributes
@@ -116,7 +138,7 @@ class LAGCClassifier(SinglePositiveBase):
     contrastive_weight: float = 1.0
     queue_size: int = 128
     warmup_fraction: float = 0.5
-    label_dim: int = 16
+    weight_average: float = 0.0
     strong_augmentation: str | Augmentation | None = "auto"
 
     _objective: ClassVar = _GlobalConsistency
@@ -124,9 +146,27 @@ class LAGCClassifier(SinglePositiveBase):
         "contrastive_weight": rule.NON_NEGATIVE,
         "queue_size": rule.POSITIVE_INT,
         "warmup_fraction": rule.BELOW_ONE,
-        "label_dim": rule.POSITIVE_INT,
+        "weight_average": rule.BELOW_ONE,
     }
 
-    def _make_network(self, settings: Settings) -> LabelwiseNetwork:
-        sizes = settings.n_classes, self.label_dim
-        return LabelwiseNetwork(*settings.make_encoder(min_layers=0), *sizes)
+    @classmethod
+    def from_paper(cls, dataset: str = "VOC", **overrides: Any) -> Self:
+        """Return the estimator with the settings of its authors' program.
+
+        Parameters
+        ----------
+        dataset : str, default="VOC"
+            "VOC", "COCO", "NUS" or "CUB".
+        **overrides : dict
+            Parameters to set differently. Give the papers' backbone, a pretrained ResNet-50 without
+            its pooling, as ``encoder``. They leave ``query_dim`` open, and 256 is our choice.
+
+        Returns
+        -------
+        estimator
+            An unfitted estimator.
+        """
+        rule.published_name(dataset, IMAGE_SETS)
+        own = {"head": "queries", "query_dim": 256, "queue_size": 512, "weight_average": 0.9997}
+        own |= {"lr": 1e-4, "lr_schedule": "two_cycles", "weight_decay": 0.01}
+        return cls().set_params(**own | {"max_epochs": 80, "batch_size": 32} | overrides)

@@ -129,13 +129,13 @@ def estimate_accuracy(
     Examples
     --------
     >>> from sklearn.datasets import load_iris
-    >>> from skmipl import PLKNNClassifier
+    >>> from skmipl import KernelRidgeClassifier
     >>> from skmipl.datasets import make_candidates
     >>> from skmipl.model_selection import cross_val_proba
     >>> from skmipl.uncertainty import estimate_accuracy
     >>> X, truth = load_iris(return_X_y=True)
     >>> y = make_candidates(truth, random_state=0)
-    >>> proba = cross_val_proba(PLKNNClassifier(), X, y)
+    >>> proba = cross_val_proba(KernelRidgeClassifier(), X, y)
     >>> result = estimate_accuracy(y, proba)
     >>> bool(result.low < (proba.argmax(axis=1) == truth).mean() < result.high)
     True

@@ -71,10 +71,10 @@ def recalibrate(proba: np.ndarray, likelihood: np.ndarray, most_blind: float = 1
         chance = (1 - blind) * mass + blind * by_chance
         gradient = np.array([(1 - blind) * slope, by_chance - mass]) @ (1 / chance)
         # A weak pull towards no change, for labels that say little.
-        pull = np.array([sharpness - 1, 0])
-        return pull @ pull / 2 - np.log(chance).sum(), pull - gradient
+        pull = np.log(sharpness)
+        return pull**2 - np.log(chance).sum(), np.array([2 * pull / sharpness, 0]) - gradient
 
-    bounds = (0, 20), (1e-4, most_blind)
+    bounds = (0.02, 30), (1e-4, most_blind)
     sharpness, blind = minimize(loss, [1, 0.01], jac=True, method="L-BFGS-B", bounds=bounds).x
     return (1 - blind) * softmax(sharpness * scores, axis=1) + blind / proba.shape[1]
 

@@ -27,7 +27,7 @@ FAULTS = {
     "lengths": (X, S[:-1], "X has 12, y has 11"),
     "one class": (X, ["a"] * 12, "only one class, 'a'"),
     "one column in use": (X, np.tile([0, 1, 0], (12, 1)), "only one class, 1"),
-    "soft labels": (X, S / 2, "only 0 and 1"),
+    "counts": (X, S * 2, "only 0 and 1"),
 }
 
 
