@@ -46,8 +46,8 @@ model = MIPLClassifier(classes=slides.classes, max_epochs=40, random_state=0)
 model.fit(slides.data[3:], slides.candidates[3:])
 
 # %%
-# These three slides were not trained on. They share one colour scale, and beneath each lies its most
-# telling tile.
+# These three slides were not trained on. They share one colour scale, and beneath each lies its
+# most telling tile.
 new = slides.data[:3]
 limits = 0, max(scores.max() for scores in model.instance_scores(new))
 _, axes = plt.subplots(2, 3, figsize=(11, 4.6), height_ratios=[4, 1], layout="constrained")
