@@ -15,6 +15,7 @@ _OPTIONS = {
     "by_group=True": "--by-patient",
     "overwrite=True": "--overwrite",
     "bag_id=": "--id-column",
+    "worker=": "--annotator-column",
     "label=": "--label-column",
     "labels=": "--labels",
     "features=": "--features",
@@ -24,8 +25,10 @@ _OPTIONS = {
     "key=": "--key",
     "slides=": "--slides",
     "slide_mpp=": "--slide-mpp",
+    "mpp=": "--mpp",
     "group=None": "--group-column none",
     "raise max_pixels": "raise --max-pixels",
+    "convert y with CandidateBinarizer(separator=...)": "name their --separator",
     ", or None to open the files without labels": "",
 }
 

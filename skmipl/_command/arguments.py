@@ -24,14 +24,15 @@ def make_parser() -> ArgumentParser:
     return parser
 
 
-def _scale(text: str) -> float | None:
+def scale(text: str) -> float | None:
+    """Read a number or "none". argparse shows this function's name in its error."""
     return None if text.lower() == "none" else float(text)
 
 
 def _extract(add: Any) -> None:
     add("slides", nargs="+", type=Path, help="a folder of slides, or the slides themselves")
     add("--encoder", required=True, help="a model's name, such as facebook/dinov2-small, or folder")
-    add("--mpp", type=_scale, default=0.5, help="micrometres per pixel of a tile, or none (0.5)")
+    add("--mpp", type=scale, default=0.5, help="micrometres per pixel of a tile, or none (0.5)")
     add("--tile-size", type=int, default=224, help="the side of a tile in pixels (224)")
     add("--slide-mpp", type=float, help="micrometres per pixel of slides that record no scale")
     add("--min-tissue", type=float, default=0.1, help="the least share of tissue in a tile (0.1)")
@@ -60,9 +61,11 @@ def _fit(add: Any) -> None:
     add("--classes", nargs="+", help="the classes, if the labels leave doubt")
     add("--features", nargs="+", help="the columns of features, if a table has others too")
     add("--multi-label", action="store_true", help="all labels of a bag are true, not just one")
-    add("--votes", action="store_true", help="the labels have a column for each annotator")
+    add("--votes", nargs="*", metavar="COLUMN", help="these columns, or all, are each an annotator")
+    add("--annotator-column", default="auto", help="by default annotator or worker")
     add("--clinical", type=Path, help="a table with the label of each patient in --labels")
     add("--by-patient", action="store_true", help="make one bag of all slides of a patient")
+    add("--split-by", choices=["patient", "site"], default="patient", help="what to hold out whole")
     add("--audit", type=Path, help="a table with the true labels of some bags drawn at random")
     add("--estimator", help="by default AutoMIPLClassifier, or MIMLClassifier for --multi-label")
     add("--param", action="append", default=[], metavar="NAME=VALUE", help="one of its parameters")

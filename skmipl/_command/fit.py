@@ -5,6 +5,7 @@ import json
 import platform
 import sys
 from argparse import Namespace
+from collections import Counter
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -17,11 +18,12 @@ from skmipl._command.files import MODEL, write_csv, write_model
 from skmipl._command.inputs import load_audit, load_training_data
 from skmipl._core.classifier import Classifier
 from skmipl._core.unwrap import is_multi_label
-from skmipl._utils.messages import import_extra
+from skmipl._utils.messages import import_extra, name_items
 from skmipl._utils.rules import check_parameters, one_of
 from skmipl._utils.writing import refuse_to_overwrite, write_whole
 from skmipl.model_selection import CandidateKFold, cross_val_proba
-from skmipl.report import review_table, write_report
+from skmipl.report import write_report
+from skmipl.report._queue import Review
 
 _OUTPUTS = MODEL, "labels.csv", "report.html", "run.json"
 _LIBRARIES = "numpy", "scikit-learn", "skorch", "torch", "skops"
@@ -35,20 +37,27 @@ def run(arguments: Namespace) -> int:
     _check_outputs(arguments)
     estimator, bags = _make_estimator(arguments), load_training_data(arguments)
     classes = skmipl.DawidSkene().fit(bags.y).classes_ if bags.kind == "votes" else bags.classes
+    _check_cohort(bags, classes)
+    groups = _groups(bags, arguments.split_by)
     audited = arguments.audit and load_audit(arguments.audit, bags, classes, arguments.encoding)
     out.mkdir(parents=True, exist_ok=True)
-    say(f"Fitting {type(estimator).__name__} to {len(bags.data):,} bags of {len(classes)} classes.")
-    model, proba = _fit(estimator.set_params(classes=classes), bags, arguments.seed)
+    say(
+        f"Fitting {type(estimator).__name__} to {len(bags.data):,} bags "
+        f"of {_listed(bags, classes)}."
+    )
+    model, proba = _fit(estimator.set_params(classes=classes), bags, groups, arguments.seed)
 
     say("Learning what ordinary bags look like.")
-    n_units = len(bags.data if bags.groups is None else set(bags.groups))
-    novelty = skmipl.NoveltyDetector().fit(bags.data, groups=bags.groups) if n_units >= 5 else None
+    can_compare = _n_units(bags, bags.groups) >= 5
+    novelty = skmipl.NoveltyDetector().fit(bags.data, groups=bags.groups) if can_compare else None
     names = bags.data.feature_names
     write_model(out, model=model, novelty=novelty, by_patient=arguments.by_patient, features=names)
 
     say("Writing the report.")
-    about = {"proba": proba, "ids": bags.ids, "groups": bags.groups, "sites": bags.sites}
-    table = review_table(model, bags.y, **about).sort_values("review_rank")
+    about = {"proba": proba, "ids": bags.ids, "groups": groups, "sites": bags.sites}
+    review = Review.of(model, bags.y, proba)
+    separator = f"{arguments.separator} "
+    table = review.table(bags.ids, bags.groups, bags.sites, separator).sort_values("review_rank")
     write_csv(out / "labels.csv", table.to_dict("records"))
     notes = list(arguments.warnings)
     write_report(
@@ -80,6 +89,43 @@ def _check_outputs(arguments: Namespace) -> None:
         )
 
 
+def _check_cohort(bags: Bunch, classes: np.ndarray) -> None:
+    if len(classes) < 2 and bags.kind != "multi-label":
+        raise ValueError(
+            f"The labels name only the {name_items('class', classes)}. Two are needed."
+        )
+    if _n_units(bags, bags.groups) < 3:
+        raise ValueError("At least three patients, or bags without patients, are needed.")
+
+
+def _groups(bags: Bunch, split_by: str) -> np.ndarray | None:
+    """Return what no split may divide."""
+    if split_by == "patient":
+        return bags.groups
+    if bags.sites is None or "" in bags.sites or len(set(bags.sites)) < 3:
+        raise ValueError("--split-by site needs a site for every bag, and at least three sites.")
+    if bags.groups is not None:
+        places = Counter(patient for patient, _ in set(zip(bags.groups, bags.sites, strict=True)))
+        if moved := sorted(str(patient) for patient, count in places.items() if count > 1):
+            raise ValueError(f"--split-by site would divide the {name_items('patient', moved)}.")
+    return bags.sites
+
+
+def _n_units(bags: Bunch, groups: np.ndarray | None) -> int:
+    return len(bags.data if groups is None else set(groups))
+
+
+def _listed(bags: Bunch, classes: np.ndarray) -> str:
+    """Show each class with the bags that name it, so that a slip is seen before the wait."""
+    if bags.kind == "votes":
+        return f"the {name_items('class', classes, 30)}"
+    counts = (np.asarray(bags.y) > 0).sum(axis=0)
+    listed = ", ".join(
+        f"{c!r} ({n:,})" for c, n in zip(classes[:30].tolist(), counts, strict=False)
+    )
+    return f"{len(classes)} classes: {listed}{', and others' * (len(classes) > 30)}"
+
+
 def _make_estimator(arguments: Namespace) -> Any:
     name = arguments.estimator or ("MIML" if arguments.multi_label else "AutoMIPL")
     name += "Classifier" * (f"{name}Classifier" in skmipl.__all__)
@@ -89,6 +135,9 @@ def _make_estimator(arguments: Namespace) -> Any:
         if issubclass(cls := getattr(skmipl, known), Classifier)
         and cls is not skmipl.CandidateStackingClassifier
         if is_multi_label(cls()) == arguments.multi_label
+        if not (
+            arguments.multi_label and cls.__name__ in skmipl.spmll.__all__
+        )  # these take no bags
     ]
     one_of(*suitable).check("--estimator", name, "skmipl fit")
     estimator = getattr(skmipl, name)()
@@ -100,26 +149,31 @@ def _make_estimator(arguments: Namespace) -> Any:
         key, equals, text = setting.partition("=")
         if not equals:
             raise ValueError(f"--param takes NAME=VALUE, such as max_epochs=20; got {setting!r}.")
+        if key == "classes":
+            raise ValueError("Give the classes with --classes, and not with --param.")
+        one_of(*estimator.get_params()).check("--param", key, name)
         try:
             value = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError):
             value = {"true": True, "false": False, "none": None}.get(text, text)
         estimator.set_params(**{key: value})
     check_parameters(estimator)
     return estimator
 
 
-def _fit(estimator: Any, bags: Bunch, seed: int) -> tuple[Any, np.ndarray]:
+def _fit(estimator: Any, bags: Bunch, groups: Any, seed: int) -> tuple[Any, np.ndarray]:
     """Return the model, and its out-of-fold probabilities."""
-    X, y, groups = bags.data, bags.y, bags.groups
+    X, y, n_folds = bags.data, bags.y, min(5, _n_units(bags, groups))
     if bags.kind == "multi-label":
-        cv, params = CandidateKFold(balance="labels"), {"groups": groups}
+        cv, params = CandidateKFold(n_folds, balance="labels"), {"groups": groups}
         proba = cross_val_proba(estimator, X, y, groups=groups, cv=cv, params=params)
         return estimator.fit(X, y, groups=groups), proba
     if bags.kind == "votes":
-        estimator = skmipl.CrowdClassifier(estimator, random_state=seed)
-    model = skmipl.ConformalClassifier(estimator).fit(X, y, groups=groups)
-    return model, model.oof_proba_
+        estimator = skmipl.CrowdClassifier(estimator, cv=n_folds, random_state=seed)
+    # A model that has cross-validated itself has lowered its number of folds too.
+    keeps_proba = isinstance(estimator, skmipl.CrowdClassifier | skmipl.AutoMIPLClassifier)
+    model = skmipl.ConformalClassifier(estimator, cv=5 if keeps_proba else n_folds)
+    return model.fit(X, y, groups=groups), model.oof_proba_
 
 
 def _record(arguments: Namespace, estimator: Any, bags: Bunch) -> dict[str, Any]:

@@ -1,18 +1,23 @@
 """From the options to bags, labels and votes."""
 
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl._core.votes import ROLES
 from skmipl._utils.files import MAX_BYTES, naming
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import import_extra, name_items, warn
+from skmipl.bags import Bags
+from skmipl.bags._array_files import FORMATS
 from skmipl.crowd import read_votes
 from skmipl.datasets import load_bag_folder, load_bag_table
-from skmipl.datasets._tables.columns import USUAL, Columns
+from skmipl.datasets._tables.columns import RULES, USUAL, Columns
 from skmipl.datasets._tables.sheet import Sheet
+from skmipl.slides._slide import is_slide
 from skmipl.uncertainty._inputs import check_audit_size
 
 
@@ -27,14 +32,50 @@ def load_bags(arguments: Namespace, labels: Any, **options: Any) -> Bunch:
         "on_error": "drop" if arguments.drop_faulty else "raise",
     } | options
     if arguments.data.is_dir():
+        if _holds_only_slides(arguments.data):
+            raise ValueError(f"{arguments.data} holds slides. Run skmipl extract on it first.")
         return load_bag_folder(arguments.data, labels, key=arguments.key, **options)
     if options.pop("clinical", None) or options.pop("by_group", None):
         raise ValueError("Slides can be joined by patient only in a folder of features.")
     return load_bag_table(arguments.data, labels=labels, **options)
 
 
+def _holds_only_slides(folder: Path) -> bool:
+    files = list(folder.iterdir())
+    return any(map(is_slide, files)) and not any(p.suffix in FORMATS or p.is_dir() for p in files)
+
+
 def load_training_data(arguments: Namespace) -> Bunch:
     """Return the bags with their ``y``, and its ``kind``."""
+    RULES["encoding"].check("--encoding", arguments.encoding, "skmipl fit")
+    bags = _load_labelled(arguments)
+    if arguments.data.is_dir():
+        _warn_of_unlabelled(arguments.data, bags)
+    else:
+        _warn_of_constant_features(bags.data)
+    return bags
+
+
+def _warn_of_unlabelled(folder: Path, bags: Bunch) -> None:
+    if bags.data.is_lazy:
+        used = [Path(path) for path in bags.data._files().paths]
+        others = {p.stem for p in used[0].parent.glob(f"[!.]*{used[0].suffix}") if p not in used}
+        if unlabelled := sorted(others - set(bags.dropped)):
+            warn(f"The labels have no row for the {name_items('file', unlabelled)} of {folder}.")
+
+
+def _warn_of_constant_features(bags: Bags) -> None:
+    """Look for a column of earlier labels, which would give the answer away."""
+    if bags.feature_names is not None and bags.sizes.min() > 1:
+        is_constant = np.all([(bag == bag[0]).all(axis=0) for bag in bags], axis=0)
+        if len(names := bags.feature_names[is_constant]):
+            warn(
+                f"Each bag has one value in the {name_items('feature', names)}. "
+                "If that is a label or an id, list the real features with --features."
+            )
+
+
+def _load_labelled(arguments: Namespace) -> Bunch:
     labels = arguments.labels
     if labels is None and arguments.data.is_dir():
         labels = arguments.data / "labels.csv"
@@ -53,7 +94,7 @@ def load_training_data(arguments: Namespace) -> Bunch:
     options = {name: value for name, value in options.items() if value}
     if labels and (sheet := _sheet_of_votes(labels, arguments)):
         return _with_votes(arguments, labels, sheet, options)
-    if arguments.votes:
+    if arguments.votes is not None:
         raise ValueError("--votes needs the table of votes, as --labels.")
     bags = load_bags(
         arguments,
@@ -75,24 +116,38 @@ def _column(name: str) -> str | None:
 
 
 def _sheet_of_votes(path: Path, arguments: Namespace) -> Sheet | None:
-    """Recognise a long table by its columns. A wide one must be declared."""
+    """Recognise a long table by its annotators and repeated ids. A wide one must be declared."""
     with naming(path):
         hints = [*USUAL["bag_id"], *USUAL["label"], "task", *ROLES["worker"], arguments.id_column]
         sheet = Sheet(path, [], hints, True, MAX_BYTES, arguments.encoding)
-        return sheet if arguments.votes or sheet.find("auto", ROLES["worker"]) is not None else None
+        if arguments.votes is not None or arguments.annotator_column != "auto":
+            return sheet
+        if sheet.find("auto", ROLES["worker"]) is None:
+            return None
+        task = _id_column(sheet, arguments)
+        return sheet if sheet.read([task])[task].duplicated().any() else None
+
+
+def _id_column(sheet: Sheet, arguments: Namespace) -> int:
+    if (task := sheet.find(arguments.id_column, ("task", *USUAL["bag_id"]))) is None:
+        raise ValueError(f"it has no column of ids, so pass bag_id=. {sheet.describe()}")
+    return task
 
 
 def _with_votes(arguments: Namespace, path: Path, sheet: Sheet, options: dict[str, Any]) -> Bunch:
     if arguments.multi_label or arguments.clinical or arguments.by_patient:
         raise ValueError("Votes cannot be combined with --multi-label, --clinical or --by-patient.")
     with naming(path):
-        if (task := sheet.find(arguments.id_column, ("task", *USUAL["bag_id"]))) is None:
-            raise ValueError(f"it has no column of ids, so pass bag_id=. {sheet.describe()}")
+        task = _id_column(sheet, arguments)
         group, site = _column(arguments.group_column), options.get("site")
         columns = Columns(task, None, group, None, None, None, "raise", MAX_BYTES, site=site)
         frame = sheet.read([task, *range(len(sheet.names))])
         tasks = columns.read(sheet, frame)[0]
-        aside = {columns.locate(sheet)[2], *columns.site_columns(sheet)} - {None}
+        aside = {task, columns.locate(sheet)[2], *columns.site_columns(sheet)}
+        others = [c for c in frame if c not in aside and sheet.names[c]]
+        kept = [task, *(map(sheet.find, arguments.votes) if arguments.votes else others)]
+        if arguments.votes == [] and sheet.find("auto", ROLES["worker"]) is None:
+            _refuse_other_columns({sheet.names[c]: frame[c] for c in others}, arguments.separator)
     about = {"id": tasks.ids, "patient": tasks.groups, "site": tasks.sites}
     table = import_extra("pandas", "io").DataFrame(
         {k: v for k, v in about.items() if v is not None}
@@ -101,12 +156,12 @@ def _with_votes(arguments: Namespace, path: Path, sheet: Sheet, options: dict[st
     bags = load_bags(
         arguments, table, label=None, group="auto", **options | named | {"site": "auto"}
     )
-    kept = [c for c in frame if c not in aside and sheet.names[c]]
     cells = frame.loc[frame[task].isin(bags.ids), kept].astype(object)
     votes = read_votes(
-        cells.set_axis([sheet.names[c] for c in kept], axis=1).reset_index(drop=True),
+        cells.set_axis([sheet.names[c] for c in cells], axis=1).reset_index(drop=True),
         tasks=bags.ids,
-        task=kept.index(task),
+        task=0,
+        worker=arguments.annotator_column,
         label=arguments.label_column,
         classes=arguments.classes,
         separator=arguments.separator,
@@ -114,14 +169,32 @@ def _with_votes(arguments: Namespace, path: Path, sheet: Sheet, options: dict[st
     return Bunch(**bags, y=votes, kind="votes")
 
 
+def _refuse_other_columns(columns: dict[str, Any], separator: str) -> None:
+    """Keep notes, or a patient's sex, from becoming an annotator with classes of its own."""
+    used = {
+        name: {part.strip().casefold() for cell in set(cells) for part in cell.split(separator)}
+        - {""}
+        for name, cells in columns.items()
+    }
+    counts = Counter(label for labels in used.values() for label in labels)
+    strange = [name for name, own in used.items() if own and max(map(counts.__getitem__, own)) == 1]
+    if strange and len(columns) > 1:
+        raise ValueError(
+            f"no other annotator uses the values of the {name_items('column', strange)}. List "
+            "the annotators' columns after --votes"
+        )
+
+
 def load_audit(path: Path, bags: Bunch, classes: Any, encoding: str | None) -> dict[int, Any]:
     """Return true labels by row number."""
     columns = Columns("auto", "auto", None, classes, ";", encoding, "raise", MAX_BYTES)
     audit = columns.read_label_table(path, "auto").bunch(slice(None))
     rows = {name: row for row, name in enumerate(bags.ids.tolist())}
-    if unknown := [name for name in audit.ids.tolist() if name not in rows]:
+    rows = {Path(name).stem: row for name, row in rows.items()} | rows
+    ids = [name if name in rows else Path(name).stem for name in audit.ids.tolist()]
+    if unknown := [name for name in ids if name not in rows]:
         raise ValueError(f"{path} has the {name_items('id', unknown)}, but the labels do not.")
     if audit.target is None:
         raise ValueError(f"{path} must give one true label for each bag.")
     check_audit_size(len(audit.ids), 0.9)
-    return dict(zip(map(rows.__getitem__, audit.ids.tolist()), audit.target, strict=True))
+    return dict(zip(map(rows.__getitem__, ids), audit.target, strict=True))

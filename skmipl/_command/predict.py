@@ -8,20 +8,25 @@ from sklearn.utils import Bunch
 
 from skmipl._command.files import read_model, write_csv
 from skmipl._command.inputs import load_bags
+from skmipl._core.unwrap import unwrap
 from skmipl._utils.messages import import_extra, warn
 from skmipl._utils.rules import PROBABILITY
 from skmipl._utils.writing import refuse_to_overwrite
 from skmipl.slides import write_geojson, write_heatmaps
 
+_DRAWN = {"geojson": ["*.geojson"], "heatmaps": ["*.png", "*.tiles/*.png"]}
+
 
 def run(arguments: Namespace) -> int:
     """Predict, and draw what was asked for."""
-    out, wanted = arguments.out, [n for n in ("geojson", "heatmaps") if getattr(arguments, n)]
-    refuse_to_overwrite([out / name for name in ("predictions.csv", *wanted)], arguments.overwrite)
+    out, wanted = arguments.out, [n for n in _DRAWN if getattr(arguments, n)]
+    refuse_to_overwrite([out / name for name in ("predictions.csv", *_DRAWN)], arguments.overwrite)
     PROBABILITY.check("--alpha", arguments.alpha, "skmipl predict")
     if arguments.cmap and arguments.cmap not in import_extra("matplotlib", "plot").colormaps:
         raise ValueError(f"matplotlib has no colour map {arguments.cmap!r}. Try viridis or Greens.")
     stored = read_model(arguments.run)
+    if wanted and not hasattr(model := unwrap(stored["model"])[0], "instance_scores"):
+        raise ValueError(f"--{wanted[0]} needs evidence, which {type(model).__name__} lacks.")
     if stored["by_patient"] and not arguments.patients:
         warn("The model learnt from whole patients. To predict for those too, pass --patients.")
     options: dict[str, Any] = {"by_group": True} if arguments.patients else {}
@@ -32,6 +37,9 @@ def run(arguments: Namespace) -> int:
     if wanted and (not bags.data.is_lazy or bags.data[:1].regions is None):
         raise ValueError(f"--{wanted[0]} needs a folder of features with tile coordinates.")
     write_csv(out / "predictions.csv", _predictions(stored, bags))
+    for name, patterns in _DRAWN.items():  # those of an earlier model would mislead
+        for stale in [path for pattern in patterns for path in (out / name).glob(pattern)]:
+            stale.unlink()
     print(f"Wrote the predictions to {out / 'predictions.csv'}.")
     if arguments.geojson:
         write_geojson(stored["model"], bags.data, out / "geojson", overwrite=True)

@@ -44,6 +44,7 @@ def warn_of_doubtful_texts(classes: np.ndarray, remedy: str) -> None:
         )
     warn_of_look_alikes(names, "classes", f"spell them alike; {_SILENCE}")
     _warn_of_joined_labels(classes, remedy)
+    _warn_of_hedges(names)
 
 
 def warn_of_negative_code(classes: np.ndarray, remedy: str) -> None:
@@ -86,4 +87,19 @@ def _warn_of_joined_labels(classes: np.ndarray, remedy: str) -> None:
         warn(
             f"A bracket is read as part of the {name_items('label', pieces)}. If it belongs to a "
             f"printed list, remove the brackets and quotes; {_SILENCE}"
+        )
+
+
+def _warn_of_hedges(names: list[str]) -> None:
+    """Warn of a class such as "a or b", "a/b" or "a?" that is made of other classes."""
+    known = {name.casefold() for name in names}
+
+    def is_hedge(name: str) -> bool:
+        parts = [part.strip() for part in re.split(r"\s(?:or|vs\.?)\s|[/?]", name.casefold())]
+        return len(parts) > 1 and any(parts) and set(parts) - {""} <= known
+
+    if hedges := list(filter(is_hedge, names)):
+        warn(
+            f"The {name_items('label', hedges)} may express doubt, but each is read as a class of "
+            f"its own. If so, list the candidates instead; {_SILENCE}"
         )

@@ -111,9 +111,13 @@ def load_bag_table(
         id_column = own.locate(sheet)[0]
     labelled = None
     if labels is not None:
-        # Either table may hold the groups.
-        if isinstance(group, str) and plain_name(group) in ("auto", *map(plain_name, sheet.names)):
-            own, columns = replace(own, group=group), replace(columns, group="auto")
+        for role, name in ("group", group), ("site", site):  # either table may hold these
+            if isinstance(name, str) and plain_name(name) in (
+                "auto",
+                *map(plain_name, sheet.names),
+            ):
+                setattr(own, role, name)
+                setattr(columns, role, "auto")
         id_names = list(filter(None, [sheet.names[id_column]]))
         labelled = columns.read_label_table(labels, "auto", id_names)
     with naming(source):
@@ -141,8 +145,9 @@ def load_bag_table(
     kept = np.array([bag not in faults for bag in ids])
     result = labelled.bunch([rows[bag] for bag in ids if bag not in faults], dropped=faults)
     result.update(data=data[kept] if faults else data, feature_names=data._names)
-    if bags.groups is not None:
-        result.groups = bags.groups[kept]
+    for name, values in ("groups", bags.groups), ("sites", bags.sites):
+        if values is not None:
+            result[name] = values[kept]
     return result
 
 

@@ -102,6 +102,6 @@ def _about_sites(review: Review, sites: np.ndarray, groups: Any) -> list[str]:
         found.append(
             f"The site alone tells the class of {by_site:.0%} of the bags, against {by_chance:.0%} "
             "for the commonest class. Expect worse results at a new site. To measure those, fit "
-            "again with the sites as the groups."
+            "again with the sites as the groups, which the command calls --split-by site."
         )
     return found

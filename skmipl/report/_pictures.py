@@ -36,6 +36,7 @@ def draw_evidence(estimator: Any, X: Any, review: Review, rows: np.ndarray) -> d
 
 def _tiles(estimator: Any, X: Any, row: int, columns: np.ndarray) -> list[list[Any]]:
     if isinstance(X, Bags) and X._origin is not None:
-        with suppress(FileNotFoundError, ImportError):  # the features may have travelled alone
+        # The features may have travelled alone, or the scan may have been damaged since.
+        with suppress(FileNotFoundError, ImportError, ValueError):
             return read_best_tiles(list(evidence_by_slide(estimator, X[[row]])), columns, 4, None)
     return [[] for _ in columns]

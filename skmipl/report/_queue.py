@@ -59,17 +59,17 @@ class Review:
             return self.proba > 0.5
         return np.eye(len(self.classes), dtype=bool)[self.proba.argmax(axis=1)]
 
-    def table(self, ids: Any, groups: Any, sites: Any) -> Any:
+    def table(self, ids: Any, groups: Any, sites: Any, separator: str = "; ") -> Any:
         """Return what ``review_table`` does."""
         check_lengths(y=self.labels, ids=ids, groups=groups, sites=sites)
         names = np.array(list(map(str, self.classes.tolist())), dtype=object)
         columns = {
             "id": range(len(self.labels)) if ids is None else ids,
-            "label": ["; ".join(names[row]) for row in self.settled],
+            "label": [separator.join(names[row]) for row in self.settled],
             "review_rank": self.confidence.argsort(kind="stable").argsort() + 1,
             "confidence": self.confidence.round(4),
-            "given": ["; ".join(names[row > 0.05]) for row in self.labels],
-            "predicted": ["; ".join(names[row]) for row in self.predicted],
+            "given": [separator.join(names[row > 0.05]) for row in self.labels],
+            "predicted": [separator.join(names[row]) for row in self.predicted],
             "patient": groups,
             "site": sites,
         }

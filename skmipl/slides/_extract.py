@@ -20,6 +20,7 @@ from skmipl.bags._origin import describe_origin, read_record
 from skmipl.slides._one_slide import Recipe, extract_slide
 from skmipl.slides._slide import is_slide
 
+_COARSEST_USUAL = 4  # micrometres per pixel
 _SHARED = "encoder", "batch_size", "device", "trust_remote_code", "n_jobs", "verbose"
 _RULES = {name: rule.rules_of(Patches)[name] for name in _SHARED} | {
     "mpp": rule.POSITIVE | rule.NONE,
@@ -116,11 +117,13 @@ def extract_features(
         raise ValueError("extract_features needs an encoder, such as 'facebook/dinov2-small'.")
     import_extra("openslide", "slides")
     sources, out = _list_slides(slides), Path(out).expanduser().resolve()
+    if mpp is not None and mpp > _COARSEST_USUAL:
+        warn(f"Tiles at {mpp:g} µm per pixel are very coarse. A magnification of 20 is about 0.5.")
     is_shown = bool(verbose) and effective_n_jobs(n_jobs) == 1
     settings = batch_size, device, trust_remote_code, max_pixels, is_shown
     recipe = Recipe(encoder, mpp, tile_size, slide_mpp, min_tissue, *settings)
     record = _record_of(recipe)
-    finished = _finished(out, record, sources, overwrite)
+    finished = _finished(out, record, sources, recipe, overwrite)
     result = Bunch(written=[], skipped=[name for name in sources if name in finished], failed={})
     names = [name for name in sources if name not in finished]
     calls = [(sources[name], out / f"{name}.h5", record) for name in names]
@@ -134,6 +137,8 @@ def extract_features(
                 problem if isinstance(problem, str) else "it crashed its worker"
             )
     result.written.sort()
+    if mpp is None:
+        _warn_of_mixed_scales([out / f"{name}.h5" for name in [*finished, *result.written]])
     if result.failed:
         lines = (f"\n- {sources[name].name}: {why}." for name, why in sorted(result.failed.items()))
         warn(f"{len(result.failed)} of the {len(sources)} slides gave no features:{''.join(lines)}")
@@ -142,8 +147,8 @@ def extract_features(
 
 def _list_slides(slides: Any) -> dict[str, Path]:
     """Return the files by their ids."""
-    files = []
-    for given in [slides] if isinstance(slides, str | os.PathLike) else slides:
+    files, slides = [], [slides] if isinstance(slides, str | os.PathLike) else list(slides)
+    for given in slides:
         if (path := Path(given).expanduser().absolute()).is_dir():
             files += sorted(filter(is_slide, path.iterdir()))
         elif path.exists():
@@ -152,7 +157,7 @@ def _list_slides(slides: Any) -> dict[str, Path]:
             raise FileNotFoundError(f"There is no slide or folder {str(given)!r}.")
     if not files:
         raise FileNotFoundError(
-            f"There are no slides in {slides}. Folders inside it are not searched."
+            f"There are no slides in {', '.join(map(str, slides))}. Inner folders are not searched."
         )
     ids = [file.stem.removesuffix(".ome") for file in files]
     counts = Counter(name.casefold() for name in ids)
@@ -178,7 +183,7 @@ def _record_of(recipe: Recipe) -> dict[str, Any]:
 
 
 def _finished(
-    out: Path, record: dict[str, Any], sources: dict[str, Path], overwrite: bool
+    out: Path, record: dict[str, Any], sources: dict[str, Path], recipe: Recipe, overwrite: bool
 ) -> set[str]:
     """Return the ids that need no work. Refuse to mix features, or to replace others' files."""
     finished = set()
@@ -186,14 +191,38 @@ def _finished(
         if path.name.startswith(".") or (overwrite and path.stem in sources):
             continue
         try:
-            origin = describe_origin(read_record(path))
+            stored = read_record(path)
         except ValueError:
-            origin = None
-        if origin != describe_origin(record):
+            stored = {}
+        if (origin := describe_origin(stored)) != describe_origin(record):
             raise ValueError(
                 f"{path} has features from {origin or 'an unknown source'}, but this would add "
                 f"some from {describe_origin(record)}. Write to another folder"
                 f"{', or pass overwrite=True' * (path.stem in sources)}."
             )
+        if path.stem in sources and (change := _change(stored, sources[path.stem], recipe)):
+            raise ValueError(
+                f"{path} was made {change}. Write to another folder, or pass overwrite=True."
+            )
         finished.add(path.stem)
     return finished
+
+
+def _change(stored: dict[str, Any], source: Path, recipe: Recipe) -> str | None:
+    """Say why this call would give other features for a slide."""
+    if stored["slide_bytes"] != source.stat().st_size:
+        return f"from another scan than {source}"
+    if stored["min_tissue"] != recipe.min_tissue:
+        return f"with a least share of tissue of {stored['min_tissue']:g}"
+    if stored["scale_was_given"] and recipe.slide_mpp not in (None, stored["slide_mpp"]):
+        return f"for a slide of {stored['slide_mpp']:g} µm per pixel"
+    return None
+
+
+def _warn_of_mixed_scales(paths: list[Path]) -> None:
+    scales = [scale for path in paths if (scale := read_record(path)["slide_mpp"])]
+    if scales and max(scales) > 1.2 * min(scales):
+        warn(
+            f"The slides were scanned at {min(scales):g} to {max(scales):g} µm per pixel, so their "
+            "tiles differ in scale. To make them alike, extract again with mpp=."
+        )

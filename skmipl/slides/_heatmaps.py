@@ -146,6 +146,9 @@ def write_heatmaps(
         except FileNotFoundError:
             tiles = [[] for _ in slide.classes]
             without.append(path.stem)
+        except ValueError as error:
+            tiles = [[] for _ in slide.classes]
+            warn(f"The tiles of {path.stem!r} are not shown, as its scan cannot be read: {error}.")
         _write_tiles(path.with_suffix(".tiles"), slide.classes, tiles)
         picture, columns = _picture_of(slide, slides), np.argsort(-slide.proba)[:n_classes]
         displays = [
@@ -232,5 +235,5 @@ def _picture_of(slide: SlideEvidence, slides: Any) -> np.ndarray | None:
             whole = scan.overview(max(1, max(height, width) / 1500))
             box = 0, 0, whole.width * width / scan.width, whole.height * height / scan.height
             return np.asarray(whole.crop(box), np.float32) / 255
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         return None

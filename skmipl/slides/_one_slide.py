@@ -47,7 +47,8 @@ def extract_slide(recipe: Recipe, source: Path, target: Path, record: dict[str, 
     """Write the features and the thumbnail, or return why this slide has none."""
     try:
         with Slide(source, recipe.max_pixels) as slide:
-            _extract(slide, recipe, target, record | {"slide": str(source)})
+            own = {"slide": str(source), "slide_bytes": source.stat().st_size}
+            _extract(slide, recipe, target, record | own)
     except (ValueError, PermissionError) as error:
         return str(error).rstrip(".")
     return None
@@ -77,7 +78,8 @@ def _extract(slide: Slide, recipe: Recipe, target: Path, record: dict[str, Any])
     remove_unfinished(target)
     h5py, done = import_extra("h5py", "slides"), 0
     with writing_whole(target) as partial, h5py.File(partial, "w") as file:
-        file.attrs.update(record | {"slide_mpp": scale or 0.0})
+        file.attrs.update(record, min_tissue=recipe.min_tissue)
+        file.attrs.update(slide_mpp=scale or 0.0, scale_was_given=slide.mpp is None)
         file["thumbnail"] = np.frombuffer(as_jpeg(overview), np.uint8)
         file.create_dataset("coords", data=corners).attrs.update(
             patch_size=recipe.tile_size,

@@ -77,6 +77,10 @@ def test_three_commands_from_slides_to_heatmaps(tmp_path, capsys):
         "s1.tiles",
         "s1.geojson",
     }
+    (tmp_path / "slides" / "s0.tiff").write_bytes(b"II*\0 and no more")
+    assert skmipl("predict run tiles --out new --heatmaps --overwrite") == 0
+    assert "'s0' are not shown" in capsys.readouterr().err
+    assert not list((tmp_path / "new").glob("geojson/*"))
     assert skmipl(f"{extract} --out coarse --mpp 1") == 1
     assert skmipl("predict run coarse --out other") == 2
     assert "at 1 µm per pixel, but" in capsys.readouterr().err
@@ -123,6 +127,58 @@ def test_votes(form, tmp_path):
     assert json.loads((tmp_path / "run" / "run.json").read_text())["data"]["labels"] == "votes"
 
 
+def test_votes_in_columns_that_the_user_names():
+    table = SHEET.drop(columns="label").assign(x=NAMES[toy.target], y=NAMES[toy.target])
+    table.assign(sex="f").to_csv("wide.csv", index=False)
+    table.melt(["slide_id", "patient"], None, "reader", "label").to_csv("long.csv", index=False)
+    for name, options in ("wide", "--votes x y"), ("long", "--annotator-column reader"):
+        assert skmipl(f"fit features --labels {name}.csv --out {name} {RIDGE} {options}") == 0
+        assert read(f"{name}/labels.csv").label[IDS].tolist() == NAMES[toy.target].tolist()
+
+
+def test_a_note_of_who_labelled_each_slide_is_not_a_vote(tmp_path):
+    SHEET.assign(annotator="x").to_csv("labels.csv", index=False)
+    assert skmipl(f"fit features --labels labels.csv --out run {RIDGE}") == 0
+    record = json.loads((tmp_path / "run" / "run.json").read_text())
+    assert record["data"]["labels"] == "candidates"
+
+
+@pytest.mark.parametrize("estimator", [RIDGE, "--param max_epochs=1"])
+def test_sites_can_be_held_out_and_patients_stay_in_the_labels(estimator, tmp_path):
+    SHEET.assign(hospital=np.arange(60) // 20).to_csv("labels.csv", index=False)
+    assert skmipl(f"fit features --labels labels.csv --out run --split-by site {estimator}") == 0
+    assert read("run/labels.csv").patient[IDS].tolist() == SHEET.patient.tolist()
+    assert "from 3 patients or groups" in (tmp_path / "run" / "report.html").read_text("utf-8")
+
+
+def test_the_labels_of_patients_are_valid_input_again():
+    labels = SHEET.label.groupby(SHEET.patient).transform("first")
+    SHEET.assign(label=labels, site="h").to_csv("labels.csv", index=False)
+    fit = f"fit features --labels labels.csv --by-patient {RIDGE}"
+    assert skmipl(f"{fit} --out run") == 0
+    assert skmipl(f"{fit} --out again --clinical run/labels.csv") == 0
+    first, again = read("run/labels.csv").sort_index(), read("again/labels.csv").sort_index()
+    assert again.given.tolist() == first.label.tolist()
+
+
+def test_what_may_be_a_slip_is_named(capsys):
+    SHEET[:-1].assign(label=["cow?", *SHEET.label[1:-1]]).to_csv("labels.csv", index=False)
+    assert main(f"fit features --labels labels.csv --out run {RIDGE}".split()) == 0
+    said = capsys.readouterr().err
+    assert "'cow?' may express doubt" in said
+    assert "'cow?' (1)" in said
+    assert "no row for the file 's59'" in said
+
+
+def test_an_earlier_label_among_the_features_is_named(capsys):
+    rows = SHEET[["slide_id"]].assign(grade=toy.target, site="h")
+    table = rows.loc[rows.index.repeat(toy.data.sizes)].reset_index(drop=True)
+    table.join(pd.DataFrame(toy.data.pack()).add_prefix("x")).to_csv("table.csv", index=False)
+    assert skmipl(f"fit table.csv --labels labels.csv --out run {RIDGE}") == 0
+    assert "one value in the feature 'grade'." in capsys.readouterr().err
+    assert set(read("run/labels.csv").site) == {"h"}
+
+
 def test_several_true_labels_in_a_table_of_instances():
     rows = SHEET.assign(label=SHEET.label.where(toy.target > 0, ""), site="h")
     table = rows.loc[rows.index.repeat(toy.data.sizes)].reset_index(drop=True)
@@ -143,11 +199,22 @@ def test_several_true_labels_in_a_table_of_instances():
         ("fit features --labels labels.csv --out .", "pass --overwrite"),
         ("fit features --labels labels.csv --out . --overwrite", "would replace your labels"),
         ("fit features --labels labels.csv --out run --estimator ELIMPL", "ELIMIPLClassifier"),
-        ("fit features --labels labels.csv --out run --param epochs=2", "Invalid parameter"),
+        ("fit features --labels labels.csv --out run --param epochs=2", "--param.*max_epochs"),
         ("fit features --labels labels.csv --out run --param max_epochs", "NAME=VALUE"),
         ("fit features --labels labels.csv --out run --label-column x", "no column 'x'"),
         ("fit features --labels labels.csv --out run --audit labels.csv", "one true label"),
         ("fit features --labels zeros.csv --out run", "leading zeros.*--drop-faulty"),
+        ("fit features --labels labels.csv --out run --encoding foo", "name of a text encoding"),
+        ("fit features --labels labels.csv --out run --param optimizer__foo=1", "--param"),
+        ("fit features --labels labels.csv --out run --param max_epochs={[1]}", "max_epochs"),
+        ("fit features --labels labels.csv --out run --param classes=1", "--classes"),
+        ("fit features --labels labels.csv --out run --multi-label --estimator LAGC", "MIML"),
+        ("fit features --labels labels.csv --out run --split-by site", "three sites"),
+        ("fit features --labels one.csv --out run", "only the class 'cow'"),
+        ("fit features --labels moved.csv --out run --split-by site", "divide the patients"),
+        ("fit features --labels notes.csv --out run --votes", "column 'sex'.*after --votes"),
+        ("fit slides --labels labels.csv --out run", "skmipl extract"),
+        ("extract slides --out new --encoder x --device nonsense", "not available"),
         ("predict features features --out new", "no model.skops"),
         ("predict foreign.skops features --out new", "never stores"),
         ("predict labels.csv features --out new", "damaged"),
@@ -156,6 +223,13 @@ def test_several_true_labels_in_a_table_of_instances():
 )
 def test_a_mistake_gives_one_message(line, message, capsys, tmp_path):
     SHEET.replace("007", "7").to_csv("zeros.csv", index=False)
+    SHEET.assign(label="cow").to_csv("one.csv", index=False)
+    SHEET.assign(site=np.arange(60) % 3).to_csv("moved.csv", index=False)
+    SHEET.assign(x=SHEET.label, sex="f").rename(columns={"label": "y"}).to_csv(
+        "notes.csv", index=False
+    )
+    (tmp_path / "slides").mkdir()
+    (tmp_path / "slides" / "a.svs").touch()
     skops.io.dump({"format": 1, "model": subprocess.run}, "foreign.skops")
     assert skmipl(line) == 2
     assert re.search(f"^skmipl: error: .*{message}", capsys.readouterr().err, re.S)

@@ -212,3 +212,24 @@ def test_mistakes_are_named(cohort, tmp_path):
     ]:
         with pytest.raises((ValueError, FileNotFoundError), match=message):
             call()
+
+
+def test_a_finished_slide_is_not_skipped_if_it_would_differ(tmp_path):
+    write_scan(scan := tmp_path / "a.tiff", mpp=None)
+    extract(scan, tmp_path / "out", slide_mpp=0.5)
+    assert extract(scan, tmp_path / "out", slide_mpp=0.5).skipped == ["a"]
+    for change, message in ({"slide_mpp": 0.25}, "0.5 µm"), ({"min_tissue": 0.5}, "of 0.1"):
+        with pytest.raises(ValueError, match=message):
+            extract(scan, tmp_path / "out", **change)
+    write_scan(scan, shape=(700, 1000))
+    with pytest.raises(ValueError, match="another scan"):
+        extract(scan, tmp_path / "out")
+
+
+def test_doubtful_scales_are_named(tmp_path):
+    write_scan(tmp_path / "a.tiff", mpp=0.25)
+    write_scan(tmp_path / "b.tiff", mpp=0.5)
+    with pytest.warns(UserWarning, match=r"0\.25 to 0\.5"):
+        extract(tmp_path, tmp_path / "own", mpp=None)
+    with pytest.warns(UserWarning, match="very coarse"):
+        extract(tmp_path / "b.tiff", tmp_path / "coarse", mpp=5, tile_size=16)

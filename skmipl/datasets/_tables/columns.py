@@ -22,6 +22,15 @@ USUAL = {
 }
 SITES = "site", "hospital", "centre", "center", "institution", "scanner"
 
+
+def _is_encoding(name: Any) -> bool:
+    try:
+        "".encode(name)
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
 _COLUMN = rule.Rule(
     "a column's name or position",
     lambda v: isinstance(v, str | int | np.integer) and not isinstance(v, bool),
@@ -40,7 +49,7 @@ RULES = {
     "site": _COLUMN | rule.NONE,
     "features": _COLUMNS | _SLICE | rule.NONE,
     "decimal": rule.one_of("auto", ".", ","),
-    "encoding": rule.TEXT | rule.NONE,
+    "encoding": rule.Rule("the name of a text encoding", _is_encoding) | rule.NONE,
     "header": rule.one_of("auto") | rule.BOOLEAN,
     "separator": rule.TEXT | rule.NONE,
     "multi_label": rule.BOOLEAN,
