@@ -5,10 +5,12 @@ import io
 import warnings
 
 import numpy as np
+import torch
 from sklearn.datasets import load_svmlight_file
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import RepeatedStratifiedKFold, ShuffleSplit
 from sklearn.utils import Bunch
+from torch import nn
 
 from skmipl import Bags
 from skmipl.datasets import load_arff, load_bag_table, load_mat, make_single_positive
@@ -102,6 +104,17 @@ def composites(sources, seed, n_images=6000):
     small = images[chosen].reshape(-1, 4, 14, 2, 14, 2).mean(axis=(3, 5)) * shown[..., None, None]
     X = small.reshape(-1, 2, 2, 14, 14).swapaxes(2, 3).reshape(-1, 1, 28, 28)
     return np.float32(X), (np.eye(10, dtype=int)[digits[chosen]] * shown[..., None]).max(axis=1)
+
+
+def backbone(pooled=False):
+    """Return three convolutions, each of whose 4 x 4 outputs sees a whole digit."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        layers = nn.Sequential()
+        for n_in, n_out, side in (1, 16, 5), (16, 32, 3), (32, 64, 3):
+            convolution = nn.Conv2d(n_in, n_out, side, stride=2, padding=side // 2)
+            layers.extend([convolution, nn.BatchNorm2d(n_out), nn.ReLU()])
+    return layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()] * pooled)
 
 
 def single_positive_task(sources, name, variant, seed):

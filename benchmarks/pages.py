@@ -11,8 +11,16 @@ def markdown_table(header, rows):
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def write_table(name, table, page=DOCS / "results.md"):
-    opening, closing = f"<!-- table: {name} -->\n", "<!-- end -->"
+def page_of(name):
+    """Return the page of results that has a place for this table."""
+    for page in sorted(DOCS.glob("results*.md")):
+        if f"<!-- table: {name} -->" in page.read_text(encoding="utf-8"):
+            return page
+    raise SystemExit(f"No page of results has a line <!-- table: {name} -->.")
+
+
+def write_table(name, table, page=None):
+    opening, closing, page = f"<!-- table: {name} -->\n", "<!-- end -->", page or page_of(name)
     before, found, rest = page.read_text(encoding="utf-8").partition(opening)
     if not found:
         raise SystemExit(f"{page} has no line {opening.strip()}.")

@@ -1,4 +1,4 @@
-"""Measure accuracy and fit time, resumably, and write the tables of docs/results.md.
+"""Measure accuracy and fit time, resumably, and write the tables of the manual's results.
 
     python benchmarks/run.py elimipl
     python benchmarks/run.py --estimators "ELIMIPLClassifier(mu=0)" --tasks "SIVAL6 r=2" --seed 1

@@ -102,3 +102,11 @@ def members_table(result):
         for name, records in _by_name(result, "AutoMIPL").items()
     ]
     return markdown_table(["", "Blend", *metrics[1:-1], "Excess calibration error"], rows)
+
+
+def mean_over_sets(result):
+    means = {}
+    for row in result.summary():
+        means.setdefault(row["estimator"], []).append(row["mean"])
+    rows = [[name, *(f"{f(own):.3f}" for f in (np.mean, min, max))] for name, own in means.items()]
+    return markdown_table(["", "Mean of the sets", "Worst set", "Best set"], rows)

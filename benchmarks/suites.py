@@ -1,13 +1,21 @@
-"""The tables of docs/results.md: which estimators meet which tasks, on how many splits."""
+"""The tables of the results: which estimators meet which tasks, on how many splits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from field import NAMES
-from neighbours import MIL_FILES, instance_accuracy, own_score, per_class_precision
+from neighbours import (
+    MIL_FILES,
+    NEWSGROUPS,
+    backbone,
+    instance_accuracy,
+    own_score,
+    per_class_precision,
+)
 from scores import (
     accuracy_by_r,
     calibration_table,
+    mean_over_sets,
     members_table,
     over_draws,
     pooled_calibration,
@@ -16,11 +24,14 @@ from scores import (
     with_calibration,
     with_members,
 )
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from stress import CASES
 from tasks import GENERATORS
 
-from skmipl import pll
+from skmipl import BagReducer, pll
 from skmipl.model_selection import CandidateShuffleSplit
 
 
@@ -42,7 +53,11 @@ def tuned(estimator):
     return GridSearchCV(estimator, grid, cv=CandidateShuffleSplit(1, test_size=0.1))
 
 
-HELPERS = {"tuned": tuned}
+def on_extremes():
+    return make_pipeline(BagReducer("maxmin"), StandardScaler(), LogisticRegression())
+
+
+HELPERS = {"tuned": tuned, "backbone": backbone, "on_extremes": on_extremes}
 
 
 def each(names, *variants):
@@ -164,7 +179,7 @@ SUITES = {
         scoring=with_calibration,
         further_tables={"calibration": calibration_table, "time": time_ratio_table},
     ),
-    "mipl-hard": Suite(ALL_MIPL, each(BAGS[:3], "r=3"), n_splits=1),
+    "mipl-hard": Suite(ALL_MIPL, each(BAGS[:3], "r=3"), n_splits=3),
     "mipl-paper": Suite(
         published("FastMIPL", "ProMIPL", "DEMIPL", "MIPLMA", "CDL")
         | {
@@ -188,13 +203,26 @@ SUITES = {
         n_splits=5,
     ),
     "mil": Suite(MIL, list(MIL_FILES)[:6], n_splits=30),
+    "mil-newsgroups": Suite(
+        MIL
+        | {
+            "RGMIL, linear and decayed": "RGMILClassifier(encoder='linear', weight_decay=8)",
+            "Logistic regression on maxima and minima": "on_extremes()",
+        },
+        NEWSGROUPS,
+        n_splits=10,
+        table=mean_over_sets,
+    ),
     "mil-wide": Suite(MIL, ["Web", "UCSB"], n_splits=30),
     "mil-digits": Suite(
         {
             "RGMIL": "RGMILClassifier(ordered=True)",
+            "RGMIL, published targets": "RGMILClassifier(ordered=True, cumulative=False)",
             "RGMIL, 16 instances a step": "RGMILClassifier(ordered=True, max_bag_instances=16)",
+            "DSMIL": "DSMILClassifier(ordered=True)",
+            "DSMIL, unordered": "DSMILClassifier()",
+            "DSMIL, 16 instances a step": "DSMILClassifier(ordered=True, max_bag_instances=16)",
         }
-        | defaults("DSMIL")
         | {
             p.title(): f"AttentionMILClassifier(pooling={p!r})"
             for p in ("gated", "attention", "max", "mean")
@@ -211,6 +239,16 @@ SUITES = {
         scoring=own_score,
     ),
     "spmll-images": Suite(SINGLE_POSITIVE, ["Composites"], n_splits=1, scoring=per_class_precision),
+    "spmll-queries": Suite(
+        {
+            loss.upper(): f"SinglePositiveClassifier({loss=}, encoder=backbone(pooled=True))"
+            for loss in ("an", "epr")
+        }
+        | {n: f"{n}Classifier(encoder=backbone())" for n in ("LAGC", "MIME")},
+        ["Composites"],
+        n_splits=3,
+        scoring=per_class_precision,
+    ),
     "pll-real": Suite(ALL_PLL, REAL, n_splits=5),
     "pll-easy": Suite(ALL_PLL, each(["Dermatology", "SyntheticControl", "Digits"], "r=3"), 5),
     "pll-paper-a": Suite(

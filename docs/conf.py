@@ -32,7 +32,7 @@ html_math_renderer = "mathml"  # browsers draw it, so the pages need no script f
 html_title = "skmipl"
 html_show_sourcelink = False
 html_theme_options = {"header_links_before_dropdown": 6}
-html_sidebars = {name: [] for name in ("index", "quickstart", "results")}
+html_sidebars = {name: [] for name in ("index", "quickstart")}
 
 SECTIONS = ["start", "images", "elimipl", "neighbours"]
 sphinx_gallery_conf = {

@@ -46,3 +46,18 @@ def results(model, X):
     names = "label_distributions_", "loss_curve_", "length_scale_"
     fitted = {name: np.asarray(getattr(model, name)) for name in names if hasattr(model, name)}
     return fitted | {"predict_proba": model.predict_proba(X)}
+
+
+def published_fits():
+    """Return fits whose ``from_paper`` was corrected after format1_published.zip was made."""
+    short = {"max_epochs": 6, "random_state": 0, "device": "cpu"}
+    small = short | {"embedding_dim": 4, "dropout": 0.0}
+    process = {"max_iter": 6, "update_every": 1, "random_state": 0, "device": "cpu"}
+    return {
+        "CDL": skmipl.CDLClassifier.from_paper("Birdsong", attention_dim=4, **small),
+        "ELIMIPL": skmipl.ELIMIPLClassifier.from_paper("Birdsong", attention_dim=4, **small),
+        "FastMIPL": skmipl.FastMIPLClassifier.from_paper("Birdsong", hidden_dims=(4,), **small),
+        "MIPLGP": skmipl.MIPLGP.from_paper("Birdsong", n_inducing=9, **process),
+        "RGMIL": skmipl.RGMILClassifier.from_paper("MMNIST", encoder="linear", **small),
+        "large sets": skmipl.FastMIPLClassifier(**small),
+    }

@@ -25,15 +25,25 @@ class Problem:
     optimizer: Any
     batch_size: int
     max_batch_instances: int
+    is_rate_given: bool
     warm: bool
     init: str
-    ambiguity: float  # the share of the wrong classes that an example has as candidates
+    n_false: float  # the mean number of false candidates of an example
     recipe: int
 
     @property
     def images(self) -> bool:
         """Whether the encoder sees images."""
         return len(self.shape) == 3
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the fit begins with large candidate sets, and no better guess.
+
+        The first recipe made no such difference, and its checkpoints must finish as they began.
+        """
+        is_fresh = self.init == "uniform" and not self.warm
+        return self.n_false > 1.5 and is_fresh and self.recipe > 1
 
 
 Choice = Callable[[Problem], Any]
@@ -61,19 +71,27 @@ def epochs(least: int, steps: int) -> Choice:
     return choose
 
 
-def revised(new: Choice, released: Choice) -> Choice:
-    """Let a checkpoint of the first recipe finish as it began."""
-    return lambda problem: (new if problem.recipe > 1 else released)(problem)
+def if_ambiguous(usual: Any, *, images: Any = None, vectors: Any = None) -> Choice:
+    """Depart from the usual value on large candidate sets. Each value may be a choice itself."""
+
+    def choose(problem: Problem) -> Any:
+        other = images if problem.images else vectors
+        chosen = other if other is not None and problem.is_ambiguous else usual
+        return chosen(problem) if callable(chosen) else chosen
+
+    return choose
 
 
-def longer_if_ambiguous(base: Choice, most: float = 3) -> Choice:
-    """Train longer on large candidate sets, since each then says little."""
+def with_our_rate(usual: Any, **others: Any) -> Choice:
+    """Do the same, but leave alone a recipe that has a learning rate of its own."""
+    return lambda problem: (
+        usual if problem.is_rate_given else if_ambiguous(usual, **others)(problem)
+    )
 
-    def choose(problem: Problem) -> int:
-        factor = min(max(4 * problem.ambiguity, 1), most) if problem.init == "uniform" else 1
-        return min(round(factor * base(problem)), max(base(problem), 200))
 
-    return revised(choose, base)
+def times(factor: float, base: Choice) -> Choice:
+    """Scale another choice."""
+    return lambda problem: factor * base(problem)
 
 
 def learning_rate(problem: Problem) -> float:
@@ -101,8 +119,8 @@ def decide(estimator: Any, data: TrainingSet, warm: bool, recipe: int = RECIPE) 
     given |= estimator.get_params(deep=False)
     choices = {k: v for k, v in inherited(type(estimator), "_auto").items() if _is_auto(given, k)}
     limits = given["optimizer"], given["batch_size"], given["max_batch_instances"]
-    wrong = (data.candidates.sum(axis=1).mean() - 1) / (data.candidates.shape[1] - 1)
-    of_fit = warm, given.get("init", "uniform"), float(wrong), recipe
+    n_false = float(data.candidates.sum(axis=1).mean() - 1)
+    of_fit = not _is_auto(given, "lr"), warm, given.get("init", "uniform"), n_false, recipe
     problem = Problem(len(data.bags), data.bags.instance_shape, given["encoder"], *limits, *of_fit)
     # The user may go on changing their own module.
     encoder = choices.pop("encoder", lambda _: copy.deepcopy(given["encoder"]))(problem)

@@ -35,8 +35,14 @@ class CheckpointFile:
         self.fit = fingerprint([parameters, identity])
         folder, name = Path(estimator.checkpoint).expanduser(), type(estimator).__name__
         # Older releases named the file by the outline. The first fit that matches it takes it over.
-        self.path = folder / f"{name}-{outline_of(self.fit)}.pt"
-        if not self.path.exists() or self._read().get("fit", self.fit) != self.fit:
+        names = [self.fit]
+        if (earlier := _before_corrections(estimator, parameters)) is not None:
+            names.append(fingerprint([earlier, identity]))
+        for hashed in names:
+            self.path = folder / f"{name}-{outline_of(hashed)}.pt"
+            if self.path.exists() and self._read().get("fit", self.fit) == self.fit:
+                break
+        else:
             self.path = folder / f"{name}-{self.fit}.pt"
         self.recipe = self._read().get("recipe", 1) if self.path.exists() else RECIPE
         remove_unfinished(self.path)
@@ -77,6 +83,18 @@ class CheckpointFile:
                 f"The checkpoint {self.path} belongs to another fit: {error}. Delete it to start "
                 "afresh, or choose another folder."
             ) from error
+
+
+def _before_corrections(estimator: Any, parameters: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the parameters that ``from_paper`` gave in the first release, if they differ.
+
+    ``_corrected`` names the one that changed, its old value or None if it is new, and its new one.
+    """
+    name, old, new = getattr(estimator, "_corrected", (None, None, None))
+    if name not in parameters or parameters[name] != new:
+        return None
+    others = {key: value for key, value in parameters.items() if key != name}
+    return others if old is None else parameters | {name: old}
 
 
 def first_seed(estimator: Any) -> rule.Seed:

@@ -1,13 +1,17 @@
 """The skeleton of DEMIPL and its successors: one attention, and label weights with momentum."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from math import sqrt
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
+import torch
 from torch import Tensor, nn
 
+from skmipl._training import auto
 from skmipl._training.batches import Batch
+from skmipl._training.class_weight import class_weights
 from skmipl._training.objective import Objective
 from skmipl._training.settings import Settings
 from skmipl._utils import rules as rule
@@ -24,7 +28,8 @@ from skmipl.nn._attention import (
     TiedScorer,
 )
 from skmipl.nn._losses import restrict
-from skmipl.nn._networks import Network, Output
+from skmipl.nn._networks import Network, Output, log_ratio_to_uniform
+from skmipl.nn._standardized import StandardizedHead
 
 Owner = TypeVar("Owner", bound="BaseAttentionClassifier")
 
@@ -44,6 +49,27 @@ class AttentionObjective(Objective[Owner]):
     ...         return fit + 0.01 * output.embedding.square().sum(dim=1)
     """
 
+    standardized_head: StandardizedHead
+
+    def __init__(self, estimator: Owner, settings: Settings, network: Any, *others: Any) -> None:
+        super().__init__(estimator, settings, network, *others)
+        given = settings.parameters
+        for part, name in ("scorer.*", "attention_lr_factor"), ("head.*", "head_lr_factor"):
+            if given.get(name, 1) != 1:
+                self.rate_factors[part] = given[name]
+        if given.get("standardize_bags") and not settings.warm:
+            weighting = estimator.class_weight or {}
+            shares = class_weights(weighting, estimator.classes_, self.data.examples)[1]
+            floored = torch.tensor(shares, dtype=torch.float32).clamp(min=0.1 / len(shares))
+            self.standardized_head = StandardizedHead(network.head, log_ratio_to_uniform(floored))
+
+    def forward(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the loss of a batch, and its logits."""
+        output = network(self.augmented(batch.instances), batch.segments)
+        if hasattr(self, "standardized_head"):
+            output = replace(output, logits=network.bound(self.standardized_head(output.embedding)))
+        return self.average(self.losses(output, batch), batch), output.logits
+
     def losses(self, output: Output, batch: Batch) -> Tensor:
         """Return the loss of each bag."""
         losses = self.estimator._losses(output.logits, batch.candidates, self.weights(batch))
@@ -56,6 +82,8 @@ class AttentionObjective(Objective[Owner]):
 
     def after_step(self, network: Any, batch: Batch, logits: Tensor) -> None:
         """Move the label weights towards the estimator's targets."""
+        if hasattr(self, "standardized_head"):
+            self.standardized_head.fold_into(network.head)
         if self.follows_predictions:
             targets = self.estimator._targets(logits, batch.labels)
             self.move_weights(batch, self._checked("_targets", targets, tuple(logits.shape)))
@@ -139,6 +167,16 @@ class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
     label_update : {"momentum", "progressive", "none"}, default="momentum"
         How label weights follow the predictions: with a momentum that falls linearly from 1
         over the epochs, at once, or never.
+    standardize_bags : bool or "auto", default="auto"
+        Whether training standardises the pooled vectors over the bags of a batch, and holds each
+        class's mean score at its estimated frequency. This scaling is ours, and keeps a few classes
+        from taking over large candidate sets. "auto" does so in DEMIPL, MIPLMA, ProMIPL and CDL on
+        images whose sets hold more than 2.5 candidates on average, unless you give ``lr``.
+    attention_lr_factor : float or "auto", default="auto"
+        The learning rate of the attention network, relative to ``lr``. "auto" is 1, but 24 in
+        ELIMIPL on images with large candidate sets, unless you give ``lr``.
+    head_lr_factor : float or "auto", default="auto"
+        The same for the last layer. There ELIMIPL's "auto" is 10.
     {inherited parameters}
 
     Other Parameters
@@ -174,15 +212,26 @@ class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
     attention_dim: int = 16
     head: str = "softmax"
     label_update: str = "momentum"
+    standardize_bags: bool | str = "auto"
+    attention_lr_factor: float | str = "auto"
+    head_lr_factor: float | str = "auto"
     init: str = "uniform"
 
     _objective: ClassVar[Any] = AttentionObjective
+    _auto: ClassVar = {
+        "standardize_bags": lambda _: False,
+        "attention_lr_factor": lambda _: 1.0,
+        "head_lr_factor": lambda _: 1.0,
+    }
     _rules: ClassVar = {
         "pooling": rule.one_of("scaled", "softmax", "sigmoid"),
         "attention_network": rule.one_of("gated", "tied"),
         "attention_dim": rule.POSITIVE_INT,
         "head": rule.one_of("softmax", "bounded"),
         "label_update": rule.one_of("momentum", "progressive", "none"),
+        "standardize_bags": rule.BOOLEAN,
+        "attention_lr_factor": rule.POSITIVE,
+        "head_lr_factor": rule.POSITIVE,
     }
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -221,4 +270,11 @@ ANNEALED = {
     "temperature": rule.POSITIVE,
     "min_temperature": rule.POSITIVE,
     "temperature_decay": rule.PROBABILITY | rule.one_of("auto"),
+}
+
+
+# The defaults of the methods that standardise their bags on images with large candidate sets.
+STANDARDIZED = {
+    "standardize_bags": auto.with_our_rate(False, images=True),
+    "max_epochs": auto.if_ambiguous(auto.epochs(30, 650), images=auto.epochs(30, steps=1100)),
 }

@@ -22,7 +22,8 @@ class BaseBagClassifier(BaseNetworkClassifier):
     instance_dropout : float or "auto", default="auto"
         The share of each bag that is left out of a training step, drawn anew every epoch. It
         keeps the network from memorising bags, but set it to 0 if a bag has only one positive
-        instance. "auto" is 0.4 for images and 0 otherwise. Prediction uses all instances.
+        instance. "auto" is 0 for vectors, and 0.4 for images unless the method says otherwise.
+        Prediction uses all instances.
     max_bag_instances : int, default=None
         The most instances of one bag in a training step; a larger bag is sampled down. A small
         sample can miss a rare positive instance.

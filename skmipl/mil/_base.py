@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from skmipl._training import auto
-from skmipl.base import BaseBagClassifier, BaseExactClassifier, Batch, parameters
+from skmipl._utils.rules import BOOLEAN
+from skmipl.base import BaseBagClassifier, BaseExactClassifier, Batch, Settings, parameters
 
 CLASSIC_SETS = ("MUSK1", "MUSK2", "Fox", "Tiger", "Elephant", "Newsgroups", "Web", "UCSB")
 AS_PUBLISHED = {
@@ -57,7 +58,50 @@ class MultiInstanceClassifier(BaseBagClassifier, BaseExactClassifier):
         return bags.split(self.classes_[self._choose(log_proba)])
 
 
-def branch_losses(branches: Tensor, batch: Batch) -> Tensor:
+@parameters
+class BranchClassifier(MultiInstanceClassifier):
+    """A classifier with a yes-or-no branch for each class, whose classes may be ordered.
+
+    Parameters
+    ----------
+    ordered : bool, default=False
+        Whether a bag's label is the highest level among its instances, in the order of
+        ``classes_``. Each class above the lowest then has a branch, and the highest positive
+        branch is predicted, which need not be the likeliest class. Otherwise every class has a
+        branch, and the strongest wins. Two classes always have one branch.
+    cumulative : bool or "auto", default="auto"
+        Whether the branch of an ordered class learns "this level or a higher one". False is
+        RGMIL's published "this level", which contradicts itself if a bag of a higher level holds
+        instances of this one too. "auto" is True.
+    {inherited parameters}
+    """
+
+    ordered: bool = False
+    cumulative: bool | str = "auto"
+
+    _auto: ClassVar = {"cumulative": lambda problem: problem.recipe > 1}
+    _rules: ClassVar = {"ordered": BOOLEAN, "cumulative": BOOLEAN}
+
+    def _check_order(self, classes: np.ndarray) -> None:
+        if not self.ordered:
+            super()._check_order(classes)
+        elif self.classes is None and classes.dtype.kind == "U":
+            raise ValueError(
+                "ordered=True cannot tell the order of text labels. Give them from lowest to "
+                "highest as classes=, or number the levels."
+            )
+
+    def _choose(self, log_proba: np.ndarray) -> np.ndarray:
+        if not self._settings_.get("ordered"):
+            return super()._choose(log_proba)
+        # A branch is positive when its class is likelier than all lower ones together.
+        positive = log_proba[:, 1:] > np.logaddexp.accumulate(log_proba, axis=1)[:, :-1]
+        return (positive * np.arange(1, log_proba.shape[1])).max(axis=1)
+
+
+def branch_losses(branches: Tensor, batch: Batch, settings: Settings) -> Tensor:
     """Return the cross-entropy of each branch. The branches belong to the last classes."""
     targets = batch.candidates[:, -branches.shape[1] :].float()
+    if settings.parameters["ordered"] and settings.parameters["cumulative"]:
+        targets = targets.flip(1).cumsum(dim=1).flip(1)
     return functional.binary_cross_entropy_with_logits(branches, targets, reduction="none")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from skmipl._utils.rules import POSITIVE_INT, one_of, published_name
 from skmipl.base import Batch, Objective, Settings, parameters
-from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
+from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, BranchClassifier, branch_losses
 from skmipl.nn._mil import DualStreamNetwork
 
 
@@ -16,12 +16,13 @@ class _BothStreams(Objective):
     def forward(self, network: DualStreamNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
         features = network.encoder(self.augmented(batch.instances))
         instance, bag = network.streams(features, batch.segments)
-        losses = (branch_losses(instance, batch) + branch_losses(bag.logits, batch)).mean(dim=1) / 2
+        first, second = (branch_losses(s, batch, self.settings) for s in (instance, bag.logits))
+        losses = (first + second).mean(dim=1) / 2
         return self.average(losses, batch), network.logits(instance, bag.logits)
 
 
 @parameters
-class DSMILClassifier(MultiInstanceClassifier):
+class DSMILClassifier(BranchClassifier):
     """Classify bags by their most telling instance, and by the instances that resemble it.
 
     The instance stream scores every instance and keeps the highest, the critical one. The bag
@@ -95,4 +96,5 @@ class DSMILClassifier(MultiInstanceClassifier):
 
     def _make_network(self, settings: Settings) -> DualStreamNetwork:
         sizes = settings.n_classes, self.attention_dim
-        return DualStreamNetwork(*settings.make_encoder(), *sizes, self.streams == "both")
+        form = self.streams == "both", bool(self.ordered)
+        return DualStreamNetwork(*settings.make_encoder(), *sizes, *form)

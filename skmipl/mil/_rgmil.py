@@ -2,13 +2,12 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from torch import Tensor, nn
 
 from skmipl._training.runtime import seeded
 from skmipl._utils.rules import BOOLEAN, published_name
 from skmipl.base import Batch, Objective, Settings, parameters
-from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
+from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, BranchClassifier, branch_losses
 from skmipl.nn._devices import CPU
 from skmipl.nn._mil import RegressorGuidedNetwork
 
@@ -17,7 +16,7 @@ class _BranchLoss(Objective):
     def forward(self, network: RegressorGuidedNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
         features = network.encoder(self.augmented(batch.instances))
         branches, _ = network.branches(features, batch.segments)
-        losses = branch_losses(branches, batch).sum(dim=1)
+        losses = branch_losses(branches, batch, self.settings).sum(dim=1)
         return self.average(losses, batch), network.logits(branches)
 
 
@@ -30,7 +29,7 @@ def _digit_encoder() -> nn.Module:
 
 
 @parameters
-class RGMILClassifier(MultiInstanceClassifier):
+class RGMILClassifier(BranchClassifier):
     r"""Classify bags and their instances by regressor-guided pooling.
 
     A regressor scores each instance as :math:`d_j`. The scores, standardised within the bag,
@@ -42,11 +41,6 @@ class RGMILClassifier(MultiInstanceClassifier):
 
     Parameters
     ----------
-    ordered : bool, default=False
-        Whether a bag's label is the highest level among its instances, in the order of
-        ``classes_``. Each class above the lowest then has a branch, and the highest positive
-        branch is predicted, which need not be the likeliest class. Otherwise every class has a
-        branch, and the strongest wins. Two classes always have one branch.
     train_regressor : bool, default=True
         Whether the regressors learn along with the encoder.
     {inherited parameters}
@@ -70,11 +64,11 @@ class RGMILClassifier(MultiInstanceClassifier):
     True
     """
 
-    ordered: bool = False
     train_regressor: bool = True
 
     _objective: ClassVar = _BranchLoss
-    _rules: ClassVar = {"ordered": BOOLEAN, "train_regressor": BOOLEAN}
+    _corrected: ClassVar = "cumulative", None, False
+    _rules: ClassVar = {"train_regressor": BOOLEAN}
 
     @classmethod
     def from_paper(cls, dataset: str = "MUSK1", **overrides: Any) -> Self:
@@ -99,7 +93,7 @@ class RGMILClassifier(MultiInstanceClassifier):
         if name == "Messidor":
             own |= {"encoder": "linear", "embedding_dim": 2048}
         if name == "MMNIST":
-            own |= {"encoder": _digit_encoder(), "ordered": True}
+            own |= {"encoder": _digit_encoder(), "ordered": True, "cumulative": False}
             own |= {"lr": 5e-4, "weight_decay": 1e-4, "max_epochs": 30}
         return cls().set_params(**AS_PUBLISHED | own | overrides)
 
@@ -107,19 +101,3 @@ class RGMILClassifier(MultiInstanceClassifier):
         encoder, width = settings.make_encoder()
         form = settings.n_classes, bool(self.ordered), self.train_regressor
         return RegressorGuidedNetwork(encoder, width, *form)
-
-    def _check_order(self, classes: np.ndarray) -> None:
-        if not self.ordered:
-            super()._check_order(classes)
-        elif self.classes is None and classes.dtype.kind == "U":
-            raise ValueError(
-                "ordered=True cannot tell the order of text labels. Give them from lowest to "
-                "highest as classes=, or number the levels."
-            )
-
-    def _choose(self, log_proba: np.ndarray) -> np.ndarray:
-        if not self._settings_["ordered"]:
-            return super()._choose(log_proba)
-        # A branch is positive when its class is likelier than all lower ones together.
-        positive = log_proba[:, 1:] > np.logaddexp.accumulate(log_proba, axis=1)[:, :-1]
-        return (positive * np.arange(1, log_proba.shape[1])).max(axis=1)

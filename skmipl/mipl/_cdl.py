@@ -7,7 +7,7 @@ from torch import Tensor
 from skmipl._training import auto
 from skmipl._utils.rules import NON_NEGATIVE, one_of
 from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
-from skmipl.base._attention import ANNEALED
+from skmipl.base._attention import ANNEALED, STANDARDIZED
 from skmipl.mipl._published import Cell, attention_settings
 from skmipl.nn._losses import cross_entropy, restrict, top_probability
 from skmipl.nn._networks import Output
@@ -63,6 +63,7 @@ class CDLClassifier(BaseAttentionClassifier):
     :meth:`from_paper` takes 100 epochs of SGD (DAM on CRC: 200). The paper gives no batch size, and
     13 bags is our choice. Its program was not available to us, so this has the tied attention of
     the authors' earlier ones, and the plain softmax head that the paper's figures imply.
+    On images with large candidate sets, the defaults have ``standardize_bags``.
 
     Parameters
     ----------
@@ -100,7 +101,8 @@ class CDLClassifier(BaseAttentionClassifier):
     temperature_decay: float | str = "auto"
 
     _objective: ClassVar = _CalibratableLoss
-    _auto: ClassVar = {"max_epochs": auto.epochs(50, steps=650)}
+    _auto: ClassVar = STANDARDIZED | {"max_epochs": auto.epochs(50, steps=650)}
+    _corrected: ClassVar = "batch_size", 1, 13
     _rules: ClassVar = ANNEALED | {
         "competitor": one_of("non_candidate", "candidate"),
         "gamma": NON_NEGATIVE,

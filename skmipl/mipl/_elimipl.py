@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from skmipl._training import auto
 from skmipl._utils.rules import NON_NEGATIVE
 from skmipl.base import BaseAttentionClassifier, parameters
 from skmipl.mipl._published import Cell, attention_settings, from_published
@@ -43,6 +44,9 @@ class ELIMIPLClassifier(BaseAttentionClassifier):
     softmax head. :meth:`from_paper` gives the authors' program instead: one bag a step for 100
     epochs of SGD, tied attention weights and a bounded head.
 
+    On images whose sets hold more than 2.5 candidates on average, the defaults take 2.5 times
+    the steps, at a learning rate of 0.001 for the encoder and an ``instance_dropout`` of 0.2.
+
     Parameters
     ----------
     mu : float, default=1.0
@@ -74,6 +78,14 @@ class ELIMIPLClassifier(BaseAttentionClassifier):
     mu: float = 1.0
     gamma: float = 1.0
 
+    # On large sets, a fast encoder memorises them before attention has found what matters.
+    _auto: ClassVar = {
+        "lr": auto.if_ambiguous(auto.learning_rate, images=0.001),
+        "attention_lr_factor": auto.with_our_rate(1.0, images=24.0),
+        "head_lr_factor": auto.with_our_rate(1.0, images=10.0),
+        "instance_dropout": auto.if_ambiguous(auto.by_kind(0.0, 0.4), images=0.2),
+        "max_epochs": auto.if_ambiguous(auto.epochs(30, 650), images=auto.epochs(30, steps=1650)),
+    }
     _rules: ClassVar = {"mu": NON_NEGATIVE, "gamma": NON_NEGATIVE}
 
     from_paper = from_published(_published)

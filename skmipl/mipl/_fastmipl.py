@@ -33,6 +33,7 @@ _WIDTHS = {
     "SIVAL": (512, 1024, 256),
     "C-SIFT": (1024, 512, 64),
 }
+_DOUBLED = auto.times(2, auto.learning_rate)
 
 
 class _EvidenceBound(Objective["FastMIPLClassifier"]):
@@ -40,6 +41,8 @@ class _EvidenceBound(Objective["FastMIPLClassifier"]):
 
     def build(self, network: BayesianNetwork) -> None:
         self.rate_factors["weights.factor"] = self.estimator.covariance_lr_factor
+        if (factor := self.settings.parameters["mean_lr_factor"]) != 1:
+            self.rate_factors["weights.mean"] = factor
 
     def before_training(self, network: BayesianNetwork) -> None:
         if self.settings.warm:
@@ -142,6 +145,10 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     covariance_lr_factor : float, default=0.05
         The learning rate of the posterior's covariance, relative to ``lr``. At 1, Adam fills
         its many entries with noise.
+    mean_lr_factor : float or "auto", default="auto"
+        The same for the posterior's mean, whose growth sharpens the label weights. "auto" is 1,
+        but 0.03 if the sets hold more than 2.5 candidates on average, unless you give ``lr``. The
+        defaults then also double ``lr``, decay the weights by 0.3, and on images train longer.
     hidden_dims : tuple of int, default=()
         The widths of further layers in a built-in encoder, each with dropout, before the one
         of width ``embedding_dim``.
@@ -174,6 +181,7 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     start: str = "scaled"
     n_draws: int = 4
     covariance_lr_factor: float = 0.05
+    mean_lr_factor: float | str = "auto"
     hidden_dims: tuple[int, ...] = ()
     embedding_dim: int = 48
     batch_size: int = 32
@@ -182,12 +190,20 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
 
     _takes_weights: ClassVar = True
     _objective: ClassVar = _EvidenceBound
-    _auto: ClassVar = {"max_epochs": auto.epochs(30, steps=500), "weight_decay": auto.decay_by_bags}
+    _auto: ClassVar = {
+        "max_epochs": auto.if_ambiguous(auto.epochs(30, 500), images=auto.epochs(30, steps=1000)),
+        "instance_dropout": auto.if_ambiguous(auto.by_kind(0.0, 0.4), images=0.2),
+        "lr": auto.if_ambiguous(auto.learning_rate, images=_DOUBLED, vectors=_DOUBLED),
+        "mean_lr_factor": auto.with_our_rate(1.0, images=0.03, vectors=0.03),
+        "weight_decay": auto.decay(auto.if_ambiguous(auto.decay_by_bags, images=0.3, vectors=0.3)),
+    }
+    _corrected: ClassVar = "start", None, "unscaled"
     _rules: ClassVar = {
         "likelihood": rule.one_of("softmax", "linear"),
         "start": rule.one_of("scaled", "unscaled"),
         "n_draws": rule.POSITIVE_INT,
         "covariance_lr_factor": rule.POSITIVE,
+        "mean_lr_factor": rule.POSITIVE,
         "hidden_dims": rule.Rule(
             "a tuple of integers >= 1",
             lambda v: isinstance(v, tuple | list) and all(map(rule.POSITIVE_INT.allows, v)),

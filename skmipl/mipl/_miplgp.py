@@ -156,6 +156,7 @@ class MIPLGP(BaseCandidateClassifier):
     verbose: int = 0
     random_state: rule.Seed = None
 
+    _corrected: ClassVar = "center_classes", None, False
     _rules: ClassVar = {
         "n_inducing": rule.POSITIVE_INT | rule.NONE,
         "nu": rule.Rule("0.5, 1.5 or 2.5", lambda nu: nu in (0.5, 1.5, 2.5)),
@@ -208,7 +209,8 @@ class MIPLGP(BaseCandidateClassifier):
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
         with trainable():
             fit = Fit(self, data, self._scaling, device, rng)
-            posterior = fit.run(None if self.checkpoint is None else CheckpointFile(self, data))
+            checkpoint = None if self.checkpoint is None else CheckpointFile(self, data)
+            posterior = fit.run(checkpoint)
         n_shared = len(self.classes_) + (self.negative_class == "always")
         self._nu_, self._draws_ = self.nu, rng.standard_normal((self.n_draws, n_shared))
         self._averages_ = self.average_draws
@@ -220,7 +222,8 @@ class MIPLGP(BaseCandidateClassifier):
         centres = at_mean.clamp(min=1e-30).log().mean(dim=0).cpu().numpy()
         # A class without any candidate is unlikely everywhere, and should stay so.
         centres = np.where(data.candidates.any(axis=0), centres - centres.max(), 0)
-        self._centres_ = centres * bool(self.center_classes)
+        began_uncentred = checkpoint is not None and checkpoint.recipe == 1
+        self._centres_ = centres * bool(self.center_classes and not began_uncentred)
         best = np.maximum.reduceat(at_mean.cpu().numpy(), first_rows(data.bags.sizes))
         return best * np.exp(-self._centres_)
 

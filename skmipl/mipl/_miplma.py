@@ -7,7 +7,7 @@ from torch import Tensor
 
 from skmipl._utils.rules import NON_NEGATIVE, one_of
 from skmipl.base import BaseAttentionClassifier, parameters
-from skmipl.base._attention import ANNEALED
+from skmipl.base._attention import ANNEALED, STANDARDIZED
 from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._losses import cross_entropy, top_probability
 
@@ -50,6 +50,8 @@ class MIPLMAClassifier(BaseAttentionClassifier):
     for 100 epochs of SGD (CRC: 200), tied attention weights, a bounded head and the
     "single" margin loss.
 
+    On images with large candidate sets, the defaults train longer, with ``standardize_bags``.
+
     Parameters
     ----------
     margin_weight : float, default=1.0
@@ -86,6 +88,7 @@ class MIPLMAClassifier(BaseAttentionClassifier):
     min_temperature: float = 0.25
     temperature_decay: float | str = "auto"
 
+    _auto: ClassVar = STANDARDIZED
     _rules: ClassVar = ANNEALED | {
         "margin_weight": NON_NEGATIVE,
         "margin_loss": one_of("distribution", "single", "mean"),

@@ -99,10 +99,13 @@ class AttentionNetwork(Network):
         scores = self.scorer(features)
         attention = self.pooling(scores, segments)
         embedding = segments.pool(attention, features)  # (n_bags, width)
-        logits = self.head(embedding)
-        if self.bounded:
-            logits = logits.sigmoid().clamp(1e-5, 1 - 1e-5) if self.training else logits.sigmoid()
-        return Output(logits, embedding, attention, scores)
+        return Output(self.bound(self.head(embedding)), embedding, attention, scores)
+
+    def bound(self, logits: Tensor) -> Tensor:
+        """Pass the logits of a bounded head through its sigmoid."""
+        if not self.bounded:
+            return logits
+        return logits.sigmoid().clamp(1e-5, 1 - 1e-5) if self.training else logits.sigmoid()
 
     def instance_scores(self, features: Tensor, segments: Segments) -> Tensor:
         """Split the bag's class scores, centred over the classes, among its instances."""

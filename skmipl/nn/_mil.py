@@ -22,6 +22,13 @@ def class_logits(branches: Tensor) -> Tensor:
     return functional.logsigmoid(both)
 
 
+def ordered_logits(branches: Tensor) -> Tensor:
+    """Return log-probabilities of levels. Each needs every higher branch to be negative."""
+    none_higher = functional.logsigmoid(-branches).flip(1).cumsum(dim=1).flip(1)
+    own = functional.pad(functional.logsigmoid(branches), (1, 0))
+    return own + functional.pad(none_higher, (0, 1))
+
+
 def _per_class(evidence: Tensor, n_classes: int) -> Tensor:
     """Give the lowest class, if it has no branch, the opposite of the strongest evidence."""
     if evidence.shape[1] == n_classes:
@@ -74,12 +81,8 @@ class RegressorGuidedNetwork(Network):
         return segments.sum(attention * scores), attention
 
     def logits(self, branches: Tensor) -> Tensor:
-        """Return log-probabilities. An ordered class needs every higher branch to be negative."""
-        if not self.ordered:
-            return class_logits(branches)
-        none_higher = functional.logsigmoid(-branches).flip(1).cumsum(dim=1).flip(1)
-        own = functional.pad(functional.logsigmoid(branches), (1, 0))
-        return own + functional.pad(none_higher, (0, 1))
+        """Return log-probabilities."""
+        return (ordered_logits if self.ordered else class_logits)(branches)
 
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify bags from features of shape (n_instances, width)."""
@@ -96,11 +99,18 @@ class DualStreamNetwork(Network):
     """DSMIL: one stream finds each class's critical instance, and the other attends to its like."""
 
     def __init__(
-        self, encoder: nn.Module, width: int, n_classes: int, inner: int, averaged: bool
+        self,
+        encoder: nn.Module,
+        width: int,
+        n_classes: int,
+        inner: int,
+        averaged: bool,
+        ordered: bool,
     ) -> None:
         super().__init__(encoder)
         self.n_classes, self.averaged = n_classes, averaged
-        n_outputs = 1 if n_classes == 2 else n_classes
+        self.link = ordered_logits if ordered else class_logits
+        n_outputs = n_classes - (ordered or n_classes == 2)
         self.instance_head = nn.Linear(width, n_outputs)
         self.query = nn.Sequential(
             nn.Linear(width, inner), nn.ReLU(), nn.Linear(inner, inner), nn.Tanh()
@@ -120,8 +130,8 @@ class DualStreamNetwork(Network):
     def logits(self, instance: Tensor, bag: Tensor) -> Tensor:
         """Return the log of the streams' summed probabilities, or of the bag stream's alone."""
         if self.averaged:
-            return torch.logaddexp(class_logits(instance), class_logits(bag))
-        return class_logits(bag)
+            return torch.logaddexp(self.link(instance), self.link(bag))
+        return self.link(bag)
 
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify bags from features of shape (n_instances, width)."""
@@ -134,4 +144,4 @@ class DualStreamNetwork(Network):
 
     def instance_logits(self, features: Tensor, segments: Segments) -> Tensor:
         """Classify each instance by the instance stream."""
-        return class_logits(self.instance_head(features))
+        return self.link(self.instance_head(features))

@@ -7,7 +7,7 @@ from torch import nn
 from skmipl._training import auto
 from skmipl._utils import rules as rule
 from skmipl.base import Settings, parameters
-from skmipl.nn._encoders import IMAGE_ENCODERS, MixedPrecision, make_backbone
+from skmipl.nn._encoders import MixedPrecision, make_backbone
 from skmipl.nn._label_queries import LabelQueries
 from skmipl.nn._labelwise import LabelwiseNetwork
 from skmipl.spmll._base import SinglePositiveBase
@@ -16,9 +16,9 @@ IMAGE_SETS = "VOC", "COCO", "NUS", "CUB"
 
 
 def _gives_a_map(problem: auto.Problem) -> bool:
-    if isinstance(problem.encoder, nn.Module):
-        return problem.images and make_backbone(problem.encoder, problem.shape) is not None
-    return problem.encoder in IMAGE_ENCODERS and problem.recipe > 1
+    """Leave out the built-in encoders, which see too little of an image for queries to find."""
+    is_own = isinstance(problem.encoder, nn.Module) and problem.images
+    return is_own and make_backbone(problem.encoder, problem.shape) is not None
 
 
 @parameters
@@ -31,7 +31,7 @@ class LabelwiseClassifier(SinglePositiveBase):
         "queries" is the head of the papers: one layer of self-attention over the encoder's feature
         map, and two in which a learned query for each label attends to it. A module of your own
         must give ``(n, channels, height, width)`` or ``(n, n_tokens, channels)``. "layer" is one
-        layer on the encoder's vector. "auto" takes the queries wherever there is a map.
+        layer on the encoder's vector. "auto" takes the queries if your module gives a map.
     query_dim : int, default=64
         The width of the queries and of what they find, a multiple of 4.
     label_dim : int, default=16

@@ -96,10 +96,10 @@ class LAGCClassifier(LabelwiseClassifier):
     view. In a second stage, the embeddings of each label's positives are drawn together, across
     views and a queue of earlier examples.
 
-    The losses and, for images, the label queries are those of the authors' program. The defaults
-    are ours: a small encoder, and one short schedule for both stages. :meth:`from_paper` gives each
-    stage a cycle of 40 epochs. The second stage starts from the last weights of the first, since no
-    full labels are there to choose the best.
+    The losses and, over a backbone, the label queries are those of the authors' program. The
+    defaults are ours: a small encoder, and one short schedule for both stages. :meth:`from_paper`
+    gives each stage a cycle of 40 epochs. The second stage starts from the last weights of the
+    first, since no full labels are there to choose the best.
 
     Parameters
     ----------

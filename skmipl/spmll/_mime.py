@@ -65,7 +65,7 @@ class MIMEClassifier(LabelwiseClassifier):
     close to the standard normal. Unobserved labels count as negative, until the model is
     confident enough to make them positive for good. Prediction uses the mean of the code.
 
-    The loss, the rule for pseudo-labels and, for images, the label queries are those of the
+    The loss, the rule for pseudo-labels and, over a backbone, the label queries are those of the
     authors' program. The defaults are ours: a small encoder and AdamW. :meth:`from_paper` takes ten
     epochs of Adamax, with a tenth of the rate for the backbone.
 

@@ -86,9 +86,10 @@ def test_both_streams_and_their_loss_follow_the_formulas():
     assert_allclose(logits.softmax(dim=1)[0].detach(), p.sum(axis=0) / p.sum(), rtol=1e-5)
 
 
-def test_ordered_bags_teach_the_levels_of_instances():
+@pytest.mark.parametrize("cls", [DSMILClassifier, RGMILClassifier])
+def test_ordered_bags_teach_the_levels_of_instances(cls):
     bags, labels, levels = ordinal_bags(4)
-    model = seeded(RGMILClassifier, ordered=True).fit(bags, labels)
+    model = seeded(cls, ordered=True).fit(bags, labels)
     assert np.mean(np.array(model.predict_instances(bags)) == levels) > 0.9
 
 
@@ -130,3 +131,13 @@ def test_the_order_of_classes_is_never_guessed():
         RGMILClassifier(ordered=True).fit(X, np.array(["low", "mid", "high"])[TARGET])
     with pytest.warns(UserWarning, match="not sorted"):
         quick(DSMILClassifier, classes=[2, 1, 0]).fit(X, TARGET)
+
+
+@pytest.mark.parametrize(("cumulative", "targets"), [(True, [1, 1]), (False, [0, 1])])
+def test_an_ordered_branch_learns_its_level_or_also_the_higher_ones(cumulative, targets):
+    model = quick(RGMILClassifier, ordered=True, cumulative=cumulative, **RAW)
+    net, data = untrained_net(model, X, TARGET)
+    batch = data.gather(np.flatnonzero(TARGET == 2)[:1])
+    p = net.module_.branches(batch.instances, batch.segments)[0].sigmoid().detach().numpy()
+    loss, _ = net.criterion_(net.module_, batch)
+    assert_allclose(loss.item(), -np.log(np.where(targets, p, 1 - p)).sum(), rtol=1e-5)

@@ -16,7 +16,7 @@ from skmipl import (
     ProMIPLClassifier,
     mipl,
 )
-from skmipl.nn._bayesian import GaussianWeights
+from skmipl.nn._bayesian import GaussianWeights, unscaled_effects
 
 X, S, TARGET = small_bags()
 S[0], S[1] = [1, 1, 1], [0, 1, 0]  # no non-candidate, and no second candidate
@@ -187,3 +187,11 @@ def test_settings_that_depend_on_the_cell():
     assert FastMIPLClassifier.from_paper("C-Row").hidden_dims == (512,)
     assert CDLClassifier.from_paper("CRC").max_epochs == 100
     assert CDLClassifier.from_paper("C-Row", pooling="sigmoid").max_epochs == 200
+
+
+def test_the_unscaled_start_of_fastmipl_follows_its_recursion():
+    Z, G, c = np.random.default_rng(0).random((12, 3)), np.zeros((3, 3)), np.zeros(3)
+    for _ in range(1000):
+        R = W - softmax(Z @ G + c, axis=1)
+        G, c = G + 0.1 * Z.T @ R, c + 0.1 * R.sum(axis=0)
+    assert_allclose(unscaled_effects(torch.tensor(Z), torch.tensor(W)), G.T, atol=1e-4)

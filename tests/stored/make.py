@@ -82,6 +82,9 @@ def cases():
         pictures,
         candidates[:6],
     )
+    rows = np.array([bag[0] for bag in pictures]), np.eye(3)[target[:6]]
+    yield "label queries", quick(skmipl.MIMEClassifier, head="queries", query_dim=4), *rows
+    yield "ordered streams", quick(skmipl.DSMILClassifier, ordered=True), bags, target
     for name in skmipl.bag_generators.__all__:
         yield name, getattr(skmipl, name)(), images, None
     yield "BagReducer", skmipl.BagReducer("maxmin"), bags, None

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 ARCHIVES = [
     zipfile.Path(path)
     for path in sorted(Path(__file__).parent.glob("format*.zip"), key=lambda path: path.stem)
-    if "interrupted" not in path.name
+    if "_" not in path.name  # the others hold checkpoints
 ]
 CASES = [case for archive in ARCHIVES for case in archive.iterdir() if case.is_dir()]
 

@@ -4,10 +4,11 @@ import pickle
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import ALL_CLASSIFIERS
-from interrupted_fits import fits, own_encoder, results
+from interrupted_fits import fits, own_encoder, published_fits, results
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
@@ -52,6 +53,15 @@ def test_every_estimator_with_checkpoints_has_a_stored_one():
 @pytest.mark.parametrize("name", HALFWAY)
 def test_a_fit_from_halfway_reaches_its_model(name, tmp_path):
     check_resumes(name, tmp_path)
+
+
+@pytest.mark.parametrize("name", published_fits())
+def test_a_checkpoint_outlives_a_corrected_recipe(name, tmp_path):
+    case = zipfile.Path(Path(__file__).with_name("format1_published.zip")) / name
+    model, X, expected = resume(published_fits()[name], case, tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1
+    tolerance = 0.1 if name in ("CDL", "FastMIPL", "large sets") else 1e-3  # other batches or draws
+    assert np.abs(model.predict_proba(X) - expected["predict_proba"]).mean() < tolerance
 
 
 def forget_whatever_has(attribute):
