@@ -173,13 +173,20 @@ def selection():
 MEASUREMENTS = {
     "trust-selection": selection,
     "trust-accuracy": lambda: over_sets(
-        ["Accuracy", "Estimate", "Warns", "Its error", "The covering rate's"], accuracy, np.median
+        ["Accuracy", "Estimate", "Warns", "Error of the estimate", "Error of the covering rate"],
+        accuracy,
+        np.median,
     ),
     "trust-audit": lambda: over_sets(
-        ["Coverage", "Width", "Against the audit alone"], intervals, np.mean
+        ["Coverage", "Width", "Width ÷ that of the audit alone"], intervals, np.mean
     ),
     "trust-sets": lambda: over_sets(
-        ["Coverage, audited", "Coverage, unaudited", "Its size", "Against true labels"],
+        [
+            "Coverage, audited",
+            "Coverage, unaudited",
+            "Mean size, unaudited",
+            "Size ÷ that from true labels",
+        ],
         prediction_sets,
         np.mean,
     ),

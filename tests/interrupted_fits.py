@@ -59,5 +59,6 @@ def published_fits():
         "FastMIPL": skmipl.FastMIPLClassifier.from_paper("Birdsong", hidden_dims=(4,), **small),
         "MIPLGP": skmipl.MIPLGP.from_paper("Birdsong", n_inducing=9, **process),
         "RGMIL": skmipl.RGMILClassifier.from_paper("MMNIST", encoder="linear", **small),
+        "VALEN": skmipl.VALENClassifier.from_paper("Lost", **short),
         "large sets": skmipl.FastMIPLClassifier(**small),
     }

@@ -45,7 +45,11 @@ def _extract(add: Any) -> None:
 
 def _bags(add: Any) -> None:
     add("data", type=Path, help="a folder of features, or a table with a row for each instance")
-    add("--id-column", default="auto", help="by default slide_id, slide, bag_id, bag or id")
+    add(
+        "--id-column",
+        default="auto",
+        help="by default slide_id, slide, bag_id, bag, id or filename",
+    )
     add("--group-column", default="auto", help="by default case_id, patient, patient_id or case")
     add("--key", default="features", help="the array to read from each file (features)")
     add("--encoding", help="that of the tables, if it is not UTF-8, UTF-16 or Windows-1252")
@@ -56,7 +60,7 @@ def _fit(add: Any) -> None:
     _bags(add)
     add("--labels", type=Path, help="a table with a row for each bag, or for each vote")
     add("--label-column", default="auto", help="by default label, labels, candidates or class")
-    add("--site-column", default="auto", help="by default site, hospital, centre or scanner")
+    add("--site-column", default="auto", help="by default site, hospital or a name like those")
     add("--separator", default=";", help="what stands between the labels in a cell (;)")
     add("--classes", nargs="+", help="the classes, if the labels leave doubt")
     add("--features", nargs="+", help="the columns of features, if a table has others too")

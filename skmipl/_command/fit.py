@@ -18,11 +18,12 @@ from skmipl._command.files import MODEL, write_csv, write_model
 from skmipl._command.inputs import load_audit, load_training_data
 from skmipl._core.classifier import Classifier
 from skmipl._core.unwrap import is_multi_label
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import import_extra, name_items, warn
 from skmipl._utils.rules import check_parameters, one_of
 from skmipl._utils.writing import refuse_to_overwrite, write_whole
 from skmipl.model_selection import CandidateKFold, cross_val_proba
 from skmipl.report import write_report
+from skmipl.report._findings import cautions
 from skmipl.report._queue import Review
 
 _OUTPUTS = MODEL, "labels.csv", "report.html", "run.json"
@@ -70,6 +71,8 @@ def run(arguments: Namespace) -> int:
         overwrite=True,
         **about,
     )
+    for caution in cautions(review, groups, bags.sites):  # the report has them already
+        warn(caution)
     record = json.dumps(_record(arguments, estimator, bags), indent=2, default=str)
     write_whole(out / "run.json", record.encode())
     print(f"Wrote {', '.join(_OUTPUTS)} to {out}. Open report.html first.")

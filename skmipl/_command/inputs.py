@@ -120,6 +120,11 @@ def _sheet_of_votes(path: Path, arguments: Namespace) -> Sheet | None:
     with naming(path):
         hints = [*USUAL["bag_id"], *USUAL["label"], "task", *ROLES["worker"], arguments.id_column]
         sheet = Sheet(path, [], hints, True, MAX_BYTES, arguments.encoding)
+        if {"review_rank", "given"} <= set(sheet.names):
+            warn(
+                "These labels were settled by an earlier fit. Those that nobody has checked agree "
+                "with the model, so its accuracy will look too high."
+            )
         if arguments.votes is not None or arguments.annotator_column != "auto":
             return sheet
         if sheet.find("auto", ROLES["worker"]) is None:

@@ -118,10 +118,19 @@ def decide(estimator: Any, data: TrainingSet, warm: bool, recipe: int = RECIPE) 
     given = {field.name: getattr(estimator, field.name) for field in fields(estimator)}
     given |= estimator.get_params(deep=False)
     choices = {k: v for k, v in inherited(type(estimator), "_auto").items() if _is_auto(given, k)}
-    limits = given["optimizer"], given["batch_size"], given["max_batch_instances"]
-    n_false = float(data.candidates.sum(axis=1).mean() - 1)
-    of_fit = not _is_auto(given, "lr"), warm, given.get("init", "uniform"), n_false, recipe
-    problem = Problem(len(data.bags), data.bags.instance_shape, given["encoder"], *limits, *of_fit)
+    problem = Problem(
+        n_examples=len(data.bags),
+        shape=data.bags.instance_shape,
+        encoder=given["encoder"],
+        optimizer=given["optimizer"],
+        batch_size=given["batch_size"],
+        max_batch_instances=given["max_batch_instances"],
+        is_rate_given=not _is_auto(given, "lr"),
+        warm=warm,
+        init=given.get("init", "uniform"),
+        n_false=float(data.candidates.sum(axis=1).mean() - 1),
+        recipe=recipe,
+    )
     # The user may go on changing their own module.
     encoder = choices.pop("encoder", lambda _: copy.deepcopy(given["encoder"]))(problem)
     problem = replace(problem, encoder=encoder, shape=_as_seen_by(encoder, problem.shape))

@@ -5,6 +5,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,30 @@ from skmipl._training.state import MismatchError, capture, decode, encode, plain
 from skmipl._utils import rules as rule
 from skmipl._utils.files import load_torch, reporting_damage
 from skmipl._utils.fingerprint import changed_parameters, fingerprint, outline_of
+from skmipl._utils.messages import warn
 from skmipl._utils.writing import remove_unfinished, write_whole
 
 FOLDER = rule.instance_of(str | PathLike, "a folder's path") | rule.NONE
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A parameter that ``from_paper`` has changed since the first release, as ``_corrected``."""
+
+    name: str
+    new: Any
+    old: Any = None  # if it existed
+    optimizer: str | None = None  # that of from_paper, if the old value trained otherwise
+
+    def applies_to(self, parameters: dict[str, Any]) -> bool:
+        """Tell whether these are the corrected settings."""
+        is_published = self.optimizer in (None, parameters.get("optimizer"))
+        return is_published and parameters.get(self.name) == self.new
+
+    def undone(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Return the parameters as they were."""
+        others = {name: value for name, value in parameters.items() if name != self.name}
+        return others if self.old is None else parameters | {self.name: self.old}
 
 
 class CheckpointFile:
@@ -35,15 +57,20 @@ class CheckpointFile:
         self.fit = fingerprint([parameters, identity])
         folder, name = Path(estimator.checkpoint).expanduser(), type(estimator).__name__
         # Older releases named the file by the outline. The first fit that matches it takes it over.
-        names = [self.fit]
-        if (earlier := _before_corrections(estimator, parameters)) is not None:
-            names.append(fingerprint([earlier, identity]))
+        names, correction = [self.fit], getattr(estimator, "_corrected", None)
+        if correction is not None and correction.applies_to(parameters):
+            names.append(fingerprint([correction.undone(parameters), identity]))
         for hashed in names:
             self.path = folder / f"{name}-{outline_of(hashed)}.pt"
             if self.path.exists() and self._read().get("fit", self.fit) == self.fit:
                 break
         else:
-            self.path = folder / f"{name}-{self.fit}.pt"
+            hashed, self.path = self.fit, folder / f"{name}-{self.fit}.pt"
+        if hashed != self.fit and correction is not None and correction.optimizer:
+            warn(
+                f"{self.path} was begun before from_paper took {correction.name}="
+                f"{correction.new!r}. The fit goes on from it. For the corrected method, delete it."
+            )
         self.recipe = self._read().get("recipe", 1) if self.path.exists() else RECIPE
         remove_unfinished(self.path)
         # A folder that cannot be written should fail now, and not after a long epoch.
@@ -83,18 +110,6 @@ class CheckpointFile:
                 f"The checkpoint {self.path} belongs to another fit: {error}. Delete it to start "
                 "afresh, or choose another folder."
             ) from error
-
-
-def _before_corrections(estimator: Any, parameters: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the parameters that ``from_paper`` gave in the first release, if they differ.
-
-    ``_corrected`` names the one that changed, its old value or None if it is new, and its new one.
-    """
-    name, old, new = getattr(estimator, "_corrected", (None, None, None))
-    if name not in parameters or parameters[name] != new:
-        return None
-    others = {key: value for key, value in parameters.items() if key != name}
-    return others if old is None else parameters | {name: old}
 
 
 def first_seed(estimator: Any) -> rule.Seed:

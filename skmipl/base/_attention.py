@@ -54,10 +54,12 @@ class AttentionObjective(Objective[Owner]):
     def __init__(self, estimator: Owner, settings: Settings, network: Any, *others: Any) -> None:
         super().__init__(estimator, settings, network, *others)
         given = settings.parameters
-        for part, name in ("scorer.*", "attention_lr_factor"), ("head.*", "head_lr_factor"):
+        is_standardized = given.get("standardize_bags") and not settings.warm
+        head = "standardized_head.*" if is_standardized else "head.*"
+        for part, name in ("scorer.*", "attention_lr_factor"), (head, "head_lr_factor"):
             if given.get(name, 1) != 1:
                 self.rate_factors[part] = given[name]
-        if given.get("standardize_bags") and not settings.warm:
+        if is_standardized:
             weighting = estimator.class_weight or {}
             shares = class_weights(weighting, estimator.classes_, self.data.examples)[1]
             floored = torch.tensor(shares, dtype=torch.float32).clamp(min=0.1 / len(shares))
@@ -170,13 +172,14 @@ class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
     standardize_bags : bool or "auto", default="auto"
         Whether training standardises the pooled vectors over the bags of a batch, and holds each
         class's mean score at its estimated frequency. This scaling is ours, and keeps a few classes
-        from taking over large candidate sets. "auto" does so in DEMIPL, MIPLMA, ProMIPL and CDL on
-        images whose sets hold more than 2.5 candidates on average, unless you give ``lr``.
+        from taking over large candidate sets. "auto" does so in MIPLMA and CDL, on images whose
+        sets hold more than 2.5 candidates on average, unless you give ``lr``. In the other methods
+        it helps on some data and harms on others. A warm start never does it.
     attention_lr_factor : float or "auto", default="auto"
         The learning rate of the attention network, relative to ``lr``. "auto" is 1, but 24 in
         ELIMIPL on images with large candidate sets, unless you give ``lr``.
     head_lr_factor : float or "auto", default="auto"
-        The same for the last layer. There ELIMIPL's "auto" is 10.
+        The same for the last layer. There "auto" is 10 in ELIMIPL and DEMIPL.
     {inherited parameters}
 
     Other Parameters
@@ -273,7 +276,14 @@ ANNEALED = {
 }
 
 
-# The defaults of the methods that standardise their bags on images with large candidate sets.
+# Two recipes for images with large candidate sets. A fast encoder would memorise those before
+# attention has found what matters.
+SLOW_ENCODER = {
+    "lr": auto.if_ambiguous(auto.learning_rate, images=0.001),
+    "head_lr_factor": auto.with_our_rate(1.0, images=10.0),
+    "instance_dropout": auto.if_ambiguous(auto.by_kind(0.0, 0.4), images=0.2),
+    "max_epochs": auto.if_ambiguous(auto.epochs(30, 650), images=auto.epochs(30, steps=1650)),
+}
 STANDARDIZED = {
     "standardize_bags": auto.with_our_rate(False, images=True),
     "max_epochs": auto.if_ambiguous(auto.epochs(30, 650), images=auto.epochs(30, steps=1100)),

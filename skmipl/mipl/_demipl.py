@@ -5,10 +5,9 @@ from typing import Any, ClassVar
 from torch import Tensor
 from torch.nn import functional
 
-from skmipl._training import auto
 from skmipl._utils.rules import NON_NEGATIVE
 from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
-from skmipl.base._attention import STANDARDIZED
+from skmipl.base._attention import SLOW_ENCODER
 from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._losses import cross_entropy
 from skmipl.nn._networks import Output
@@ -55,7 +54,8 @@ class DEMIPLClassifier(BaseAttentionClassifier):
     softmax head. :meth:`from_paper` gives the authors' program instead: one bag a step for 100
     or 200 epochs of SGD, an embedding of 500, tied attention weights and a bounded head.
 
-    On images with large candidate sets, the defaults train longer, with ``standardize_bags``.
+    On images whose sets hold more than 2.5 candidates on average, the defaults take 2.5 times
+    the steps, at a learning rate of 0.001 for the encoder and an ``instance_dropout`` of 0.2.
 
     Parameters
     ----------
@@ -87,9 +87,7 @@ class DEMIPLClassifier(BaseAttentionClassifier):
 
     _takes_weights: ClassVar = True
     _objective: ClassVar = _AttentionLoss
-    _auto: ClassVar = STANDARDIZED | {
-        "instance_dropout": auto.if_ambiguous(auto.by_kind(0.0, 0.4), images=0.2)
-    }
+    _auto: ClassVar = SLOW_ENCODER
     _rules: ClassVar = {"attention_weight": NON_NEGATIVE}
 
     from_paper = from_published(_published)

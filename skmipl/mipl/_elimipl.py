@@ -7,6 +7,7 @@ from torch import Tensor
 from skmipl._training import auto
 from skmipl._utils.rules import NON_NEGATIVE
 from skmipl.base import BaseAttentionClassifier, parameters
+from skmipl.base._attention import SLOW_ENCODER
 from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._losses import candidate_mass, cross_entropy, non_candidate_loss
 
@@ -78,14 +79,7 @@ class ELIMIPLClassifier(BaseAttentionClassifier):
     mu: float = 1.0
     gamma: float = 1.0
 
-    # On large sets, a fast encoder memorises them before attention has found what matters.
-    _auto: ClassVar = {
-        "lr": auto.if_ambiguous(auto.learning_rate, images=0.001),
-        "attention_lr_factor": auto.with_our_rate(1.0, images=24.0),
-        "head_lr_factor": auto.with_our_rate(1.0, images=10.0),
-        "instance_dropout": auto.if_ambiguous(auto.by_kind(0.0, 0.4), images=0.2),
-        "max_epochs": auto.if_ambiguous(auto.epochs(30, 650), images=auto.epochs(30, steps=1650)),
-    }
+    _auto: ClassVar = SLOW_ENCODER | {"attention_lr_factor": auto.with_our_rate(1.0, images=24.0)}
     _rules: ClassVar = {"mu": NON_NEGATIVE, "gamma": NON_NEGATIVE}
 
     from_paper = from_published(_published)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from skmipl._training import auto
+from skmipl._training.checkpoint import Correction
 from skmipl._utils import rules as rule
 from skmipl.base import (
     BaseBagClassifier,
@@ -147,15 +148,15 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         its many entries with noise.
     mean_lr_factor : float or "auto", default="auto"
         The same for the posterior's mean, whose growth sharpens the label weights. "auto" is 1,
-        but 0.03 if the sets hold more than 2.5 candidates on average, unless you give ``lr``. The
-        defaults then also double ``lr``, decay the weights by 0.3, and on images train longer.
+        but 0.03 if the sets hold more than 2.5 candidates on average, unless you give ``lr``. On
+        such sets the automatic ``lr`` is doubled, and images are trained for twice the steps.
     hidden_dims : tuple of int, default=()
         The widths of further layers in a built-in encoder, each with dropout, before the one
         of width ``embedding_dim``.
     weight_decay : float or "auto", default="auto"
         Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
-        number of bags, from 0.05 to 0.35. Other optimisers add it to the gradient, and "auto"
-        is then 0.0001.
+        number of bags, from 0.05 to 0.35. On large candidate sets it is 0.3. Other optimisers
+        add it to the gradient, and "auto" is then 0.0001.
     {inherited parameters}
 
     Attributes
@@ -197,7 +198,7 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         "mean_lr_factor": auto.with_our_rate(1.0, images=0.03, vectors=0.03),
         "weight_decay": auto.decay(auto.if_ambiguous(auto.decay_by_bags, images=0.3, vectors=0.3)),
     }
-    _corrected: ClassVar = "start", None, "unscaled"
+    _corrected: ClassVar = Correction("start", "unscaled", optimizer="nesterov")
     _rules: ClassVar = {
         "likelihood": rule.one_of("softmax", "linear"),
         "start": rule.one_of("scaled", "unscaled"),

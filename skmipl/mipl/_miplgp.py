@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from torch import Tensor
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
+from skmipl._training.checkpoint import FOLDER, CheckpointFile, Correction, first_seed
 from skmipl._training.optimizers import OptimizerFactory
 from skmipl._training.runtime import trainable
 from skmipl._training.scaling import Scaling, measure
@@ -156,7 +156,7 @@ class MIPLGP(BaseCandidateClassifier):
     verbose: int = 0
     random_state: rule.Seed = None
 
-    _corrected: ClassVar = "center_classes", None, False
+    _corrected: ClassVar = Correction("center_classes", False)
     _rules: ClassVar = {
         "n_inducing": rule.POSITIVE_INT | rule.NONE,
         "nu": rule.Rule("0.5, 1.5 or 2.5", lambda nu: nu in (0.5, 1.5, 2.5)),

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from skmipl._training import auto
 from skmipl._utils.rules import NON_NEGATIVE, POSITIVE, POSITIVE_INT
 from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
-from skmipl.base._attention import ANNEALED, STANDARDIZED
+from skmipl.base._attention import ANNEALED
 from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._attention import AttentionNetwork
 from skmipl.nn._losses import cross_entropy, uniform
@@ -93,8 +93,7 @@ class ProMIPLClassifier(BaseAttentionClassifier):
     The defaults are ours: 16 bags a step, AdamW, gated attention, a plain softmax head and
     narrow extra networks. On fewer than 600 bags of vectors the automatic learning rate is
     lowered, or the label weights would lock on to early guesses. So it is on vectors whose sets
-    hold more than 2.5 candidates on average, which also get more steps. Images with such sets
-    get ``standardize_bags`` instead.
+    hold more than 2.5 candidates on average, which also get more steps.
     :meth:`from_paper` takes one bag a step for 100 to 300 epochs of SGD,
     with tied attention weights and a bounded head.
 
@@ -146,7 +145,7 @@ class ProMIPLClassifier(BaseAttentionClassifier):
     weight_decay: float | str = "auto"
 
     _objective: ClassVar = _VariationalLoss
-    _auto: ClassVar = STANDARDIZED | {
+    _auto: ClassVar = {
         "max_epochs": auto.if_ambiguous(auto.epochs(30, 1300), vectors=auto.epochs(30, steps=3400)),
         "lr": auto.if_ambiguous(_learning_rate, vectors=auto.times(0.3, auto.learning_rate)),
         "weight_decay": auto.decay_by_bags,

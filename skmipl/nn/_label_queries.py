@@ -38,7 +38,7 @@ class LabelQueries(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Return the embeddings of all labels, one after another."""
         if features.ndim == 4:
-            places = sine_positions(*features.shape[2:], self.queries)
+            places = sine_positions(features.shape[2], features.shape[3], self.queries)
             features = features.flatten(2).mT
         else:  # tokens carry their own positions
             places = self.queries.new_zeros(())

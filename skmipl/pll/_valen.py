@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+from skmipl._training.checkpoint import Correction
 from skmipl._utils import rules as rule
 from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Objective, parameters
 from skmipl.pll._published import REAL_SETS, published, real_set
@@ -51,6 +52,9 @@ class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
     enhancement_fraction : float, default=1.0
         The share of the classifier's target that is the drawn distribution in the program's
         form. The rest is the classifier's own earlier belief.
+    warm_inference : bool, default=False
+        Whether the program's inference model takes over the warmed-up encoder, as the authors'
+        does. Otherwise it starts untrained.
     {inherited parameters}
 
     Attributes
@@ -82,8 +86,10 @@ class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
     kl_weight: float = 0.01
     reconstruction_weight: float = 1.0
     enhancement_fraction: float = 1.0
+    warm_inference: bool = False
 
     _objective: ClassVar = _either_form
+    _corrected: ClassVar = Correction("warm_inference", True, optimizer="sgd")
     _rules: ClassVar = {
         "form": rule.one_of("program", "paper"),
         "n_neighbors": rule.POSITIVE_INT,
@@ -94,6 +100,7 @@ class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
         "kl_weight": rule.NON_NEGATIVE,
         "reconstruction_weight": rule.NON_NEGATIVE,
         "enhancement_fraction": rule.PROBABILITY,
+        "warm_inference": rule.BOOLEAN,
     }
 
     @classmethod
@@ -101,8 +108,9 @@ class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
         """Return the estimator with its published settings.
 
         These are the settings of the authors' program. On images, its network is not included,
-        and its ``compatibility_weight`` ranges from 5 to 10. Soccer Player and Yahoo! News
-        change optimiser after the warm-up, which parameters cannot express.
+        and ``compatibility_weight`` is its 5 for instance-dependent candidates; pass 10 for uniform
+        ones. Soccer Player and Yahoo! News change optimiser after the warm-up, which parameters
+        cannot express.
 
         Parameters
         ----------
@@ -117,7 +125,7 @@ class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
             An unfitted estimator.
         """
         settings = published("sgd", 0.01, 1e-4, max_epochs=510, warmup_fraction=10 / 510)
-        settings |= {"form": "program", "enhancement_fraction": 1.0}
+        settings |= {"form": "program", "enhancement_fraction": 1.0, "warm_inference": True}
         if real_set(dataset, (*REAL_SETS[:3], *_IMAGE_SETS)) in _IMAGE_SETS:
             settings |= {
                 "reconstruction_weight": 0.01,

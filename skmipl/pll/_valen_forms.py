@@ -144,6 +144,8 @@ class ProgramForm(_Enhancement):
 
     def connect(self, network: Any) -> np.ndarray:
         """Link vectors as they are, and images by their warmed-up features."""
+        if self.estimator.warm_inference:
+            self.inference.encoder.load_state_dict(network.encoder.state_dict())
         self.beliefs.copy_(self.label_weights)
         self.enhanced.copy_(self.label_weights)
         encode = network.encoder if len(self.settings.shape) == 3 else nn.Identity()

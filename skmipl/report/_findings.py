@@ -9,6 +9,7 @@ from skmipl._utils.messages import name_items
 from skmipl.report._queue import Review
 from skmipl.uncertainty import estimate_accuracy, find_label_issues
 
+FEW_BAGS = 10  # of a class
 _MOST_IN_MATRIX = 25  # classes
 
 
@@ -60,9 +61,11 @@ def cautions(review: Review, groups: Any, sites: Any) -> list[str]:
     found, counts = [], review.settled.sum(axis=0)
     if sites is not None:
         found += _about_sites(review, np.asarray(sites).astype(str), groups)
-    if counts.min() < 10:
-        rare = name_items("class", review.classes[counts < 10])
-        found.append(f"There are fewer than 10 bags of the {rare}, too few to learn or judge from.")
+    if counts.min() < FEW_BAGS:
+        rare = name_items("class", review.classes[counts < FEW_BAGS])
+        found.append(
+            f"There are under {FEW_BAGS} bags of the {rare}, too few to learn or judge from."
+        )
     if not review.is_multi_label:
         missing = find_label_issues(review.labels, review.proba).sum()
         if missing > max(2, 0.08 * len(review.labels)):

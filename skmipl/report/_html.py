@@ -12,7 +12,7 @@ from skmipl._core.unwrap import find_holder, unwrap
 from skmipl._utils import rules as rule
 from skmipl._utils.validation import check_lengths
 from skmipl._utils.writing import refuse_to_overwrite, write_whole
-from skmipl.report._findings import cautions, one_label, several_labels
+from skmipl.report._findings import FEW_BAGS, cautions, one_label, several_labels
 from skmipl.report._pictures import draw_evidence
 from skmipl.report._queue import Review
 
@@ -96,6 +96,7 @@ def write_report(
         title=title,
         model=type(unwrap(estimator)[0]).__name__,
         is_multi_label=review.is_multi_label,
+        is_small=np.median(review.settled.sum(axis=0)) < FEW_BAGS,
         n_groups=None if groups is None else len(set(groups)),
         annotators=_annotators(find_holder(estimator, "confusions_")),
         queue=table.to_dict("split", index=False),

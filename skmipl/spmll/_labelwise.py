@@ -63,6 +63,7 @@ class LabelwiseClassifier(SinglePositiveBase):
             encoder, width = settings.make_encoder(min_layers=0)
             return LabelwiseNetwork(encoder, width, n_labels, self.label_dim, self._bottleneck)
         if (backbone := make_backbone(settings.encoder, settings.shape)) is None:
+            settings.make_encoder(min_layers=0)  # which explains a module that fails
             raise ValueError(
                 "head='queries' needs images, and an encoder that gives a feature map or tokens."
             )

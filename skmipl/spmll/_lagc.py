@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from skmipl._utils import rules as rule
 from skmipl.base import Batch, parameters
@@ -31,6 +30,10 @@ def label_aware_loss(vectors: Tensor, labels: Tensor) -> Tensor:
     return -((log_proba * alike).sum(dim=1) / alike.sum(dim=1).clamp(min=1)).sum() / present.sum()
 
 
+def _flat_weights(network: nn.Module) -> Tensor:
+    return torch.cat([p.reshape(-1) for p in network.parameters()])  # of any memory format
+
+
 class _GlobalConsistency(LabelObjective["LAGCClassifier"]):
     mean_weights: Tensor
     mass: Tensor  # of the steps in that mean, which starts from nothing
@@ -39,9 +42,7 @@ class _GlobalConsistency(LabelObjective["LAGCClassifier"]):
         inner = network.weight.shape[1]
         self.rate_factors |= backbone_rate(self)
         if self.estimator.weight_average:
-            self.register_buffer(
-                "mean_weights", 0 * parameters_to_vector(network.parameters()).detach()
-            )
+            self.register_buffer("mean_weights", 0 * _flat_weights(network).detach())
             self.register_buffer("mass", torch.zeros(()))
         self.project = nn.Sequential(
             nn.Linear(inner, inner), nn.ReLU(), nn.Linear(inner, _PROJECTION)
@@ -67,12 +68,14 @@ class _GlobalConsistency(LabelObjective["LAGCClassifier"]):
 
     def after_step(self, network: LabelwiseNetwork, batch: Batch, logits: Tensor) -> None:
         if decay := self.estimator.weight_average:
-            self.mean_weights.lerp_(parameters_to_vector(network.parameters()), 1 - decay)
+            self.mean_weights.lerp_(_flat_weights(network), 1 - decay)
             self.mass.mul_(decay).add_(1 - decay)
 
     def after_training(self, network: LabelwiseNetwork) -> None:
         if self.estimator.weight_average and self.mass and not self.settings.early_stopping:
-            vector_to_parameters(self.mean_weights / self.mass, network.parameters())
+            parts = (self.mean_weights / self.mass).split([p.numel() for p in network.parameters()])
+            for parameter, part in zip(network.parameters(), parts, strict=True):
+                parameter.data.copy_(part.view(parameter.shape))
 
     def _contrast(self, codes: Tensor, positive: Tensor) -> Tensor:
         # Counting the positives would wait for the device, so fill up with others, labelled -1.

@@ -32,6 +32,7 @@ def rates(model):
         (ELIMIPLClassifier, 3, {"lr": 0.02}, [0.02]),
         (ELIMIPLClassifier, 3, {"init": "leave_one_out"}, [0.003]),
         (ELIMIPLClassifier, 1, {"attention_lr_factor": 2}, [0.003, 0.006]),
+        (CDLClassifier, 3, {"head_lr_factor": 2}, [0.003, 0.006]),
         (FastMIPLClassifier, 3, {}, [0.00018, 0.0003, 0.006]),
     ],
 )

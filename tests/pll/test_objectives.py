@@ -298,6 +298,14 @@ def valen_after_warmup(monkeypatch, **params):
     return case, R(p)
 
 
+@pytest.mark.parametrize("warm", [False, True])
+def test_valen_can_infer_from_the_warmed_up_encoder(warm):
+    model = pll.VALENClassifier(warm_inference=warm, max_epochs=2, warmup_fraction=1.0)
+    net = model.fit(X.numpy(), S.numpy()).net_
+    ours, theirs = (next(n.encoder.parameters()) for n in (net.module_, net.criterion_.inference))
+    assert torch.equal(ours, theirs) == warm
+
+
 def dense_neighbors(features):
     return one_hot(torch.cdist(features, features).argsort(1)[:, :3], 6).sum(1).float()
 

@@ -69,6 +69,7 @@ def test_three_commands_from_slides_to_heatmaps(tmp_path, capsys):
     sheet.to_excel("labels.xlsx", index=False)
     assert skmipl("fit tiles --labels labels.xlsx --out run --param max_epochs=2") == 0
     assert (tmp_path / "run" / "report.html").read_text(encoding="utf-8").count("<figure") == 6
+    assert "do not rely on this figure" in (tmp_path / "run" / "report.html").read_text("utf-8")
     sheet[:2].assign(patient="p").to_csv("patients.csv", index=False)
     assert skmipl("predict run tiles --out new --patients patients.csv --heatmaps --geojson") == 0
     assert read("new/predictions.csv").index.tolist() == ["p"]
@@ -86,7 +87,7 @@ def test_three_commands_from_slides_to_heatmaps(tmp_path, capsys):
     assert "at 1 µm per pixel, but" in capsys.readouterr().err
 
 
-def test_it_predicts_as_python_does_and_takes_its_own_labels_back():
+def test_it_predicts_as_python_does_and_takes_its_own_labels_back(tmp_path):
     assert skmipl(f"fit features --labels labels.csv --out run {RIDGE}") == 0
     assert skmipl("predict run features --out new") == 0
     found, settled = read("new/predictions.csv").loc[IDS], read("run/labels.csv")
@@ -103,6 +104,8 @@ def test_it_predicts_as_python_does_and_takes_its_own_labels_back():
     assert (
         skmipl(f"fit features --labels run/labels.csv --out again --audit audit.csv {RIDGE}") == 0
     )
+    assert "settled by an earlier fit" in (tmp_path / "again" / "report.html").read_text("utf-8")
+    assert "No hospitals" in (tmp_path / "again" / "run.json").read_text()
     again = read("again/labels.csv").loc[settled.index]
     assert (
         again[["given", "patient"]].to_numpy().tolist()

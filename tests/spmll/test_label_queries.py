@@ -55,7 +55,8 @@ def test_the_head_follows_the_encoder(cls):
 
 @each
 def test_published_settings_train(cls):
-    model = cls.from_paper("CUB", encoder="cnn", query_dim=8, max_epochs=2).fit(X, SEEN)
+    encoder = nn.Conv2d(3, 8, 2, padding=1).to(memory_format=torch.channels_last)
+    model = cls.from_paper("CUB", encoder=encoder, query_dim=8, max_epochs=2).fit(X, SEEN)
     rates = {group.get("initial_lr", group["lr"]) for group in model.net_.optimizer_.param_groups}
     assert sorted(rates) == pytest.approx([1e-4] if cls is LAGCClassifier else [1e-4, 1e-3])
 

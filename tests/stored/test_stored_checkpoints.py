@@ -2,6 +2,7 @@
 
 import pickle
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -58,9 +59,11 @@ def test_a_fit_from_halfway_reaches_its_model(name, tmp_path):
 @pytest.mark.parametrize("name", published_fits())
 def test_a_checkpoint_outlives_a_corrected_recipe(name, tmp_path):
     case = zipfile.Path(Path(__file__).with_name("format1_published.zip")) / name
-    model, X, expected = resume(published_fits()[name], case, tmp_path)
+    is_corrected = name in ("CDL", "FastMIPL", "VALEN")
+    with pytest.warns(UserWarning, match="before from_paper") if is_corrected else nullcontext():
+        model, X, expected = resume(published_fits()[name], case, tmp_path)
     assert len(list(tmp_path.iterdir())) == 1
-    tolerance = 0.1 if name in ("CDL", "FastMIPL", "large sets") else 1e-3  # other batches or draws
+    tolerance = 0.1 if is_corrected or name == "large sets" else 1e-3  # other batches or draws
     assert np.abs(model.predict_proba(X) - expected["predict_proba"]).mean() < tolerance
 
 
