@@ -76,8 +76,8 @@ def test_faulty_slides_are_named_while_the_others_finish(tmp_path):
     (tmp_path / "broken.svs").write_bytes(b"II*\0 and no more")
     write_scan(tmp_path / "absurd.tiff")
     with tifffile.TiffFile(tmp_path / "absurd.tiff", mode="r+") as file:
-        for tag in "ImageWidth", "ImageLength":
-            file.pages[0].tags[tag].overwrite(400_000)
+        for tag in "ImageWidth", "ImageLength", "TileWidth", "TileLength":  # as many tiles
+            file.pages[0].tags[tag].overwrite(400 * file.pages[0].tags[tag].value)
     with pytest.warns(UserWarning, match=r"(?s)5 of the 6.*glass.tiff: no tissue"):
         result = extract(tmp_path, tmp_path / "out")
     assert result.written == ["good"] == [path.stem for path in (tmp_path / "out").glob("*.h5*")]
