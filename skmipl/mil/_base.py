@@ -34,11 +34,27 @@ class MultiInstanceClassifier(BaseBagClassifier, BaseExactClassifier):
         The number of passes over the data. "auto" is 20, or more on small data, to take 200
         steps.
     {inherited parameters}
+
+    Other Parameters
+    ----------------
+    ordered : bool, default=False
+        Whether a bag's label is the highest level among its instances, in the order of
+        ``classes_``. Each class above the lowest then has a branch, and the highest positive
+        branch is predicted, which need not be the likeliest class. Otherwise every class has a
+        branch, and the strongest wins. Two classes always have one branch.
+    cumulative : bool or "auto", default="auto"
+        Whether the branch of an ordered class learns "this level or a higher one". False is
+        RGMIL's published "this level", which contradicts itself if a bag of a higher level holds
+        instances of this one too. "auto" is True.
     """
 
     instance_dropout: float | str = 0.0
 
-    _auto: ClassVar = {"max_epochs": auto.epochs(20, steps=200)}
+    _auto: ClassVar = {
+        "max_epochs": auto.epochs(20, steps=200),
+        "cumulative": lambda problem: problem.recipe > 1,
+    }
+    _rules: ClassVar = {"ordered": BOOLEAN, "cumulative": BOOLEAN}
 
     def predict_instances(self, X: Any) -> list[np.ndarray]:
         """Label each instance by itself, whatever else its bag holds.
@@ -57,33 +73,8 @@ class MultiInstanceClassifier(BaseBagClassifier, BaseExactClassifier):
         log_proba = self._evaluate(bags, lambda n, *batch: n.instance_logits(*batch).log_softmax(1))
         return bags.split(self.classes_[self._choose(log_proba)])
 
-
-@parameters
-class BranchClassifier(MultiInstanceClassifier):
-    """A classifier with a yes-or-no branch for each class, whose classes may be ordered.
-
-    Parameters
-    ----------
-    ordered : bool, default=False
-        Whether a bag's label is the highest level among its instances, in the order of
-        ``classes_``. Each class above the lowest then has a branch, and the highest positive
-        branch is predicted, which need not be the likeliest class. Otherwise every class has a
-        branch, and the strongest wins. Two classes always have one branch.
-    cumulative : bool or "auto", default="auto"
-        Whether the branch of an ordered class learns "this level or a higher one". False is
-        RGMIL's published "this level", which contradicts itself if a bag of a higher level holds
-        instances of this one too. "auto" is True.
-    {inherited parameters}
-    """
-
-    ordered: bool = False
-    cumulative: bool | str = "auto"
-
-    _auto: ClassVar = {"cumulative": lambda problem: problem.recipe > 1}
-    _rules: ClassVar = {"ordered": BOOLEAN, "cumulative": BOOLEAN}
-
     def _check_order(self, classes: np.ndarray) -> None:
-        if not self.ordered:
+        if not getattr(self, "ordered", False):
             super()._check_order(classes)
         elif self.classes is None and classes.dtype.kind == "U":
             raise ValueError(

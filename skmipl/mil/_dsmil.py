@@ -8,7 +8,7 @@ from torch import Tensor
 
 from skmipl._utils.rules import POSITIVE_INT, one_of, published_name
 from skmipl.base import Batch, Objective, Settings, parameters
-from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, BranchClassifier, branch_losses
+from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
 from skmipl.nn._mil import DualStreamNetwork
 
 
@@ -22,7 +22,7 @@ class _BothStreams(Objective):
 
 
 @parameters
-class DSMILClassifier(BranchClassifier):
+class DSMILClassifier(MultiInstanceClassifier):
     """Classify bags by their most telling instance, and by the instances that resemble it.
 
     The instance stream scores every instance and keeps the highest, the critical one. The bag
@@ -61,6 +61,8 @@ class DSMILClassifier(BranchClassifier):
 
     streams: str = "both"
     attention_dim: int = 32
+    ordered: bool = False
+    cumulative: bool | str = "auto"
 
     _objective: ClassVar = _BothStreams
     _rules: ClassVar = {"streams": one_of("both", "bag"), "attention_dim": POSITIVE_INT}

@@ -8,7 +8,7 @@ from skmipl._training.checkpoint import Correction
 from skmipl._training.runtime import seeded
 from skmipl._utils.rules import BOOLEAN, published_name
 from skmipl.base import Batch, Objective, Settings, parameters
-from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, BranchClassifier, branch_losses
+from skmipl.mil._base import AS_PUBLISHED, CLASSIC_SETS, MultiInstanceClassifier, branch_losses
 from skmipl.nn._devices import CPU
 from skmipl.nn._mil import RegressorGuidedNetwork
 
@@ -30,7 +30,7 @@ def _digit_encoder() -> nn.Module:
 
 
 @parameters
-class RGMILClassifier(BranchClassifier):
+class RGMILClassifier(MultiInstanceClassifier):
     r"""Classify bags and their instances by regressor-guided pooling.
 
     A regressor scores each instance as :math:`d_j`. The scores, standardised within the bag,
@@ -65,6 +65,8 @@ class RGMILClassifier(BranchClassifier):
     True
     """
 
+    ordered: bool = False
+    cumulative: bool | str = "auto"
     train_regressor: bool = True
 
     _objective: ClassVar = _BranchLoss

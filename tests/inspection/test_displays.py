@@ -28,7 +28,7 @@ def test_evidence_lies_over_the_rows_that_it_belongs_to(pipeline):
     bags = pipeline[:-1].transform(IMAGES)
     assert_allclose(display.values, pipeline[-1].instance_scores(bags)[4][:, 2], atol=1e-6)
     picture, overlay = (image.get_array() for image in ax.images)
-    assert_allclose(picture, IMAGES[4].mean(axis=2), atol=1e-6)
+    assert_allclose(picture, IMAGES[4], atol=1e-6)
     assert overlay[:, 0, 3].argmax() == 3 * np.abs(display.values).argmax()
     ready = show.EvidenceDisplay.from_estimator(pipeline[-1], bags, 4, label=2, image=IMAGES[4])
     assert_allclose(ready.ax_.images[1].get_array(), overlay, atol=1e-5)

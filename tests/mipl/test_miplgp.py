@@ -97,7 +97,8 @@ def test_a_whole_fit_matches_a_dense_solve(update):
     scores, spreads = model.instance_scores(X, return_std=True)
     assert_allclose(np.concatenate(scores), draws.mean(axis=0), atol=0.01)
     assert_allclose(np.concatenate(spreads), draws.std(axis=0), atol=0.01)
-    at_mean = model.set_params(average_draws=False).fit(X, S).instance_scores(X)
+    model.set_params(average_draws=False, center_classes=False).fit(X, S)
+    at_mean = model.instance_scores(X)
     assert_allclose(np.concatenate(at_mean), softmax(mean, axis=1)[:, :3], atol=1e-6)
     scores = at_mean
     best = np.array([bag.max(axis=0) for bag in scores])

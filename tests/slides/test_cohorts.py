@@ -33,6 +33,14 @@ def test_a_clinical_table_labels_the_slides_of_each_patient(folder):
         load_bag_folder(folder, SLIDES[["FILENAME"]], clinical=CLINICAL)
 
 
+@pytest.mark.parametrize("site", ["auto", "hospital"])
+def test_either_table_may_hold_the_sites(folder, site):
+    in_clinical = load_bag_folder(folder, SLIDES, clinical=CLINICAL, site=site)
+    slides, clinical = SLIDES.assign(hospital=[*"klm"]), CLINICAL.drop(columns="hospital")
+    assert in_clinical.sites.tolist() == [*"ihi"]
+    assert load_bag_folder(folder, slides, clinical=clinical, site=site).sites.tolist() == [*"klm"]
+
+
 def test_the_slides_of_a_patient_form_one_lazy_bag(folder):
     patients = load_bag_folder(folder, SLIDES, clinical=CLINICAL, by_group=True)
     assert (patients.ids.tolist(), patients.candidates.tolist()) == (["q", "p"], [[1, 1], [1, 0]])
