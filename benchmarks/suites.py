@@ -206,7 +206,6 @@ SUITES = {
     "mil-newsgroups": Suite(
         MIL
         | {
-            "RGMIL, linear and decayed": "RGMILClassifier(encoder='linear', weight_decay=8)",
             "Logistic regression on maxima and minima": "on_extremes()",
         },
         NEWSGROUPS,

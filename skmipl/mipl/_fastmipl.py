@@ -149,14 +149,14 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     mean_lr_factor : float or "auto", default="auto"
         The same for the posterior's mean, whose growth sharpens the label weights. "auto" is 1,
         but 0.03 if the sets hold more than 2.5 candidates on average, unless you give ``lr``. On
-        such sets the automatic ``lr`` is doubled, and images are trained for twice the steps.
+        such sets the automatic ``lr`` is doubled, and training takes about twice as long.
     hidden_dims : tuple of int, default=()
         The widths of further layers in a built-in encoder, each with dropout, before the one
         of width ``embedding_dim``.
     weight_decay : float or "auto", default="auto"
         Decoupled for "adamw", where "auto" is 0.05 for images, and for vectors 50 over the
-        number of bags, from 0.05 to 0.35. On large candidate sets it is 0.3. Other optimisers
-        add it to the gradient, and "auto" is then 0.0001.
+        number of bags, from 0.05 to 0.35. On large candidate sets it is 0.3 for images and 0.15
+        for vectors. Other optimisers add it to the gradient, and "auto" is then 0.0001.
     {inherited parameters}
 
     Attributes
@@ -192,11 +192,13 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     _takes_weights: ClassVar = True
     _objective: ClassVar = _EvidenceBound
     _auto: ClassVar = {
-        "max_epochs": auto.if_ambiguous(auto.epochs(30, 500), images=auto.epochs(30, steps=1000)),
+        "max_epochs": auto.if_ambiguous(
+            auto.epochs(30, 500), images=auto.epochs(30, steps=1000), vectors=auto.epochs(70, 500)
+        ),
         "instance_dropout": auto.if_ambiguous(auto.by_kind(0.0, 0.4), images=0.2),
         "lr": auto.if_ambiguous(auto.learning_rate, images=_DOUBLED, vectors=_DOUBLED),
         "mean_lr_factor": auto.with_our_rate(1.0, images=0.03, vectors=0.03),
-        "weight_decay": auto.decay(auto.if_ambiguous(auto.decay_by_bags, images=0.3, vectors=0.3)),
+        "weight_decay": auto.decay(auto.if_ambiguous(auto.decay_by_bags, images=0.3, vectors=0.15)),
     }
     _corrected: ClassVar = Correction("start", "unscaled", optimizer="nesterov")
     _rules: ClassVar = {

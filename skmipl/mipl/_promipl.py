@@ -93,7 +93,7 @@ class ProMIPLClassifier(BaseAttentionClassifier):
     The defaults are ours: 16 bags a step, AdamW, gated attention, a plain softmax head and
     narrow extra networks. On fewer than 600 bags of vectors the automatic learning rate is
     lowered, or the label weights would lock on to early guesses. So it is on vectors whose sets
-    hold more than 2.5 candidates on average, which also get more steps.
+    hold more than 2.5 candidates on average, which also get more steps and a faster last layer.
     :meth:`from_paper` takes one bag a step for 100 to 300 epochs of SGD,
     with tied attention weights and a bounded head.
 
@@ -147,7 +147,8 @@ class ProMIPLClassifier(BaseAttentionClassifier):
     _objective: ClassVar = _VariationalLoss
     _auto: ClassVar = {
         "max_epochs": auto.if_ambiguous(auto.epochs(30, 1300), vectors=auto.epochs(30, steps=3400)),
-        "lr": auto.if_ambiguous(_learning_rate, vectors=auto.times(0.3, auto.learning_rate)),
+        "lr": auto.if_ambiguous(_learning_rate, vectors=auto.times(0.15, auto.learning_rate)),
+        "head_lr_factor": auto.with_our_rate(1.0, vectors=4.0),
         "weight_decay": auto.decay_by_bags,
     }
     _rules: ClassVar = ANNEALED | {
