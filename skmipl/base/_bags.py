@@ -34,7 +34,7 @@ class BaseBagClassifier(BaseNetworkClassifier):
     init : {"uniform", "leave_one_out"}, default="uniform"
         The first label weights. "leave_one_out" predicts each bag from all the others, by
         regressions on histograms of prototypes and on summaries of the bags. It takes about a
-        second, and helps most on images with large candidate sets.
+        second, and helps most with large candidate sets.
 
     Examples
     --------
