@@ -138,9 +138,7 @@ def _make_estimator(arguments: Namespace) -> Any:
         if issubclass(cls := getattr(skmipl, known), Classifier)
         and cls is not skmipl.CandidateStackingClassifier
         if is_multi_label(cls()) == arguments.multi_label
-        if not (
-            arguments.multi_label and cls.__name__ in skmipl.spmll.__all__
-        )  # these take no bags
+        and known not in skmipl.spmll.__all__  # these take no bags
     ]
     one_of(*suitable).check("--estimator", name, "skmipl fit")
     estimator = getattr(skmipl, name)()
@@ -166,16 +164,14 @@ def _make_estimator(arguments: Namespace) -> Any:
 
 def _fit(estimator: Any, bags: Bunch, groups: Any, seed: int) -> tuple[Any, np.ndarray]:
     """Return the model, and its out-of-fold probabilities."""
-    X, y, n_folds = bags.data, bags.y, min(5, _n_units(bags, groups))
+    X, y = bags.data, bags.y
     if bags.kind == "multi-label":
-        cv, params = CandidateKFold(n_folds, balance="labels"), {"groups": groups}
-        proba = cross_val_proba(estimator, X, y, groups=groups, cv=cv, params=params)
+        cv = CandidateKFold(min(5, _n_units(bags, groups)), balance="labels")
+        proba = cross_val_proba(estimator, X, y, groups=groups, cv=cv, params={"groups": groups})
         return estimator.fit(X, y, groups=groups), proba
     if bags.kind == "votes":
-        estimator = skmipl.CrowdClassifier(estimator, cv=n_folds, random_state=seed)
-    # A model that has cross-validated itself has lowered its number of folds too.
-    keeps_proba = isinstance(estimator, skmipl.CrowdClassifier | skmipl.AutoMIPLClassifier)
-    model = skmipl.ConformalClassifier(estimator, cv=5 if keeps_proba else n_folds)
+        estimator = skmipl.CrowdClassifier(estimator, random_state=seed)
+    model = skmipl.ConformalClassifier(estimator)
     return model.fit(X, y, groups=groups), model.oof_proba_
 
 

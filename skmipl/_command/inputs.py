@@ -42,7 +42,8 @@ def load_bags(arguments: Namespace, labels: Any, **options: Any) -> Bunch:
 
 def _holds_only_slides(folder: Path) -> bool:
     files = list(folder.iterdir())
-    return any(map(is_slide, files)) and not any(p.suffix in FORMATS or p.is_dir() for p in files)
+    are_most = 2 * sum(map(is_slide, files)) > len(files)  # a table of a bag may have its picture
+    return are_most and not any(p.suffix in FORMATS or p.is_dir() for p in files)
 
 
 def load_training_data(arguments: Namespace) -> Bunch:
@@ -58,8 +59,9 @@ def load_training_data(arguments: Namespace) -> Bunch:
 
 def _warn_of_unlabelled(folder: Path, bags: Bunch) -> None:
     if bags.data.is_lazy:
-        used = [Path(path) for path in bags.data._files().paths]
-        others = {p.stem for p in used[0].parent.glob(f"[!.]*{used[0].suffix}") if p not in used}
+        used = set(map(Path, bags.data._files().paths))
+        alike = (first := min(used)).parent.glob(f"[!.]*{first.suffix}")
+        others = {path.stem for path in set(alike) - used}
         if unlabelled := sorted(others - set(bags.dropped)):
             warn(f"The labels have no row for the {name_items('file', unlabelled)} of {folder}.")
 
@@ -190,13 +192,19 @@ def _refuse_other_columns(columns: dict[str, Any], separator: str) -> None:
         )
 
 
+def _without_ending(name: str) -> str:
+    """Take off only the ending of a file, since "s1.a" and "s1.b" are two slides."""
+    path = Path(name)
+    return name.removesuffix(path.suffix) if path.suffix in FORMATS or is_slide(path) else name
+
+
 def load_audit(path: Path, bags: Bunch, classes: Any, encoding: str | None) -> dict[int, Any]:
     """Return true labels by row number."""
     columns = Columns("auto", "auto", None, classes, ";", encoding, "raise", MAX_BYTES)
     audit = columns.read_label_table(path, "auto").bunch(slice(None))
     rows = {name: row for row, name in enumerate(bags.ids.tolist())}
-    rows = {Path(name).stem: row for name, row in rows.items()} | rows
-    ids = [name if name in rows else Path(name).stem for name in audit.ids.tolist()]
+    rows = {_without_ending(name): row for name, row in rows.items()} | rows
+    ids = [name if name in rows else _without_ending(name) for name in audit.ids.tolist()]
     if unknown := [name for name in ids if name not in rows]:
         raise ValueError(f"{path} has the {name_items('id', unknown)}, but the labels do not.")
     if audit.target is None:

@@ -34,7 +34,8 @@ class ConformalClassifier(Wrapper):
     confidence_level : float, default=0.9
         The share of the sets that should hold the true class.
     cv : int, splitter or list of (train, test), default=5
-        The folds on which ``fit`` judges the estimator. One that has ``oof_proba_``, such as
+        The folds on which ``fit`` judges the estimator. A number is lowered if there are fewer
+        examples or groups. An estimator that has ``oof_proba_``, such as
         :class:`~skmipl.ensemble.AutoMIPLClassifier`, is fitted only once, unless you change this.
     n_jobs : int, default=None
         The number of folds to fit at once.

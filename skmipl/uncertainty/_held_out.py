@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skmipl._core.wrapper import fit_extras
+from skmipl._utils.validation import length
 from skmipl.model_selection import cross_val_proba
 
 
@@ -24,5 +25,7 @@ def fit_and_hold_out(
     # In a pipeline, the earlier steps would have seen every fold.
     if "oof_proba_" in vars(model) and isinstance(cv, int) and cv == 5:
         return model, model.oof_proba_
+    if isinstance(cv, int):  # no more folds than a split can fill
+        cv = min(cv, max(2, length(X) if groups is None else len(set(groups))))
     folds = {"groups": groups, "cv": cv, "n_jobs": n_jobs}
     return model, cross_val_proba(estimator, X, y, params=extras, **folds)

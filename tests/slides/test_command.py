@@ -164,6 +164,23 @@ def test_the_labels_of_patients_are_valid_input_again():
     assert again.given.tolist() == first.label.tolist()
 
 
+def test_an_audit_is_matched_without_file_endings_but_never_loosely(capsys):
+    fit = f"fit features --labels labels.csv --audit audit.csv {RIDGE}"
+    for ending, code in (".svs", 0), (".rep2", 2):
+        audit = pd.DataFrame({"id": [name + ending for name in IDS], "label": NAMES[toy.target]})
+        audit[2:22].to_csv("audit.csv", index=False)
+        assert skmipl(f"{fit} --out run{ending}") == code
+    assert "'s2.rep2'" in capsys.readouterr().err
+
+
+def test_tables_of_bags_may_lie_beside_their_pictures(tmp_path):
+    (folder := tmp_path / "tables").mkdir()
+    for name, bag in zip(IDS, toy.data, strict=True):
+        pd.DataFrame(bag).add_prefix("x").to_csv(folder / f"{name}.csv", index=False)
+        (folder / f"{name}.png").touch()
+    assert skmipl(f"fit tables --labels labels.csv --out run {RIDGE}") == 0
+
+
 def test_what_may_be_a_slip_is_named(capsys):
     SHEET[:-1].assign(label=["cow?", *SHEET.label[1:-1]]).to_csv("labels.csv", index=False)
     assert main(f"fit features --labels labels.csv --out run {RIDGE}".split()) == 0
