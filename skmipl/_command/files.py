@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import skmipl
-from skmipl._core.estimator import FORMAT_VERSION, check_format
+from skmipl._migrations import FORMAT_VERSION, upgrade
 from skmipl._utils.files import naming, reporting_damage
 from skmipl._utils.messages import import_extra, name_items
 from skmipl._utils.writing import write_whole
@@ -35,8 +35,7 @@ def read_model(run: Path) -> dict[str, Any]:
         parts = skops.load(path, types)
         if not isinstance(parts, dict) or not parts.keys() >= {"format", "model"}:
             raise ValueError("it was not written by skmipl fit")
-    check_format(parts["format"], str(path))
-    return parts
+    return upgrade(parts, parts["format"], [MODEL], str(path))
 
 
 def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl._core.estimator import fitting, from_stored, to_stored
+from skmipl._core.estimator import Estimator, fitting
 from skmipl._core.examples import BAGS
 from skmipl._core.groups import number_groups
 from skmipl._core.labels import (
@@ -52,7 +52,7 @@ class TrainingSet:
 
 
 @parameters
-class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class Classifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
     """What all classifiers share, whatever their labels mean.
 
     Parameters
@@ -217,12 +217,6 @@ class Classifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __sklearn_tags__(self) -> Tags:
         return self._examples.describe(super().__sklearn_tags__())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return to_stored(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(from_stored(state, self))
 
 
 def _read_training_set(

@@ -7,18 +7,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from skmipl._migrations import FORMAT_VERSION, lineage, upgrade
 from skmipl._utils.rules import check_parameters
-
-FORMAT_VERSION = 1
-
-
-def check_format(version: int, what: str) -> None:
-    """Refuse what a later release has stored."""
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{what} was stored in format {version}, but this release of skmipl reads formats up "
-            f"to {FORMAT_VERSION}. Upgrade skmipl to open it."
-        )
 
 
 @contextmanager
@@ -48,14 +38,13 @@ def to_stored(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_stored(state: dict[str, Any], owner: Any) -> dict[str, Any]:
-    """Check the format, and return the rest."""
-    state = dict(state)
-    check_format(state.pop("_format_version", FORMAT_VERSION), f"This {type(owner).__name__}")
-    return state
+    """Return a stored state as the present format has it."""
+    state, cls = dict(state), type(owner)
+    return upgrade(state, state.pop("_format_version", 1), lineage(cls), f"This {cls.__name__}")
 
 
 class Estimator(BaseEstimator):
-    """Base of the transformers, which stores them with the format."""
+    """Base of all estimators, which stores them with the format."""
 
     def __getstate__(self) -> dict[str, Any]:
         return to_stored(super().__getstate__())

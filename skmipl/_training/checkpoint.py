@@ -15,7 +15,7 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback, PrintLog
 from skorch.history import History
 
-from skmipl._core.estimator import FORMAT_VERSION, check_format
+from skmipl._migrations import FORMAT_VERSION, check_format
 from skmipl._training.callbacks import EpochBar
 from skmipl._training.settings import RECIPE
 from skmipl._training.state import MismatchError, capture, decode, encode, plain_history, restore

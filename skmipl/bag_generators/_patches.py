@@ -135,11 +135,3 @@ class Patches(BagGenerator):
 
     def _side(self, automatic: int) -> int:
         return automatic if self.resize == "auto" else int(self.resize)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"recipe": self.recipe}  # a subclass may never set it
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Before there was a choice, the next step was trained on the generic features.
-        earlier = {} if state.get("encoder") is None else {"recipe": "generic"}
-        super().__setstate__(earlier | state)

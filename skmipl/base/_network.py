@@ -307,9 +307,8 @@ class BaseNetworkClassifier(Classifier):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        weights, history = state.pop("_weights", None), state.pop("_history", None)
         super().__setstate__(state)
+        weights, history = vars(self).pop("_weights", None), vars(self).pop("_history", None)
         if weights is None:
             return
         # The network is that of the fit, whatever set_params has changed since.

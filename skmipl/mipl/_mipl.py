@@ -173,9 +173,6 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
             encoder, width, settings.n_classes, getattr(self, "rare_evidence_", False)
         )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(({"rare_evidence_": False} if "_weights" in state else {}) | state)
-
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
         self.rare_evidence_ = self.net_.module_.offset is not None
         if self.net_.criterion_.learnt_nothing:

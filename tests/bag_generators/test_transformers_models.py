@@ -93,7 +93,7 @@ def test_each_kind_of_model_gives_its_own_embedding(build, embed, tmp_path):
 )
 def test_a_generator_from_the_first_release_keeps_its_features(build, embed, tmp_path):
     model = save(build(), tmp_path, rescale_factor=1)  # which that release ignored
-    state = Patches(grid=1, encoder=tmp_path).__getstate__()
+    state = Patches(grid=1, encoder=tmp_path).__getstate__() | {"_format_version": 1}
     del state["recipe"], state["trust_remote_code"]
     (old := Patches.__new__(Patches)).__setstate__(state)
     stored_again = clone(pickle.loads(pickle.dumps(old)))

@@ -16,7 +16,7 @@ from skmipl import base
 
 PACKAGE = Path(skmipl.__file__).parent
 LAYERS = [
-    {"_utils", "bags"},
+    {"_utils", "bags", "_migrations"},
     {"_core"},
     {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"}
     | {"uncertainty"},

@@ -22,7 +22,7 @@ from helpers import ALL_SINGLE, examples_for, haystack, outputs, quick, small_ba
 from interrupted_fits import SMALL, fits, results
 
 import skmipl
-from skmipl._core.estimator import FORMAT_VERSION
+from skmipl._migrations import FORMAT_VERSION
 from skmipl._training.checkpoint import CheckpointFile
 
 VARIANTS = {  # other networks than the defaults build

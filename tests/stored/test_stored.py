@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.pipeline import make_pipeline
 
 import skmipl
-from skmipl._core.estimator import FORMAT_VERSION
+from skmipl._migrations import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
