@@ -1,17 +1,17 @@
 """Rebuild the MIPL benchmarks from their public sources, in the layout of the official files.
 
-These are new draws of the published constructions, not the official files. README.md in this
-folder says which sources are needed.
+These are new draws of the published constructions, not the official files. docs/benchmarks.md
+says which sources are needed.
 """
 
 import argparse
 import gzip
 import io
-import os
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from lib import DATA, SOURCES
 from scipy.io import savemat
 from sklearn.datasets import load_svmlight_file
 from sklearn.utils import Bunch
@@ -24,7 +24,6 @@ from skmipl.datasets import (
     make_mipl_bags,
 )
 
-DATA = Path(__file__).parent / "data"
 SPECIES = range(1, 14)
 
 
@@ -129,7 +128,7 @@ def build(name, sources, out, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=Path, default=os.environ.get("SKMIPL_DATA", "."))
+    parser.add_argument("--sources", type=Path, default=SOURCES)
     parser.add_argument("--out", type=Path, default=DATA)
     parser.add_argument("--sets", nargs="+", choices=BUILDERS, default=list(BUILDERS))
     parser.add_argument("--seed", type=int, default=0, help="0 for reports, 1 for development")

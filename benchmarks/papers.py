@@ -16,16 +16,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import joblib
-from pages import markdown_table
-from paper_tables import TABLES
-from run import RESULTS, make_estimator, warm_up
+from lib import RESULTS, ROOT
+from lib.fitting import warm_up
+from lib.methods import make_estimator
+from lib.pages import markdown_table
+from lib.paper_tables import TABLES
 from torch import nn
 
 from skmipl._utils.messages import import_extra
 from skmipl.model_selection import Comparison, compare
 from skmipl.model_selection._records import read_records
 
-FIGURES = Path(__file__).with_name("paper_figures.json")
+FIGURES = ROOT / "benchmarks" / "lib" / "paper_figures.json"
 COLUMNS_AT_ONCE = 3  # more would not fit a screen
 LEGEND = (
     "A cell holds our mean ± standard deviation (splits done, data), and then the published "

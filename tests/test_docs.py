@@ -43,8 +43,9 @@ def test_code_in_a_page_runs(page, tmp_path, monkeypatch):
 
 def test_generated_tables_are_current(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    for page, name, table in runpy.run_path(str(ROOT / "benchmarks" / "summaries.py"))["tables"]():
-        assert table in page.read_text(encoding="utf-8"), name
+    page_of = import_module("lib.pages").page_of
+    for name, table in import_module("suites.summaries").TABLES.items():
+        assert table() in page_of(name).read_text(encoding="utf-8"), name
 
 
 def test_links_between_pages_lead_somewhere():

@@ -28,8 +28,8 @@ def command(monkeypatch, tmp_path, official, capsys):
     """Run the command for one epoch a fit, on a machine that has only the official folder."""
     monkeypatch.syspath_prepend(BENCHMARKS)
     papers = import_module("papers")
-    monkeypatch.setattr("tasks.SOURCES", tmp_path / "sources")
-    monkeypatch.setattr("tasks.DATA", tmp_path / "rebuilt")
+    monkeypatch.setattr("lib.tasks.SOURCES", tmp_path / "sources")
+    monkeypatch.setattr("lib.tasks.DATA", tmp_path / "rebuilt")
     monkeypatch.setattr(papers, "warm_up", lambda: None)
     loop = PackedNet.fit_loop
     monkeypatch.setattr(PackedNet, "fit_loop", lambda net, X, y, **_: loop(net, X, y, 1))
@@ -115,7 +115,7 @@ def test_cifar_files_and_picture_lists_are_read(command, official, fits):
     assert "(1/3, official) [78.19]" in output
     assert fits[0].max_epochs == 500
 
-    data = import_module("paper_data")
+    data = import_module("lib.paper_data")
     task = data.with_single_positives(data.listed_images("mini-ImageNet", 8), 1).load(official)
     assert task.data[:2, :, 0, 0].tolist() == [[255, 0, 0], [0, 0, 255]]
     assert task.candidates.sum(axis=1).tolist() == [1, 1, 1, 2]  # only the test part has all
@@ -135,14 +135,14 @@ def test_a_damaged_file_costs_only_its_own_row(command, official, fits):
 @pytest.mark.parametrize("paper", ["elimipl", "valen", "dasm", "mime", "rgmil"])
 def test_without_data_every_cell_says_so_and_every_figure_has_a_cell(command, paper):
     output = command(paper)
-    table = import_module("paper_tables").TABLES[paper]()
+    table = import_module("lib.paper_tables").TABLES[paper]()
     wanted = output.partition("Files wanted")[2]
     for name, row in table.rows.items():
         found = cells(output, name)
         assert [cell[:7] for cell in found] == ["no data"] * len(table.columns)
         assert name in wanted
         assert Path(row.sources[0].files[0]).name in wanted
-    figures = json.loads((BENCHMARKS / "paper_figures.json").read_text(encoding="utf-8"))
+    figures = json.loads((BENCHMARKS / "lib/paper_figures.json").read_text(encoding="utf-8"))
     for name, of_row in figures[paper].items():
         found = cells(output, name.replace("*", "alt_atheism"))
         assert all(any(f"[{figure}]" in cell for cell in found) for figure in of_row.values())

@@ -3,10 +3,11 @@
 from functools import partial
 
 import numpy as np
-from pages import markdown_table
+from lib import SOURCES
+from lib.pages import markdown_table
+from lib.tasks import load_task
+from lib.timing import seconds
 from sklearn.metrics import f1_score
-from tasks import SOURCES, load_task
-from timing import seconds
 
 from skmipl import ELIMIPLClassifier, MIPLClassifier
 from skmipl.datasets import fetch_mnist_mipl
@@ -38,3 +39,6 @@ def speed_up():
         typical, theirs = np.median([*before, seconds(ours)]), theirs * 100 / n_epochs
         rows.append([name, f"{typical:.1f} s", f"{theirs:.0f} s", f"{theirs / typical:.0f}"])
     return markdown_table(["", "`MIPLClassifier`", "ELIMIPL's `from_paper`", "Ratio"], rows)
+
+
+TABLES = {"default-instances": instance_labels, "default-speed": speed_up}

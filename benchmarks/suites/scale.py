@@ -8,26 +8,25 @@ import shutil
 import time
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 import torch
-from field import image_bags
-from pages import markdown_table, measure
+from lib import DATA, SOURCES
+from lib.field import image_bags
+from lib.pages import markdown_table
+from lib.timing import in_fresh_process, one_thread, peak, seconds, typical_seconds
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from skorch.callbacks import Callback
-from tasks import SOURCES
-from timing import in_fresh_process, one_thread, peak, seconds, typical_seconds
 
 from skmipl import BagReducer, Bags, ELIMIPLClassifier, MIPLClassifier
 from skmipl.datasets import load_bag_folder, load_bag_table, make_mipl_bags
 from skmipl.model_selection import CandidateKFold
 
-SCRATCH = Path(__file__).parent / "data" / "scale"
+SCRATCH = DATA / "scale"
 WIDTH = 1024
 
 
@@ -260,7 +259,7 @@ def kills():
     )
 
 
-MEASUREMENTS = {
+TABLES = {
     "large-folder": large_folder,
     "large-haystack": large_haystack,
     "lazy-epoch": lazy_epoch,
@@ -269,7 +268,3 @@ MEASUREMENTS = {
     "wide": wide,
     "kills": kills,
 }
-
-if __name__ == "__main__":
-    one_thread()
-    measure(MEASUREMENTS, __doc__)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import neighbours
-import paper_data as data
-from suites import REDUCED, SINGLE_POSITIVE
-from tasks import REAL_FILES
+from lib import neighbours
+from lib import paper_data as data
+from lib.methods import REDUCED, SINGLE_POSITIVE
+from lib.tasks import REAL_FILES
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Row:
 
 @dataclass
 class Column:
-    """A method, as expressions for run.make_estimator."""
+    """A method, as expressions for make_estimator."""
 
     defaults: str
     published: str | None = None

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import tifffile
 import torch
-from field import field_task
-from pages import markdown_table, measure
-from tasks import SOURCES
-from timing import in_fresh_process, one_thread, peak, seconds
+from lib import SOURCES
+from lib.field import field_task
+from lib.pages import markdown_table
+from lib.timing import in_fresh_process, one_thread, peak, seconds
 
 from skmipl import AutoMIPLClassifier, MIPLClassifier
 from skmipl._command import main
@@ -145,6 +145,4 @@ def table():
     return markdown_table(["What", "Measured"], rows)
 
 
-if __name__ == "__main__":
-    one_thread()
-    measure({"slides": table}, __doc__)
+TABLES = {"slides": table}

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import neighbours
 import numpy as np
-import tasks
 from PIL import Image
 from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.utils import Bunch
 
+from lib import neighbours, tasks
 from skmipl.datasets import load_mat, load_splits, make_candidates, make_single_positive
 from skmipl.datasets._idx import _read_idx, read_training_images
 from skmipl.model_selection import CandidateShuffleSplit

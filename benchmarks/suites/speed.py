@@ -8,13 +8,11 @@ from functools import partial
 
 import numpy as np
 import torch
-from default import instance_labels, speed_up
-from images import generator_memory, generator_speed
-from pages import markdown_table, measure
+from lib.pages import markdown_table
+from lib.tasks import load_task
+from lib.timing import in_fresh_process, peak, seconds, typical_seconds
 from sklearn.datasets import make_blobs
-from tasks import load_task
 from threadpoolctl import threadpool_limits
-from timing import in_fresh_process, one_thread, peak, seconds, typical_seconds
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -254,19 +252,10 @@ def footprint():
     return markdown_table(["", "Parameters", "Operations", "Peak", "Fit", "Predicting a bag"], rows)
 
 
-MEASUREMENTS = {
-    "default-instances": instance_labels,
-    "default-speed": speed_up,
-    "generator-speed": generator_speed,
-    "generator-memory": generator_memory,
+TABLES = {
     "footprint": footprint,
     "pll-memory": large_table,
     "overhead": overhead,
     "torchmil": against_torchmil,
     "scaling": scaling,
 }
-
-
-if __name__ == "__main__":
-    one_thread()
-    measure(MEASUREMENTS, __doc__)

@@ -1,10 +1,11 @@
 """Out-of-fold probabilities of the default classifiers, which are computed once and kept."""
 
 import numpy as np
-from field import crowd_task
 from sklearn.utils import Bunch
-from tasks import DATA, SOURCES, load_task
 
+from lib import DATA, SOURCES
+from lib.field import crowd_task
+from lib.tasks import load_task
 from skmipl import Bags, MIPLClassifier, PRODENClassifier
 from skmipl.model_selection import cross_val_proba
 

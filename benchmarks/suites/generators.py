@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from pages import markdown_table
+from lib.pages import markdown_table
+from lib.tasks import GENERATORS, tiles
+from lib.timing import in_fresh_process, peak, typical_seconds
 from sklearn.cluster import KMeans
-from tasks import GENERATORS, tiles
-from timing import in_fresh_process, peak, typical_seconds
 
 from skmipl import SBN, SIFT, KMeansSeg, Patches, Row
 from skmipl.bag_generators._kmeans_seg import block_features
@@ -79,3 +79,6 @@ def generator_memory():
             pictures[number % len(pictures)].save(path)
         peaks = [in_fresh_process(peak_of, generator, paths) for generator in generators.values()]
     return markdown_table(list(generators), [peaks])
+
+
+TABLES = {"generator-speed": generator_speed, "generator-memory": generator_memory}

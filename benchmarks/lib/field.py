@@ -14,10 +14,10 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.utils import Bunch, gen_batches
 
+from lib import DATA
 from skmipl import Bags
 from skmipl.datasets._idx import read_training_images
 
-CACHE = Path(__file__).parent / "data"
 REAL = {  # the file, the number of false candidates, and what a split keeps whole
     "Kidney": ("slides/tcga_kidney_hipt.npz", 1, "patient"),
     "KidneyBySite": ("slides/tcga_kidney_hipt.npz", 1, "site"),
@@ -107,7 +107,7 @@ def tissue_bags(sources, rng):
 
 def patch_tokens(archive, side):
     """Return the names of an archive's images, and DINOv2's patch tokens of each at this size."""
-    if not (file := CACHE / f"{archive.stem}-tokens.npz").exists():
+    if not (file := DATA / f"{archive.stem}-tokens.npz").exists():
         import torch
         from transformers import AutoModel
 
@@ -120,7 +120,7 @@ def patch_tokens(archive, side):
                 pixels = np.float32([picture.resize((side, side)) for picture in pictures])
                 pixels = torch.tensor((pixels / 255 - mean) / spread).permute(0, 3, 1, 2)
                 tokens.extend(model(pixels).last_hidden_state[:, 1:].half().numpy())
-        CACHE.mkdir(exist_ok=True)
+        DATA.mkdir(exist_ok=True)
         np.savez(file, names=names, tokens=tokens)
     stored = np.load(file)
     return stored["names"], stored["tokens"].astype(np.float32)

@@ -4,12 +4,12 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from field import crowd_task
-from out_of_fold import CROWDS, default_for
-from pages import markdown_table, measure
+from lib import SOURCES
+from lib.field import crowd_task
+from lib.out_of_fold import CROWDS, default_for
+from lib.pages import markdown_table
+from lib.timing import in_fresh_process, one_thread, peak, seconds
 from sklearn.metrics import roc_auc_score
-from tasks import SOURCES
-from timing import in_fresh_process, one_thread, peak, seconds
 
 from skmipl import (
     AutoMIPLClassifier,
@@ -137,6 +137,4 @@ def scale():
     return markdown_table(["", "CPU time", "Peak memory", "Labels equal to crowd-kit's"], rows)
 
 
-if __name__ == "__main__":
-    one_thread()
-    measure({"crowd": learning, "crowd-misses": misses, "crowd-scale": scale}, __doc__)
+TABLES = {"crowd": learning, "crowd-misses": misses, "crowd-scale": scale}

@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from pages import markdown_table, measure
+from lib.pages import markdown_table
 
 from skmipl import Bags, ELIMIPLClassifier, MIPLClassifier
 from skmipl._training import batches
@@ -33,7 +33,10 @@ def epochs(ways=WAYS, n_bags=128):
     return markdown_table(["Per epoch", *ways], rows)
 
 
-if __name__ == "__main__":
+def table():
     if not torch.cuda.is_available():
         raise SystemExit("This benchmark needs a CUDA GPU.")
-    measure({"gpu": lambda: f"On one {torch.cuda.get_device_name()}:\n\n{epochs()}"}, __doc__)
+    return f"On one {torch.cuda.get_device_name()}:\n\n{epochs()}"
+
+
+TABLES = {"gpu": table}

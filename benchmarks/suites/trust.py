@@ -4,14 +4,14 @@ import warnings
 from itertools import product
 
 import numpy as np
-from field import field_task
-from out_of_fold import default_for, out_of_fold
-from pages import markdown_table, measure
+from lib import SOURCES
+from lib.field import field_task
+from lib.out_of_fold import default_for, out_of_fold
+from lib.pages import markdown_table
+from lib.tasks import load_task
 from scipy.stats import binomtest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
-from tasks import SOURCES, load_task
-from timing import one_thread
 
 from skmipl import (
     CCClassifier,
@@ -170,7 +170,7 @@ def selection():
     return markdown_table(["", *(f"`{name}`" for name in names)], rows)
 
 
-MEASUREMENTS = {
+TABLES = {
     "trust-selection": selection,
     "trust-accuracy": lambda: over_sets(
         ["Accuracy", "Estimate", "Warns", "Error of the estimate", "Error of the covering rate"],
@@ -195,7 +195,3 @@ MEASUREMENTS = {
     ),
     "trust-novelty": novelty,
 }
-
-if __name__ == "__main__":
-    one_thread()
-    measure(MEASUREMENTS, __doc__)

@@ -4,13 +4,13 @@ from functools import cache, partial
 from itertools import islice
 
 import numpy as np
-from field import NEEDLES
-from pages import markdown_table, measure
+from lib import SOURCES
+from lib.field import NEEDLES
+from lib.pages import markdown_table
+from lib.timing import seconds
 from sklearn.metrics import average_precision_score, f1_score, label_ranking_average_precision_score
 from sklearn.model_selection import train_test_split
 from sklearn.utils import Bunch
-from tasks import SOURCES
-from timing import one_thread, seconds
 
 from skmipl import AttentionMILClassifier, Bags, MIMLClassifier
 from skmipl.datasets import load_arff, load_mat, make_single_positive
@@ -130,6 +130,4 @@ def single_positives():
     return table(cases, ["Mean average precision", "Micro-F1"])
 
 
-if __name__ == "__main__":
-    one_thread()
-    measure({"miml": complete_lists, "miml-single": single_positives}, __doc__)
+TABLES = {"miml": complete_lists, "miml-single": single_positives}

@@ -3,27 +3,22 @@
 A task is a set and a variant: 'MNIST r=1', 'Lost', 'Lost 50/50', 'Fashion flip', 'Tiles SBN'.
 """
 
-import os
 import zipfile
 from pathlib import Path
 
-import field
 import joblib
-import neighbours
 import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.utils import Bunch
-from stress import CASES, stress_task
 
+from lib import DATA, SOURCES, field, neighbours
+from lib.stress import CASES, stress_task
 from skmipl import SBN, SIFT, KMeansSeg, Patches, Row
 from skmipl.datasets import load_mat, load_splits, make_candidates
 from skmipl.datasets._idx import read_training_images
 from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit
-
-DATA = Path(__file__).parent / "data"
-SOURCES = Path(os.environ.get("SKMIPL_DATA", "."))
 
 BAG_SETS = ("MNIST", "FMNIST", "Birdsong", "BirdsongDisjoint", "SIVAL6")
 REAL_FILES = {"Lost": "lost", "MSRCv2": "MSRCv2", "BirdSong": "BirdSong", "FG-NET": "FG-NET"}

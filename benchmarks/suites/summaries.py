@@ -1,16 +1,16 @@
-"""Write the tables that derive from others: the estimators, and the README's headline."""
+"""The tables that derive from others: the estimators, and the README's headline."""
 
 import inspect
 import json
 import re
-from pathlib import Path
+from functools import partial
 
 import numpy as np
-from pages import DOCS, markdown_table, write_table
+from lib import RESULTS
+from lib.pages import markdown_table
 
 import skmipl
 
-RESULTS = Path(__file__).parent / "results"
 ABILITIES = {
     "instance_scores": "evidence",
     "predict_instances": "instance labels",
@@ -67,14 +67,7 @@ def field_headline():
     return markdown_table(["", *sets.values()], rows)
 
 
-def tables():
-    """Yield the page, the name and the text of each table."""
-    yield DOCS.parent / "README.md", "headline", headline()
-    yield DOCS.parent / "README.md", "field-headline", field_headline()
-    for family in "ensemble", "mipl", "pll", "mil", "miml", "spmll":
-        yield DOCS / "choosing.md", family, estimators(getattr(skmipl, family))
-
-
-if __name__ == "__main__":
-    for page, name, table in tables():
-        write_table(name, table, page)
+TABLES = {"headline": headline, "field-headline": field_headline} | {
+    f"estimators-{family}": partial(estimators, getattr(skmipl, family))
+    for family in ("ensemble", "mipl", "pll", "mil", "miml", "spmll")
+}

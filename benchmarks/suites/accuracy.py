@@ -1,18 +1,16 @@
-"""The tables of the results: which estimators meet which tasks, on how many splits."""
+"""Which estimators meet which tasks, on how many splits. Each entry of SUITES runs by its name."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-
-from field import NAMES
-from neighbours import (
+from lib.field import NAMES
+from lib.fitting import Suite
+from lib.methods import REDUCED, SINGLE_POSITIVE, defaults, published
+from lib.neighbours import (
     MIL_FILES,
     NEWSGROUPS,
-    backbone,
     instance_accuracy,
     own_score,
     per_class_precision,
 )
-from scores import (
+from lib.scores import (
     accuracy_by_r,
     calibration_table,
     mean_over_sets,
@@ -24,52 +22,14 @@ from scores import (
     with_calibration,
     with_members,
 )
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from stress import CASES
-from tasks import GENERATORS
+from lib.stress import CASES
+from lib.tasks import GENERATORS
 
-from skmipl import BagReducer, pll
-from skmipl.model_selection import CandidateShuffleSplit
-
-
-@dataclass
-class Suite:
-    estimators: dict[str, str]  # title -> expression
-    tasks: list[str]
-    n_splits: int
-    scoring: Callable | None = None
-    table: Callable | None = None
-    further_tables: dict[str, Callable] = field(default_factory=dict)
-    seed: int = 0  # 1 for a suite that makes a choice
-    blind: bool = False  # score by covering rate, without true labels
-
-
-def tuned(estimator):
-    """Choose the rate and the decay by the covering rate on a tenth of the training data."""
-    grid = {"lr": [0.01, 0.1], "weight_decay": [1e-5, 1e-4, 1e-3, 1e-2]}
-    return GridSearchCV(estimator, grid, cv=CandidateShuffleSplit(1, test_size=0.1))
-
-
-def on_extremes():
-    return make_pipeline(BagReducer("maxmin"), StandardScaler(), LogisticRegression())
-
-
-HELPERS = {"tuned": tuned, "backbone": backbone, "on_extremes": on_extremes}
+from skmipl import pll
 
 
 def each(names, *variants):
     return [f"{name} {variant}" for name in names for variant in variants]
-
-
-def defaults(*names):
-    return {name: f"{name.replace('-', '')}Classifier()" for name in names}
-
-
-def published(*names):
-    return {name: f"{name.replace('-', '')}Classifier.from_paper(*paper)" for name in names}
 
 
 ELIMIPL = "ELIMIPLClassifier()"
@@ -80,15 +40,6 @@ ALL_PLL = defaults("PRODEN", "CC", "RC", "LWS", "PL-KNN", "PL-AGGD", "VALEN", *S
 assert len(ALL_PLL) == len(pll.__all__) - 1  # the kernel ridge is measured on bags
 
 VALEN_FORMS = defaults("PRODEN", "VALEN") | {"VALEN, paper's form": "VALENClassifier(form='paper')"}
-REDUCED = {
-    f"{name}{title}, {reduction}": f"{name.replace('-', '')}Classifier({encoder}{reduction=})"
-    for name in ("PRODEN", "RC", "LWS", "PL-AGGD")
-    for title, encoder in (
-        [("", "")] if name == "PL-AGGD" else [(" linear", "encoder='linear', "), (" MLP", "")]
-    )
-    for reduction in ("mean", "maxmin")
-}
-
 ALL_MIPL = defaults("ELIMIPL", "DEMIPL", "MIPLMA", "ProMIPL", "FastMIPL", "CDL") | {
     "MIPLGP": "MIPLGP()"
 }
@@ -104,10 +55,6 @@ MIPL_GRID = {
 }
 
 MIL = defaults("RGMIL", "DSMIL", "AttentionMIL")
-SINGLE_POSITIVE = {
-    loss.upper(): f"SinglePositiveClassifier({loss=})"
-    for loss in ("an", "an-ls", "wan", "epr", "role", "em", "em-apl")
-} | defaults("SMILE", "LAGC", "MIME")
 MULTILABEL = ["scene", "yeast", "Corel5k"]
 
 SUITES = {

@@ -1,8 +1,8 @@
 """What a suite measures beyond accuracy, and the tables that show it."""
 
 import numpy as np
-from pages import markdown_table
 
+from lib.pages import markdown_table
 from skmipl.metrics import expected_calibration_error
 
 
