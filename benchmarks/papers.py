@@ -50,7 +50,7 @@ def estimator_for(table, row, column):
 
 def with_backbone(estimator, name):
     """Give label queries a ResNet's feature map, and the other methods its mean."""
-    resnet = import_extra("transformers", "vision").ResNetModel.from_pretrained(name)
+    resnet = import_extra("transformers", "slides").ResNetModel.from_pretrained(name)
     pooling = [] if "head" in estimator.get_params() else [resnet.pooler, nn.Flatten()]
     encoder = nn.Sequential(resnet.embedder, *resnet.encoder.stages, *pooling)
     return estimator.set_params(encoder=encoder.train())

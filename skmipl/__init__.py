@@ -3,11 +3,12 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
 
 # Names load on first use, so that importing the package does not import torch.
 # Those that need torch are searched last.
 _SUBPACKAGES = (
+    "exceptions",
     "bags",
     "preprocessing",
     "bag_generators",

@@ -11,7 +11,7 @@ import torch
 
 import skmipl
 from skmipl._core.classifier import Classifier, TrainingSet
-from skmipl._core.labels import parse_labels
+from skmipl._labels.parsing import parse_labels
 from skmipl._training.start import prepare_net
 from skmipl.base import BaseCandidateClassifier
 from skmipl.datasets import make_candidates
@@ -20,7 +20,7 @@ from skmipl.testing._checks import small_bags as small_bags
 PUBLIC_MODULES = [
     importlib.import_module(f"skmipl.{module.name}")
     for module in pkgutil.iter_modules(skmipl.__path__)
-    if not module.name.startswith("_")
+    if module.ispkg and not module.name.startswith("_")
 ]
 PUBLIC_OBJECTS = [getattr(module, name) for module in PUBLIC_MODULES for name in module.__all__]
 # The general stack, which needs its members, is tested by itself.

@@ -19,8 +19,8 @@ from skmipl import (
     PRODENClassifier,
     SinglePositiveClassifier,
 )
-from skmipl._core.label_matrix import column_names, named_candidates
-from skmipl._core.labels import parse_labels
+from skmipl._labels.matrix import column_names, named_candidates
+from skmipl._labels.parsing import parse_labels
 from skmipl.datasets import load_bag_table, make_candidates, make_mipl_bags, make_single_positive
 from skmipl.inspection import (
     CooccurrenceDisplay,

@@ -10,8 +10,8 @@ import torch
 from sklearn.base import clone
 
 from skmipl import CandidateBinarizer, PLKNNClassifier
-from skmipl._core.groups import number_groups
-from skmipl._core.label_text import find_placeholders, read_printed_list
+from skmipl._labels.groups import number_groups
+from skmipl._labels.text import find_placeholders, read_printed_list
 from skmipl._utils.messages import name_items
 from skmipl.datasets import make_mipl_bags
 from skmipl.metrics import covering_rate

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from skmipl._core.labels import parse_labels
+from skmipl._labels.parsing import parse_labels
 
 MATRIX = [[1, 1, 0], [0, 0, 1]]
 

@@ -6,7 +6,7 @@ from typing import Any
 import skmipl
 from skmipl._migrations import FORMAT_VERSION, upgrade
 from skmipl._utils.files import naming, reporting_damage
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import name_items
 from skmipl._utils.writing import write_whole
 from skmipl.model_selection._export import comma_separated
 
@@ -15,24 +15,28 @@ MODEL = "model.skops"
 
 def write_model(folder: Path, **parts: Any) -> None:
     """Store estimators and plain values."""
-    content = import_extra("skops.io", "report").dumps(parts | {"format": FORMAT_VERSION})
+    import skops.io
+
+    content = skops.io.dumps(parts | {"format": FORMAT_VERSION})
     write_whole(folder / MODEL, content)
 
 
 def read_model(run: Path) -> dict[str, Any]:
     """Open what ``write_model`` stored, trusting only our own estimators."""
-    skops, path = import_extra("skops.io", "report"), run if run.is_file() else run / MODEL
+    import skops.io
+
+    path = run if run.is_file() else run / MODEL
     if not path.is_file():
         raise FileNotFoundError(f"{run} holds no {MODEL}. Name the folder that skmipl fit wrote.")
     ours = {f"{getattr(skmipl, name).__module__}.{name}" for name in skmipl.__all__}
     with naming(path):
         with reporting_damage():
-            types = skops.get_untrusted_types(file=path)
+            types = skops.io.get_untrusted_types(file=path)
         if foreign := sorted(set(types) - ours):
             raise ValueError(
                 f"it holds the {name_items('type', foreign)}, which skmipl never stores"
             )
-        parts = skops.load(path, types)
+        parts = skops.io.load(path, types)
         if not isinstance(parts, dict) or not parts.keys() >= {"format", "model"}:
             raise ValueError("it was not written by skmipl fit")
     return upgrade(parts, parts["format"], [MODEL], str(path))

@@ -17,9 +17,9 @@ import skmipl
 from skmipl._command.files import MODEL, write_csv, write_model
 from skmipl._command.inputs import load_audit, load_training_data
 from skmipl._core.classifier import Classifier
-from skmipl._core.unwrap import is_multi_label
-from skmipl._utils.messages import import_extra, name_items, warn
+from skmipl._utils.messages import name_items, warn
 from skmipl._utils.rules import check_parameters, one_of
+from skmipl._utils.unwrap import is_multi_label
 from skmipl._utils.writing import refuse_to_overwrite, write_whole
 from skmipl.model_selection import CandidateKFold, cross_val_proba
 from skmipl.report import write_report
@@ -33,8 +33,6 @@ _LIBRARIES = "numpy", "scikit-learn", "skorch", "torch", "skops"
 def run(arguments: Namespace) -> int:
     """Fit, and write everything that a colleague or a later prediction needs."""
     out, say = arguments.out, (lambda text: arguments.quiet or print(text, file=sys.stderr))
-    for module in "skops", "matplotlib":  # before the work, not after it
-        import_extra(module, "report")
     _check_outputs(arguments)
     estimator, bags = _make_estimator(arguments), load_training_data(arguments)
     classes = skmipl.DawidSkene().fit(bags.y).classes_ if bags.kind == "votes" else bags.classes

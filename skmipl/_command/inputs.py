@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._core.votes import ROLES
+from skmipl._labels.votes import ROLES
 from skmipl._utils.files import MAX_BYTES, naming
-from skmipl._utils.messages import import_extra, name_items, warn
+from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS
 from skmipl.crowd import read_votes
@@ -156,9 +156,9 @@ def _with_votes(arguments: Namespace, path: Path, sheet: Sheet, options: dict[st
         if arguments.votes == [] and sheet.find("auto", ROLES["worker"]) is None:
             _refuse_other_columns({sheet.names[c]: frame[c] for c in others}, arguments.separator)
     about = {"id": tasks.ids, "patient": tasks.groups, "site": tasks.sites}
-    table = import_extra("pandas", "io").DataFrame(
-        {k: v for k, v in about.items() if v is not None}
-    )
+    import pandas
+
+    table = pandas.DataFrame({k: v for k, v in about.items() if v is not None})
     named = {"bag_id": "auto"} if arguments.data.is_dir() else {}
     bags = load_bags(
         arguments, table, label=None, group="auto", **options | named | {"site": "auto"}

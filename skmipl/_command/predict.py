@@ -8,9 +8,9 @@ from sklearn.utils import Bunch
 
 from skmipl._command.files import read_model, write_csv
 from skmipl._command.inputs import load_bags
-from skmipl._core.unwrap import unwrap
-from skmipl._utils.messages import import_extra, warn
+from skmipl._utils.messages import warn
 from skmipl._utils.rules import PROBABILITY
+from skmipl._utils.unwrap import unwrap
 from skmipl._utils.writing import refuse_to_overwrite
 from skmipl.slides import write_geojson, write_heatmaps
 
@@ -22,7 +22,9 @@ def run(arguments: Namespace) -> int:
     out, wanted = arguments.out, [n for n in _DRAWN if getattr(arguments, n)]
     refuse_to_overwrite([out / name for name in ("predictions.csv", *_DRAWN)], arguments.overwrite)
     PROBABILITY.check("--alpha", arguments.alpha, "skmipl predict")
-    if arguments.cmap and arguments.cmap not in import_extra("matplotlib", "plot").colormaps:
+    import matplotlib
+
+    if arguments.cmap and arguments.cmap not in matplotlib.colormaps:
         raise ValueError(f"matplotlib has no colour map {arguments.cmap!r}. Try viridis or Greens.")
     stored = read_model(arguments.run)
     if wanted and not hasattr(model := unwrap(stored["model"])[0], "instance_scores"):

@@ -12,17 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import Estimator, fitting
 from skmipl._core.examples import BAGS
-from skmipl._core.groups import number_groups
-from skmipl._core.labels import (
+from skmipl._labels.groups import number_groups
+from skmipl._labels.parsing import (
     WeightsError,
     discover_labels,
     for_model,
     parse_labels,
     training_columns,
 )
-from skmipl._core.unwrap import is_multi_label
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
+from skmipl._utils.unwrap import is_multi_label
 from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
 from skmipl.bags._bags import Bags
 
@@ -36,6 +36,8 @@ class TrainingSet:
     sample_weight: np.ndarray  # (n_samples,)
     groups: np.ndarray | None  # (n_samples,)
     grades: np.ndarray | None = None  # (n_samples, n_classes), if labels say more than yes or no
+    sites: np.ndarray | None = None  # (n_samples,), numbered like the groups
+    verified: np.ndarray | None = None  # (n_samples,), boolean: the label is certainly true
 
     @property
     def labels(self) -> np.ndarray:
@@ -48,7 +50,7 @@ class TrainingSet:
 
     def _identity(self) -> dict[str, Any]:
         """Return what names a checkpoint. Older ones know of no grades."""
-        return {k: v for k, v in vars(self).items() if k != "grades" or v is not None}
+        return {k: v for k, v in vars(self).items() if k == "groups" or v is not None}
 
 
 @parameters

@@ -9,10 +9,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import Estimator
-from skmipl._core.label_matching import find_columns
-from skmipl._core.unwrap import fit_keyword, steps_of
+from skmipl._labels.matching import find_columns
 from skmipl._utils.declaration import parameters
 from skmipl._utils.rules import Rule
+from skmipl._utils.unwrap import fit_keyword, steps_of
 
 PROBABILISTIC = Rule(
     "a classifier that has predict_proba",

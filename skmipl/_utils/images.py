@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skmipl._utils.files import refuse_pointer
-from skmipl._utils.messages import import_extra, warn
+from skmipl._utils.messages import warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 
@@ -72,7 +72,9 @@ def _is_pillow(source: Any) -> bool:
 
 
 def _decode(source: Any, name: str, max_pixels: int | None) -> np.ndarray:
-    pillow = import_extra("PIL.Image", "io")
+    import PIL.Image
+
+    pillow = PIL.Image
     try:
         if _is_pillow(source):
             return _pixels_of(source, name, max_pixels)
@@ -127,7 +129,9 @@ def _pixels_of(image: Any, name: str, max_pixels: int | None) -> np.ndarray:
     _check_size(image.height, image.width, name, max_pixels)
     deep = image.format in ("PNG", "PPM")  # their 16 bits may open as mode I
     inverted = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == 0
-    image = import_extra("PIL.ImageOps", "io").exif_transpose(image)
+    import PIL.ImageOps
+
+    image = PIL.ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # grey of 16 or 32 bits, which convert() would clip
         pixels = np.asarray(image, np.uint16 if deep else None)
         if "transparency" in image.info:

@@ -3,10 +3,14 @@
 import importlib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+
+from skmipl.exceptions import FitWarning
 
 _LONGEST_ITEM, _LONGEST_LIST = 200, 500  # characters, so that a message can hold several lists
 
@@ -28,13 +32,36 @@ def name_items(noun: str, items: Iterable[Any], most: int = 8) -> str:
     return f"{noun}{plural} {', '.join(names)}{more}"
 
 
+def _as_keyword(name: str, value: Any) -> str:
+    return f"{name}=" if value is ... else f"{name}={value!r}"
+
+
+_SPELLING: ContextVar[Callable[[str, Any], str]] = ContextVar("spelling", default=_as_keyword)
+
+
+def option(name: str, value: Any = ...) -> str:
+    """Spell a remedy as the user would type it: ``key=`` or ``on_error='drop'`` in Python."""
+    return _SPELLING.get()(name, value)
+
+
+@contextmanager
+def spelling_options(spell: Callable[[str, Any], str]) -> Iterator[None]:
+    """Let another interface spell each ``option``. A value that is left open is ``...``."""
+    token = _SPELLING.set(spell)
+    try:
+        yield
+    finally:
+        _SPELLING.reset(token)
+
+
 def import_extra(module: str, extra: str) -> Any:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f'This needs {module.partition(".")[0]}: pip install "skmipl[{extra}]" ({error}).'
+            f"This needs {module.partition('.')[0]}. In the folder of skmipl's source, run "
+            f'pip install ".[{extra}]" ({error}).'
         ) from error
 
 
@@ -51,5 +78,6 @@ def warn_that_nothing_was_learnt(estimator: object) -> None:
     warn(
         f"{type(estimator).__name__} has learnt nothing that it can show: it predicts held-out "
         "candidates no better than the class frequencies do. Check that X and y are in the same "
-        "order, and try more examples or better features."
+        "order, and try more examples or better features.",
+        FitWarning,
     )

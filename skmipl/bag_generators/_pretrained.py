@@ -81,12 +81,14 @@ class PatchEncoder:
 
 
 def _picture(patch: np.ndarray) -> Any:
-    return import_extra("PIL.Image", "vision").fromarray(np.rint(255 * patch).astype(np.uint8))
+    import PIL.Image
+
+    return PIL.Image.fromarray(np.rint(255 * patch).astype(np.uint8))
 
 
 def _load(name: str, recipe: str, trust_remote_code: bool) -> ImageModel:
     """Load a model by the library that wrote it."""
-    configs = import_extra("transformers", "vision").PretrainedConfig
+    configs = import_extra("transformers", "slides").PretrainedConfig
     try:
         for weights in Path(name).glob("*model*.safetensors"):
             refuse_pointer(weights)

@@ -23,7 +23,7 @@ class GenericModel(ImageModel):
     """
 
     def __init__(self, name: str, trust_remote_code: bool) -> None:
-        transformers = import_extra("transformers", "vision")
+        transformers = import_extra("transformers", "slides")
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if config.model_type == "vit_mae":
             config.mask_ratio = 0.0
@@ -146,7 +146,7 @@ class OwnModel(GenericModel):
 
 def _load_processor(name: str, trust_remote_code: bool) -> Any:
     # By default the backend, and so the result, would depend on whether torchvision is installed.
-    return import_extra("transformers", "vision").AutoImageProcessor.from_pretrained(
+    return import_extra("transformers", "slides").AutoImageProcessor.from_pretrained(
         name, trust_remote_code=trust_remote_code, backend="pil"
     )
 

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.lib import format as npy
 
 from skmipl._utils.files import check_archive, load_torch, refuse_pointer, reporting_damage
-from skmipl._utils.messages import import_extra
 
 _UNNAMED = "arr_0"  # as NumPy calls it
 
@@ -57,7 +56,8 @@ def open_arrays(path: Path, max_bytes: float) -> Iterator[Arrays]:
 
 def own_member(group: Any, name: str) -> Any:
     """Return a member of an HDF5 group, unless it would lead to another file."""
-    h5py = import_extra("h5py", "io")
+    import h5py
+
     if group.id.links.get_info(name.encode()).type == h5py.h5l.TYPE_EXTERNAL:
         raise ValueError(f"its {name!r} lies in another file")
     return check_own(group[name], group)
@@ -73,7 +73,8 @@ def check_own(member: Any, group: Any) -> Any:
 
 @contextmanager
 def _open_hdf5(path: Path, max_bytes: float) -> Iterator[Arrays]:
-    h5py = import_extra("h5py", "io")
+    import h5py
+
     try:  # Shared storage often cannot lock, and reading needs no cache of chunks.
         file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
     except OSError:  # HDF5 refuses other settings for a file that this process has open.

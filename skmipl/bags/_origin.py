@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from skmipl._utils.files import MAX_BYTES
-from skmipl._utils.messages import import_extra
 from skmipl.bags._array_files import open_arrays
 
 
@@ -37,7 +36,9 @@ def read_thumbnails(paths: list[str], shapes: list[tuple[int, int]]) -> np.ndarr
             if describe_origin(getattr(arrays.names, "attrs", {})) is None:
                 return None
             contents.append(arrays.get("thumbnail")[:].tobytes())
-    pillow, (heights, widths) = import_extra("PIL.Image", "io"), np.transpose(shapes)
+    import PIL.Image
+
+    pillow, (heights, widths) = PIL.Image, np.transpose(shapes)
     scale = 1500 / max(heights.max(), widths.sum())
     edges, heights = (np.ceil(scale * v).astype(int) for v in (np.r_[0, widths.cumsum()], heights))
     canvas = pillow.new("RGB", (edges[-1], heights.max()), "white")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skmipl._core.classifier import Classifier, TrainingSet
-from skmipl._core.labels import discover_labels, for_model, parse_labels
+from skmipl._labels.parsing import discover_labels, for_model, parse_labels
 from skmipl._utils.declaration import parameters
 from skmipl._utils.validation import check_lengths, check_order
 

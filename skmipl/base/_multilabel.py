@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from skmipl._core.classifier import Classifier
-from skmipl._core.labels import discover_labels, for_model
+from skmipl._labels.parsing import discover_labels, for_model
 from skmipl._utils.declaration import parameters
 from skmipl._utils.validation import check_order
 from skmipl.metrics._ranking import ranking_precision

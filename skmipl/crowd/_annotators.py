@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skmipl._core.votes import Votes
+from skmipl._labels.votes import Votes
 from skmipl._utils.messages import name_items, warn
 
 MOST_CONFUSIONS = 50_000_000  # numbers in the matrices of all annotators

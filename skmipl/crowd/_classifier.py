@@ -12,13 +12,13 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import fitting
-from skmipl._core.groups import number_groups
-from skmipl._core.unwrap import fit_keyword, unwrap
-from skmipl._core.votes import Votes
 from skmipl._core.wrapper import Wrapper, fit_extras, proba_for
+from skmipl._labels.groups import number_groups
+from skmipl._labels.votes import Votes
 from skmipl._utils import rules as rule
 from skmipl._utils.blending import class_shares, gain_over_shares, safe_log
 from skmipl._utils.messages import name_items, warn
+from skmipl._utils.unwrap import fit_keyword, unwrap
 from skmipl._utils.validation import (
     check_lengths,
     check_order,

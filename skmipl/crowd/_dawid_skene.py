@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skmipl._core.estimator import Estimator, fitting
-from skmipl._core.votes import Votes
+from skmipl._labels.votes import Votes
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators

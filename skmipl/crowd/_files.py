@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_text import clean_text, is_placeholder
-from skmipl._core.votes import ROLES, Votes, find_roles, parse_votes
+from skmipl._labels.text import clean_text, is_placeholder
+from skmipl._labels.votes import ROLES, Votes, find_roles, parse_votes
 from skmipl._utils import rules as rule
 from skmipl._utils.files import MAX_BYTES, check_size, naming
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import name_items
 from skmipl.datasets._tables import cells
 from skmipl.datasets._tables.columns import RULES, USUAL
 from skmipl.datasets._tables.sheet import JOINER, Sheet
@@ -121,7 +121,9 @@ def _read_table(
 
 
 def _wide_table(source: Any, sheet: Sheet, frame: Any, task: int | None) -> Any:
-    pandas, is_file = import_extra("pandas", "io"), isinstance(source, str | PathLike)
+    import pandas
+
+    is_file = isinstance(source, str | PathLike)
     if task is None and is_file and not sheet.names[0] and any(sheet.names):
         task = 0  # as pandas and R write an index
     others = task, sheet.find("auto", USUAL["group"])
@@ -147,7 +149,9 @@ def _wide_table(source: Any, sheet: Sheet, frame: Any, task: int | None) -> Any:
 
 def _typed(texts: np.ndarray, are_ids: bool) -> np.ndarray:
     """Give whole numbers and collections back what they lost as text. "007" stays text."""
-    codes, distinct = import_extra("pandas", "io").factorize(texts.ravel())
+    import pandas
+
+    codes, distinct = pandas.factorize(texts.ravel())
     whole = [re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0*)?", clean_text(text)) for text in distinct]
     if are_ids and not all(whole):
         return texts
@@ -163,7 +167,9 @@ def _typed(texts: np.ndarray, are_ids: bool) -> np.ndarray:
 
 
 def _as_wide(votes: Votes) -> Any:
-    pandas, entries = import_extra("pandas", "io"), votes.matrix.tocoo()
+    import pandas
+
+    entries = votes.matrix.tocoo()
     annotator, given = np.divmod(entries.col, len(votes.classes))
     labels, whole = votes.classes.astype(object)[given], np.isclose(entries.data, 1)
     values = np.full((len(votes.tasks), len(votes.annotators)), None)

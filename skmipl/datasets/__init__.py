@@ -1,6 +1,6 @@
 """Data sets, generators and file readers."""
 
-from skmipl._core.label_matrix import (
+from skmipl._labels.matrix import (
     CandidateMatrix as CandidateMatrix,  # private, but pickles name it
 )
 from skmipl.datasets._arff import load_arff

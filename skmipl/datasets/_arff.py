@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._core.label_matrix import named_candidates
+from skmipl._labels.matrix import named_candidates
 from skmipl._utils.files import MAX_BYTES, naming, read_bytes, reporting_damage
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.rules import POSITIVE_INT

@@ -13,9 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
-from skmipl._core.label_matching import find_columns, read_score_header
-from skmipl._core.label_matrix import labelled_candidates
-from skmipl._core.labels import discover_labels
+from skmipl._labels.matching import find_columns, read_score_header
+from skmipl._labels.matrix import labelled_candidates
+from skmipl._labels.parsing import discover_labels
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths, check_order, make_rng

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._core.label_text import is_placeholder
+from skmipl._labels.text import is_placeholder
 from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.datasets._tables.columns import Columns

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._core.label_matrix import named_candidates
-from skmipl._core.labels import parse_labels
+from skmipl._labels.matrix import named_candidates
+from skmipl._labels.parsing import parse_labels
 from skmipl._utils.files import MAX_BYTES
 from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._core.groups import number_groups
-from skmipl._core.labels import parse_labels
+from skmipl._labels.groups import number_groups
+from skmipl._labels.parsing import parse_labels
 from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers

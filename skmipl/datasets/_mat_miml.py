@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._core.label_matrix import labelled_candidates
-from skmipl._core.labels import check_classes
+from skmipl._labels.matrix import labelled_candidates
+from skmipl._labels.parsing import check_classes
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._matlab import find, require

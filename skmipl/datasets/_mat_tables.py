@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch
 
-from skmipl._core.labels import parse_labels
+from skmipl._labels.parsing import parse_labels
 from skmipl._utils.messages import name_items
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._matlab import find, one_based, require

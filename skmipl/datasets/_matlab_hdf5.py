@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from skmipl._utils.files import check_size
-from skmipl._utils.messages import import_extra
 from skmipl.bags._array_files import check_own, own_member
 
 _MAX_DEPTH = 16
@@ -17,7 +16,9 @@ _OVERHEAD = 4096  # charged for each value, so that cells which refer to each ot
 
 def read_hdf5_variables(path: Path, max_bytes: float) -> dict[str, Any]:
     """Return the variables of a file."""
-    with import_extra("h5py", "io").File(path, "r", locking=False) as file:
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
         reader = _Reader(file, max_bytes)
         return {name: reader.read(own_member(file, name), 0) for name in file if name[0] != "#"}
 

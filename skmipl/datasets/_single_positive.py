@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_matrix import column_names, labelled_candidates
-from skmipl._core.labels import discover_labels
+from skmipl._labels.matrix import column_names, labelled_candidates
+from skmipl._labels.parsing import discover_labels
 from skmipl._utils.messages import name_items
 from skmipl._utils.rules import Seed
 from skmipl._utils.validation import make_rng

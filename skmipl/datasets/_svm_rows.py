@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.datasets import load_svmlight_file
 
 from skmipl._utils.files import check_size, reporting_damage
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import name_items
 
 _ROW = re.compile(rb"\s*\d+:([^\s:,;]+):([^\s:,;]+)((?:\s+\d+:[^\s:,;]+)*+)\s*")
 
@@ -36,7 +36,9 @@ def read_svm_rows(content: bytes, max_bytes: float) -> Any:
     first = int(0 not in features.indices)
     features.resize(n_rows, max(features.shape[1], first + width))
     check_size(8 * n_rows * features.shape[1], max_bytes)
-    table = import_extra("pandas", "io").DataFrame(features.toarray(), list(rows)).iloc[:, first:]
+    import pandas
+
+    table = pandas.DataFrame(features.toarray(), list(rows)).iloc[:, first:]
     table.insert(0, "bag", [row[1].decode() for row in rows.values()])
     table.insert(1, "label", [row[2].decode().removeprefix("+") for row in rows.values()])
     return table

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._core.label_matching import find_columns
-from skmipl._core.label_matrix import named_candidates
-from skmipl._core.labels import check_classes
+from skmipl._labels.matching import find_columns
+from skmipl._labels.matrix import named_candidates
+from skmipl._labels.parsing import check_classes
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_order, make_rng

@@ -12,10 +12,10 @@ from sklearn.utils import _safe_indexing
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._core.examples import ROWS_OR_REDUCED_BAGS, kind_of
-from skmipl._core.unwrap import fit_keyword, unwrap
 from skmipl._core.wrapper import fit_extras
 from skmipl._utils.blending import safe_log
 from skmipl._utils.parallel import run_each
+from skmipl._utils.unwrap import fit_keyword, unwrap
 from skmipl._utils.validation import length
 from skmipl.bags import Bags
 from skmipl.bags._rows import reduce_bags

@@ -11,7 +11,6 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._core.unwrap import unwrap
 from skmipl._utils import rules as rule
 from skmipl._utils.blending import (
     BY_CHANCE,
@@ -22,6 +21,7 @@ from skmipl._utils.blending import (
     gain_over_shares,
 )
 from skmipl._utils.messages import warn_that_nothing_was_learnt
+from skmipl._utils.unwrap import unwrap
 from skmipl.bags import Bags
 from skmipl.base import BaseCandidateClassifier, parameters
 from skmipl.ensemble._members import Fold, Member, as_given, scores_of

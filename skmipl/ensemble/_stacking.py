@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._core.examples import Examples
-from skmipl._core.unwrap import steps_of
 from skmipl._utils import rules as rule
+from skmipl._utils.unwrap import steps_of
 from skmipl.base import BaseCandidateClassifier, parameters
 from skmipl.ensemble._members import Member, Unread, fit_members
 from skmipl.ensemble._stack import Stack, all_jobs, make_folds

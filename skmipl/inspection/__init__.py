@@ -1,7 +1,7 @@
 """Pictures of what a model has learned, in the style of scikit-learn's displays."""
 
-from skmipl._core.unwrap import unwrap
 from skmipl._utils.declaration import publish
+from skmipl._utils.unwrap import unwrap
 from skmipl.inspection._abstention import AbstentionDisplay
 from skmipl.inspection._annotators import AnnotatorDisplay
 from skmipl.inspection._cooccurrence import CooccurrenceDisplay

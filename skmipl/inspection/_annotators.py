@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._core.unwrap import find_holder
 from skmipl._utils.rules import POSITIVE_INT
+from skmipl._utils.unwrap import find_holder
 from skmipl.inspection._display import Display, as_text
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._core.labels import discover_labels, for_model, parse_labels, true_columns
+from skmipl._labels.parsing import discover_labels, for_model, parse_labels, true_columns
 from skmipl._utils.validation import check_lengths, check_order
 from skmipl.inspection._display import Display, as_text, refuse_multi_label
 

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
-from skmipl._core.unwrap import is_multi_label
-from skmipl._utils.messages import import_extra
+from skmipl._utils.unwrap import is_multi_label
 
 
 class Display(ABC):
@@ -24,7 +23,9 @@ class Display(ABC):
             The display.
         """
         if ax is None:
-            _, ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")
+            import matplotlib.pyplot
+
+            _, ax = matplotlib.pyplot.subplots(layout="constrained")
         self._draw(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.manifold import TSNE
 
-from skmipl._core.labels import parse_labels, true_columns
-from skmipl._core.unwrap import unwrap
+from skmipl._labels.parsing import parse_labels, true_columns
+from skmipl._utils.unwrap import unwrap
 from skmipl._utils.validation import check_lengths, check_order
 from skmipl.inspection._display import Display, as_text, refuse_multi_label
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skmipl._core.unwrap import steps_of, unwrap
 from skmipl._utils.images import list_images, name_image, read_image
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import name_items
 from skmipl._utils.rules import PROBABILITY, one_of
+from skmipl._utils.unwrap import steps_of, unwrap
 from skmipl._utils.validation import length
 from skmipl.bag_generators._base import BagGenerator
 from skmipl.bag_generators._geometry import grid_boxes
@@ -123,7 +123,9 @@ class EvidenceDisplay(Display):
         low, high = self.limits or scale_of(np.asarray(self.values))
         in_colour = self.image is not None and np.ptp(self.image[::4, ::4], axis=2).max() > 0.1
         default = "RdBu_r" if low < 0 else "viridis" if in_colour else "Reds"
-        colours = import_extra("matplotlib.cm", "plot").ScalarMappable(cmap=self.cmap or default)
+        import matplotlib.cm
+
+        colours = matplotlib.cm.ScalarMappable(cmap=self.cmap or default)
         colours.set_clim(low, high)
         ax.set_title(as_text(self.title))
         if self.regions is None:

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from skmipl._core.labels import true_columns
-from skmipl._core.unwrap import steps_of
+from skmipl._labels.parsing import true_columns
+from skmipl._utils.unwrap import steps_of
 from skmipl._utils.validation import check_lengths
 from skmipl.inspection._display import Display, refuse_multi_label
 

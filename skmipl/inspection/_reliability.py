@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmipl._core.labels import for_model
+from skmipl._labels.parsing import for_model
 from skmipl._utils.validation import check_order
 from skmipl.inspection._display import Display, refuse_multi_label
 from skmipl.metrics._calibration import calibration_bins

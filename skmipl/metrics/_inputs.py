@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_doubts import warn_of_look_alikes
-from skmipl._core.label_matching import find_columns, is_numbering, pairs_by_name, read_score_header
-from skmipl._core.label_matrix import column_names
-from skmipl._core.labels import align, check_classes, is_plain_matrix, parse_labels
+from skmipl._labels.doubts import warn_of_look_alikes
+from skmipl._labels.matching import find_columns, is_numbering, pairs_by_name, read_score_header
+from skmipl._labels.matrix import column_names
+from skmipl._labels.parsing import align, check_classes, is_plain_matrix, parse_labels
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.validation import check_lengths
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import coverage_error, label_ranking_average_precision_score
 from sklearn.utils import check_array
 
-from skmipl._core.labels import parse_labels
+from skmipl._labels.parsing import parse_labels
 from skmipl._utils.validation import check_order, check_sample_weight
 from skmipl.metrics._inputs import match_columns
 

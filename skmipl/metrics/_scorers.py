@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skmipl._core.labels import for_model, parse_labels
+from skmipl._labels.parsing import for_model, parse_labels
 from skmipl._utils.rules import one_of
 from skmipl._utils.validation import check_order
 from skmipl.metrics._calibration import expected_calibration_error

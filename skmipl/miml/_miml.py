@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._core.labels import discover_labels, for_model, parse_labels
+from skmipl._labels.parsing import discover_labels, for_model, parse_labels
 from skmipl._training import auto
 from skmipl._training.scaling import measure_gently
 from skmipl._training.start import Stage

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.labels import parse_labels
-from skmipl._core.votes import parse_votes
+from skmipl._labels.parsing import parse_labels
+from skmipl._labels.votes import parse_votes
 
 
 def read_any_labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:

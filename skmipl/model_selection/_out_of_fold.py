@@ -9,11 +9,11 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from skmipl._core.label_matching import find_columns
-from skmipl._core.labels import parse_labels
-from skmipl._core.unwrap import find_holder, is_multi_label, unwrap
-from skmipl._core.votes import parse_votes
+from skmipl._labels.matching import find_columns
+from skmipl._labels.parsing import parse_labels
+from skmipl._labels.votes import parse_votes
 from skmipl._utils.messages import name_items
+from skmipl._utils.unwrap import find_holder, is_multi_label, unwrap
 from skmipl._utils.validation import check_lengths, check_order, length
 from skmipl.model_selection._splitters import CandidateKFold
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from skmipl._core.groups import number_groups
-from skmipl._core.labels import uniform_weights
+from skmipl._labels.groups import number_groups
+from skmipl._labels.parsing import uniform_weights
 from skmipl._utils.rules import FRACTION, POSITIVE_INT, SEED, Rule, Seed, check_parameters, one_of
 from skmipl._utils.validation import check_lengths, make_rng
 from skmipl.model_selection._any_labels import read_any_labels

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skmipl._core.labels import is_plain_matrix, parse_labels
-from skmipl._core.unwrap import fit_keyword, is_multi_label
+from skmipl._labels.parsing import is_plain_matrix, parse_labels
 from skmipl._utils.messages import name_items
+from skmipl._utils.unwrap import fit_keyword, is_multi_label
 from skmipl._utils.validation import check_lengths
 from skmipl.metrics import covering_rate
 from skmipl.metrics._scorers import Scorer

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._core.labels import uniform_weights
+from skmipl._labels.parsing import uniform_weights
 from skmipl._utils import rules as rule
 from skmipl._utils.graph import adjacency, nearest_neighbors
 from skmipl._utils.validation import make_rng

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.answers import (
+from skmipl._labels.answers import (
     check_columns_hold_labels,
     is_collection,
     labels_in,
     read_cell,
     tidy_answers,
 )
-from skmipl._core.label_doubts import warn_of_doubtful_texts, warn_of_negative_code
-from skmipl._core.label_matching import find_columns
-from skmipl._core.labels import check_classes, parse_labels
+from skmipl._labels.doubts import warn_of_doubtful_texts, warn_of_negative_code
+from skmipl._labels.matching import find_columns
+from skmipl._labels.parsing import check_classes, parse_labels
 from skmipl._utils import rules as _rules
 from skmipl._utils.messages import name_items
 

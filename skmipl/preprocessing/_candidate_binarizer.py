@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import Estimator, fitting
-from skmipl._core.label_matrix import labelled_candidates
-from skmipl._core.label_text import split_as_spelt
-from skmipl._core.labels import check_classes, discover_labels, parse_labels, plain
+from skmipl._labels.matrix import labelled_candidates
+from skmipl._labels.parsing import check_classes, discover_labels, parse_labels, plain
+from skmipl._labels.text import split_as_spelt
 from skmipl._utils.declaration import parameters
 from skmipl._utils.rules import NONE, TEXT, one_of
 

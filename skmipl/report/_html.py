@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from skmipl._core.unwrap import find_holder, unwrap
 from skmipl._utils import rules as rule
+from skmipl._utils.unwrap import find_holder, unwrap
 from skmipl._utils.validation import check_lengths
 from skmipl._utils.writing import refuse_to_overwrite, write_whole
 from skmipl.report._findings import FEW_BAGS, cautions, one_label, several_labels

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.unwrap import unwrap
+from skmipl._utils.unwrap import unwrap
 from skmipl.bags import Bags
 from skmipl.inspection import EvidenceDisplay
 from skmipl.inspection._evidence import evidence_of

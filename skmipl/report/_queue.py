@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl._core.labels import for_model, parse_labels
-from skmipl._core.unwrap import find_holder, is_multi_label, unwrap
-from skmipl._utils.messages import import_extra
+from skmipl._labels.parsing import for_model, parse_labels
+from skmipl._utils.unwrap import find_holder, is_multi_label, unwrap
 from skmipl._utils.validation import check_lengths
 from skmipl.uncertainty._inputs import read_predictions
 from skmipl.uncertainty._review import settle
@@ -73,7 +72,9 @@ class Review:
             "patient": groups,
             "site": sites,
         }
-        frame = import_extra("pandas", "io").DataFrame
+        import pandas
+
+        frame = pandas.DataFrame
         return frame({name: list(values) for name, values in columns.items() if values is not None})
 
 

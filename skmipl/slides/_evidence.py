@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.unwrap import unwrap
 from skmipl._utils.messages import name_items
+from skmipl._utils.unwrap import unwrap
 from skmipl._utils.writing import refuse_to_overwrite
 from skmipl.bags import Bags, Regions
 

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from skmipl._utils import rules as rule
-from skmipl._utils.messages import import_extra, name_items, warn
+from skmipl._utils.messages import name_items, warn
 from skmipl._utils.writing import write_whole
 from skmipl.bags._origin import read_record
 from skmipl.inspection import EvidenceDisplay
@@ -190,7 +190,9 @@ def draw_panels(
     regions, n_tiles = displays[0].regions, max(map(len, tiles))
     aspect = 0.5 if regions is None else np.clip(np.divide(*regions.image_shape), 0.35, 1.2)
     heights = [3.7 * aspect + 0.5, *[4.2 / max(n_tiles, 2)] * bool(n_tiles)]
-    make = import_extra("matplotlib.figure", "plot").Figure
+    import matplotlib.figure
+
+    make = matplotlib.figure.Figure
     figure = make((4.5 * len(displays), sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(heights), len(displays), height_ratios=heights, wspace=0.06)
     for column, (display, own) in enumerate(zip(displays, tiles, strict=True)):

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.utils import gen_batches
 from tqdm.auto import tqdm
 
-from skmipl._utils.messages import import_extra
 from skmipl._utils.writing import remove_unfinished, write_whole, writing_whole
 from skmipl.bags._lazy import read_ahead
 from skmipl.slides._slide import Slide
@@ -76,7 +75,9 @@ def _extract(slide: Slide, recipe: Recipe, target: Path, record: dict[str, Any])
         raise ValueError("no tissue was found on it")
 
     remove_unfinished(target)
-    h5py, done = import_extra("h5py", "slides"), 0
+    import h5py
+
+    done = 0
     with writing_whole(target) as partial, h5py.File(partial, "w") as file:
         file.attrs.update(record, min_tissue=recipe.min_tissue)
         file.attrs.update(slide_mpp=scale or 0.0, scale_was_given=slide.mpp is None)

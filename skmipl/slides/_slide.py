@@ -40,7 +40,9 @@ class Slide:
     """An open slide. ``mpp`` is None if the file has no credible scale."""
 
     def __init__(self, path: Path, max_pixels: float = np.inf) -> None:
-        self._pillow = import_extra("PIL.Image", "slides")
+        import PIL.Image
+
+        self._pillow = PIL.Image
         openslide = import_extra("openslide", "slides")
         if not path.is_file():
             raise ValueError("there is no such file")

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from skmipl._utils.messages import import_extra
-
 
 def tissue_mask(overview: np.ndarray) -> np.ndarray:
     """Mark what is more colourful or darker than glass, and not black.
@@ -42,7 +40,9 @@ def tile_corners(mask: np.ndarray, shape: tuple[int, int], side: int, least: flo
 def outlined(picture: Any, corners: np.ndarray, side: int, width: int) -> Any:
     """Draw the tiles on a small picture of a slide that is so wide."""
     picture, scale = picture.copy(), picture.width / width
-    pen = import_extra("PIL.ImageDraw", "slides").Draw(picture, "RGBA")
+    import PIL.ImageDraw
+
+    pen = PIL.ImageDraw.Draw(picture, "RGBA")
     for x, y in corners * scale:
         box = x, y, x + side * scale, y + side * scale
         pen.rectangle(box, (0, 160, 60, 40), (0, 120, 40, 255) if side * scale > 8 else None)

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import fitting
-from skmipl._core.labels import for_model, parse_labels, true_columns
-from skmipl._core.unwrap import find_holder
 from skmipl._core.wrapper import Wrapper
+from skmipl._labels.parsing import for_model, parse_labels, true_columns
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import warn
+from skmipl._utils.unwrap import find_holder
 from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
 from skmipl.uncertainty._beliefs import infer_truth
 from skmipl.uncertainty._held_out import fit_and_hold_out

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.labels import true_columns
+from skmipl._labels.parsing import true_columns
 from skmipl._utils.messages import name_items
 from skmipl.metrics._inputs import read_named_probabilities
 

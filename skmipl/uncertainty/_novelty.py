@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import Estimator, fitting
 from skmipl._core.examples import BAGS, ROWS, kind_of
-from skmipl._core.groups import number_groups
 from skmipl._core.wrapper import PROBABILISTIC
+from skmipl._labels.groups import number_groups
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.validation import check_lengths

@@ -16,8 +16,8 @@ from skmipl import base
 
 PACKAGE = Path(skmipl.__file__).parent
 LAYERS = [
-    {"_utils", "bags", "_migrations"},
-    {"_core"},
+    {"_utils", "bags", "exceptions", "_migrations"},
+    {"_core", "_labels"},
     {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"}
     | {"uncertainty"},
     {"_training"},

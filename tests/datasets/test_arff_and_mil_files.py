@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
-from skmipl._core.label_matrix import column_names
+from skmipl._labels.matrix import column_names
 from skmipl.datasets import load_arff, load_mat
 
 BAGS = r"""% a comment

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import savemat
 
-from skmipl._core.label_matrix import column_names
+from skmipl._labels.matrix import column_names
 from skmipl.datasets import load_mat, load_splits
 
 BAGS = [np.arange(4.0).reshape(1, 4), np.arange(16.0).reshape(4, 4)]

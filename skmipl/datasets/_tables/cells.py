@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_doubts import warn_of_doubtful_classes, warn_of_doubtful_texts
-from skmipl._core.label_text import clean_text, find_look_alikes, find_placeholders, split_cell
-from skmipl._core.labels import check_classes, parse_labels
+from skmipl._labels.doubts import warn_of_doubtful_classes, warn_of_doubtful_texts
+from skmipl._labels.parsing import check_classes, parse_labels
+from skmipl._labels.text import clean_text, find_look_alikes, find_placeholders, split_cell
 from skmipl._utils.messages import name_items
 from skmipl.datasets._tables.sheet import JOINER, Sheet, as_text
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmipl._core.label_doubts import warn_of_look_alikes
-from skmipl._core.label_matrix import named_candidates
-from skmipl._core.label_text import clean_text, find_placeholders
+from skmipl._labels.doubts import warn_of_look_alikes
+from skmipl._labels.matrix import named_candidates
+from skmipl._labels.text import clean_text, find_placeholders
 from skmipl._utils import rules as rule
 from skmipl._utils.files import naming, shorten
 from skmipl._utils.messages import name_items, warn

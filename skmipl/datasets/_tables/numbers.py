@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
-from skmipl._core.label_text import is_placeholder
-from skmipl._utils.messages import import_extra, name_items, warn
+from skmipl._labels.text import is_placeholder
+from skmipl._utils.messages import name_items, warn
 from skmipl.datasets._tables.cells import holds_ticks
 from skmipl.datasets._tables.sheet import Sheet, as_text, plain_name
 
@@ -116,7 +116,9 @@ def _convert(cells: Any, decimal: str, title: str) -> Any:
     plain = folded.mask(grouped, folded.str.replace(other, ""))
     plain = plain.mask(plain.str.contains(other, regex=False), "text").str.replace(",", ".")
     plain = plain.replace({"true": "1", "false": "0"})
-    numbers = import_extra("pandas", "io").to_numeric(plain, errors="coerce").astype(float)
+    import pandas
+
+    numbers = pandas.to_numeric(plain, errors="coerce").astype(float)
     others = texts[numbers.isna()]
     if len(faulty := others[~others.isin(list(filter(is_placeholder, others.unique())))]):
         raise ValueError(

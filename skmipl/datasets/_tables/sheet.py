@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_text import is_placeholder
+from skmipl._labels.text import is_placeholder
 from skmipl._utils.files import check_archive, check_size, refuse_pointer, reporting_damage
-from skmipl._utils.messages import import_extra, name_items
+from skmipl._utils.messages import name_items
 from skmipl.datasets._svm_rows import are_svm_rows, read_svm_rows
 from skmipl.datasets._tables.text import SEPARATORS, TextFile
 
@@ -39,7 +39,9 @@ def as_text(cell: Any) -> str:
         return cell.decode(errors="replace").strip()
     if isinstance(cell, list | tuple | Set | np.ndarray):
         return JOINER.join(map(as_text, cell))
-    if import_extra("pandas", "io").isna(cell) is True:
+    import pandas
+
+    if pandas.isna(cell) is True:
         return ""
     if isinstance(cell, float | np.floating) and cell.is_integer():
         return str(int(cell))
@@ -66,7 +68,9 @@ class Sheet:
         max_bytes: float,
         encoding: str | None,
     ) -> None:
-        self._pandas = import_extra("pandas", "io")
+        import pandas
+
+        self._pandas = pandas
         self._expected, self._header = set(map(plain_name, expected)), header
         self._hints, self._encoding = set(map(plain_name, hints)), encoding
         source = source.to_pandas() if hasattr(source, "to_pandas") else source  # polars, Arrow
@@ -142,7 +146,9 @@ class Sheet:
         self._parse = lambda *_: frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
 
     def _open_parquet(self, path: Path, max_bytes: float) -> None:
-        parquet = import_extra("pyarrow.parquet", "io")
+        import pyarrow.parquet
+
+        parquet = pyarrow.parquet
         with reporting_damage():
             sizes = parquet.read_metadata(path)
         check_size(4 * sizes.num_rows * sizes.num_columns, max_bytes)
@@ -150,8 +156,6 @@ class Sheet:
             self._take_frame(self._pandas.read_parquet(path), range(sizes.num_rows))
 
     def _open_excel(self, path: Path, max_bytes: float) -> None:
-        zipped = path.suffix.lower() != ".xls"
-        import_extra("openpyxl" if zipped else "xlrd", "io")
         with reporting_damage(), self._pandas.ExcelFile(path) as book:
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path) as archive:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from skmipl._utils.files import check_size, read_text
-from skmipl._utils.messages import import_extra
 
 SEPARATORS = ("\t", ",", ";", "|", " ")
 
@@ -20,7 +19,9 @@ class TextFile:
 
     def __init__(self, path: Path, n_lines: int, max_bytes: float, encoding: str | None) -> None:
         self.path, self.max_bytes, self.encoding = path, max_bytes, encoding
-        self.pandas = import_extra("pandas", "io")
+        import pandas
+
+        self.pandas = pandas
         check_size(path.stat().st_size, max_bytes)
         with path.open("rb") as file:
             lines = [file.readline(2**24) for _ in range(n_lines)]

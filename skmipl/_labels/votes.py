@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmipl._core.answers import (
+from skmipl._labels.answers import (
     check_columns_hold_labels,
     is_collection,
     labels_in,
     read_cell,
     tidy_answers,
 )
-from skmipl._core.label_doubts import warn_of_doubtful_classes, warn_of_look_alikes
-from skmipl._core.label_matching import find_columns
-from skmipl._core.label_text import clean_text
-from skmipl._core.labels import check_classes, is_blank, parse_labels
+from skmipl._labels.doubts import warn_of_doubtful_classes, warn_of_look_alikes
+from skmipl._labels.matching import find_columns
+from skmipl._labels.parsing import check_classes, is_blank, parse_labels
+from skmipl._labels.text import clean_text
 from skmipl._utils.messages import name_items, warn
 
 ROLES = {"task": ("task",), "worker": ("worker", "annotator"), "label": ("label",)}

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_doubts import warn_of_look_alikes
-from skmipl._core.label_text import clean_text, find_placeholders
-from skmipl._core.labels import plain
+from skmipl._labels.doubts import warn_of_look_alikes
+from skmipl._labels.parsing import plain
+from skmipl._labels.text import clean_text, find_placeholders
 from skmipl._utils.messages import name_items, warn
 
 

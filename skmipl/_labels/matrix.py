@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_matching import is_numbering
+from skmipl._labels.matching import is_numbering
 
 
 class CandidateMatrix(np.ndarray):

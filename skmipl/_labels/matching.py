@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_text import clean_text
+from skmipl._labels.text import clean_text
 from skmipl._utils.messages import name_items, warn
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from skmipl._core.label_text import (
+from skmipl._labels.text import (
     find_look_alikes,
     find_placeholders,
     is_negative_code,

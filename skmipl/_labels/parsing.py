@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmipl._core.label_doubts import warn_of_doubtful_classes
-from skmipl._core.label_matching import (
+from skmipl._labels.doubts import warn_of_doubtful_classes
+from skmipl._labels.matching import (
     find_columns,
     is_numbering,
     is_renumbering,
@@ -19,10 +19,10 @@ from skmipl._core.label_matching import (
     read_header,
     warn_of_pairing_by_position,
 )
-from skmipl._core.label_matrix import column_names
-from skmipl._core.label_text import find_look_alikes
-from skmipl._core.unwrap import unwrap
+from skmipl._labels.matrix import column_names
+from skmipl._labels.text import find_look_alikes
 from skmipl._utils.messages import name_items, shorten, warn
+from skmipl._utils.unwrap import unwrap
 
 _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"
 

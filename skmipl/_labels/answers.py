@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._core.label_matching import find_columns
-from skmipl._core.label_text import find_placeholders, is_negative_code, split_as_spelt
-from skmipl._core.labels import is_blank, plain
+from skmipl._labels.matching import find_columns
+from skmipl._labels.parsing import is_blank, plain
+from skmipl._labels.text import find_placeholders, is_negative_code, split_as_spelt
 from skmipl._utils.messages import name_items, shorten, warn
 
 Answers = list[list[dict[Any, float]]]  # by example and annotator, the confidence in each label

@@ -1,0 +1,1 @@
+"""Reading labels, votes and groups, and the model of how labels arise."""
