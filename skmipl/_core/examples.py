@@ -14,7 +14,8 @@ from skmipl._utils.messages import name_items, warn
 from skmipl._utils.rules import NONE, one_of
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._convert import as_numbers, check_instance_axes, columns_of
-from skmipl.bags._rows import REDUCTIONS, reduce_bags, wrap_rows
+from skmipl.bags._rows import wrap_rows
+from skmipl.bags._summaries import REDUCTIONS, reduce_bags
 
 
 def _read_bags(estimator: Any, X: Any, reset: bool) -> Bags:

@@ -1,5 +1,6 @@
 """Open the arrays in an HDF5, torch or NumPy file, reading as little as the format allows."""
 
+import os
 import pickle
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -91,7 +92,7 @@ def _open_torch(path: Path, max_bytes: float) -> Iterator[Arrays]:
             check_archive(archive, max_bytes)
             mappable = any("/data/" in name for name in archive.namelist())  # it holds tensors
     try:
-        content = load_torch(path, mmap=True) if mappable else _read_whole(path, None, _stamp(path))
+        content = load_torch(path, mmap=True) if mappable else _read_whole(path, None, stamp(path))
     except pickle.UnpicklingError as error:
         raise ValueError(
             "it is damaged, or holds objects other than arrays of numbers, which are not loaded"
@@ -109,7 +110,7 @@ def _open_torch(path: Path, max_bytes: float) -> Iterator[Arrays]:
 
 
 @lru_cache(1)
-def _read_whole(path: Path, name: str | None, stamp: object) -> Any:
+def _read_whole(path: Path, name: str | None, written: object) -> Any:
     """Read a file that cannot be read in parts. The last one is kept for its next chunk."""
     if name is None:
         return load_torch(path)
@@ -117,8 +118,12 @@ def _read_whole(path: Path, name: str | None, stamp: object) -> Any:
         return arrays[name]
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    return (status := path.stat()).st_mtime_ns, status.st_size
+def stamp(path: str | Path) -> tuple[int, int]:
+    """Return when a file was last written and its size, or zeros if it is gone."""
+    try:
+        return (status := os.stat(path)).st_mtime_ns, status.st_size  # noqa: PTH116
+    except OSError:
+        return 0, 0
 
 
 @dataclass
@@ -168,7 +173,7 @@ def _open_npz(path: Path, max_bytes: float) -> Iterator[Arrays]:
                 offset = start + member.tell()
             if (info := archive.getinfo(f"{name}.npy")).compress_type == zipfile.ZIP_STORED:
                 return _mapped(path, header, offset, start + info.file_size)
-            return _Deferred(shape, dtype, lambda r: _read_whole(path, name, _stamp(path))[r])
+            return _Deferred(shape, dtype, lambda r: _read_whole(path, name, stamp(path))[r])
 
         yield Arrays(arrays.files, get)
 

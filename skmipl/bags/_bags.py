@@ -21,7 +21,7 @@ from skmipl.bags._convert import (
     transformed,
 )
 from skmipl.bags._layout import batch_slices, chunk_size, first_rows, member_rows, owners
-from skmipl.bags._lazy import FileStore, join_stores, read_ahead
+from skmipl.bags._lazy import FileStore, are_read_alike, check_one_origin, join_stores, read_ahead
 from skmipl.bags._regions import Regions, side_by_side
 from skmipl.bags._sparse import SparseStore, is_mostly_zero, stack_sparse, store_of
 
@@ -40,6 +40,9 @@ class Bags:
         ``(n_instances, n_features)`` or, for images, ``(n_instances, channels, height, width)``.
         Missing values are kept, so that an imputer can fill them; estimators refuse them.
         Sparse matrices are stored sparse, and only what is read from them becomes an array.
+        Such a bag, like a lazy one, is read-only; :meth:`map` changes bags of any kind.
+    ids : array-like of shape (n_bags,), default=None
+        A name for each bag. Labels and votes that carry ids are then paired with the bags by them.
 
     Examples
     --------
@@ -59,20 +62,25 @@ class Bags:
     _sizes: np.ndarray
     _names: np.ndarray | None = None  # of the columns, of any type
     _regions: np.ndarray | None = None  # one Regions per bag
+    _ids: np.ndarray | None = None
+    _source: "Bags | None" = None  # the lazy bags, if these are a block that was read from them
+    _is_finite = False  # whether that is known, which it can be only of values that cannot change
 
-    def __init__(self, bags: Any) -> None:
+    def __init__(self, bags: Any, *, ids: Any = None) -> None:
         if isinstance(bags, Bags):
             self.__dict__.update(vars(bags))
         else:
             instances, sizes, self._names = pack(bags)
             self._hold(instances, sizes)
+        if ids is not None:
+            self._ids = _as_ids(ids, len(self))
 
     def _hold(self, store: Any, sizes: np.ndarray) -> None:
         self._store, self._sizes = store_of(store), sizes.astype(np.int64, copy=False)
         self._starts = first_rows(self._sizes)
 
     @classmethod
-    def from_instances(cls, instances: Any, sizes: Any) -> Self:
+    def from_instances(cls, instances: Any, sizes: Any, *, ids: Any = None) -> Self:
         """Cut an array of instances into consecutive bags, without copying it.
 
         Parameters
@@ -81,6 +89,8 @@ class Bags:
             The instances of the first bag, then those of the second, and so on.
         sizes : array-like of shape (n_bags,)
             The number of instances in each bag.
+        ids : array-like of shape (n_bags,), default=None
+            A name for each bag.
 
         Returns
         -------
@@ -95,7 +105,7 @@ class Bags:
         check_not_empty(sizes)
         if (total := sizes.sum(dtype=np.int64)) != instances.shape[0]:
             raise ValueError(f"sizes adds up to {total}, for {instances.shape[0]} instances.")
-        return cls._over(instances, sizes.copy(), names)
+        return cls(cls._over(instances, sizes.copy(), names), ids=ids)
 
     @classmethod
     def _over(cls, store: Any, sizes: np.ndarray, names: np.ndarray | None = None) -> Self:
@@ -109,6 +119,11 @@ class Bags:
     def sizes(self) -> np.ndarray:
         """The number of instances in each bag, of shape ``(n_bags,)``."""
         return self._sizes.copy()
+
+    @property
+    def ids(self) -> np.ndarray | None:
+        """The name of each bag, of shape ``(n_bags,)``, or None. It follows the bag everywhere."""
+        return None if self._ids is None else _read_only(self._ids.view())
 
     @property
     def shape(self) -> tuple[int]:
@@ -134,9 +149,10 @@ class Bags:
     @property
     def regions(self) -> list[Regions] | None:
         """For each bag, where in its image the instances lie, or None if that is unknown."""
-        if self._regions is None:
-            return self._store.regions(self._starts, self._sizes) if self.is_lazy else None
-        return list(self._regions)
+        if self._regions is not None:
+            return list(self._regions)
+        lazy = self._lazy
+        return None if lazy is None else lazy._store.regions(lazy._starts, lazy._sizes)
 
     @property
     def is_lazy(self) -> bool:
@@ -145,19 +161,41 @@ class Bags:
 
     @property
     def slides(self) -> list[np.ndarray] | None:
-        """For each lazy bag, the id of the file that each instance comes from. Otherwise None."""
-        if not self.is_lazy:
+        """For each bag from files, the id of the file of each instance. Otherwise None."""
+        if self._lazy is None:
             return None
         files = self._files()
         ids = np.array([Path(path).stem for path in files.paths], dtype=object)
         return self.split(ids.repeat(files.sizes))
 
+    @property
+    def _lazy(self) -> "Bags | None":
+        """These bags as their files hold them, if they come from files."""
+        return self if self.is_lazy else self._source
+
     def _files(self) -> FileStore:
-        return self._store.only(self._starts, self._sizes)
+        lazy: Any = self._lazy
+        return lazy._store.only(lazy._starts, lazy._sizes)
 
     @property
-    def _origin(self) -> str | None:
-        return self._store.origin if self.is_lazy else None
+    def paths(self) -> list[list[Path]] | None:
+        """For each bag from files, its files, of which a patient may have several."""
+        if (lazy := self._lazy) is None:
+            return None
+        spans = lazy._store.spans(lazy._starts, lazy._sizes)
+        return [[Path(lazy._store.paths[file]) for file in span] for span in spans]
+
+    @property
+    def key(self) -> str | None:
+        """For bags from files, the name of the array that holds their instances."""
+        return None if (lazy := self._lazy) is None else lazy._store.key
+
+    @property
+    def origin(self) -> str | None:
+        """The encoder and the scale of the features, in words, if their files record them."""
+        return None if (lazy := self._lazy) is None else lazy._store.origin
+
+    _origin = origin
 
     @property
     def _is_sparse(self) -> bool:
@@ -173,6 +211,14 @@ class Bags:
         """Return the same bags, whose files, if they have any, are read in another way."""
         changed = self[:]
         changed._store = replace(self._store, **changes) if self.is_lazy else self._store
+        changed._source = self._source and self._source._reading(**changes)
+        return changed
+
+    def _holding(self, instances: Any) -> Self:
+        """Return bags of the same sizes, ids, regions and origin that hold other instances."""
+        changed = self[:]
+        changed._hold(instances, self._sizes)
+        changed._source, changed._is_finite = self._lazy, False
         return changed
 
     def with_regions(self, regions: Iterable[Regions] | None) -> Self:
@@ -217,6 +263,54 @@ class Bags:
             return self._store[starts[0] : starts[-1] + sizes[-1]]
         return self._store[member_rows(starts, sizes)]
 
+    def blocks(self, max_instances: int | None = None) -> Iterator[tuple[slice, Self]]:
+        """Iterate over runs of whole bags that are in memory, reading each file once.
+
+        Whatever needs the instances, such as several models, can then share one pass over the
+        files. A block keeps the ids and regions of its bags, and what is known of their encoder.
+
+        Parameters
+        ----------
+        max_instances : int, default=None
+            The most instances in a block, but a larger bag is a block by itself. By default a
+            block holds about four million values.
+
+        Yields
+        ------
+        rows : slice
+            The positions of the bags.
+        block : Bags
+            Those bags, which are not lazy.
+
+        Examples
+        --------
+        >>> from skmipl import Bags
+        >>> bags = Bags([[[0], [1]], [[2]], [[3], [4], [5], [6]]], ids=["a", "b", "c"])
+        >>> [(rows.start, block.ids.tolist()) for rows, block in bags.blocks(3)]
+        [(0, ['a', 'b']), (2, ['c'])]
+        """
+        for rows in batch_slices(self._sizes, self._limit(max_instances, "Bags.blocks")):
+            yield rows, self[rows].load()
+
+    def load(self) -> Self:
+        """Read lazy bags into memory, once. Prefer :meth:`blocks` if they may not fit.
+
+        Returns
+        -------
+        Bags
+            Read-only bags that still know their files and regions. Others are returned as they are.
+        """
+        if not self.is_lazy:
+            return self
+        block = self._holding(_read_only(self.pack()))
+        block._is_finite = self._store.finite or not len(non_finite(block))
+        return block
+
+    def _limit(self, max_instances: int | None, method: str) -> int:
+        most = chunk_size(self.instance_shape) if max_instances is None else max_instances
+        POSITIVE_INT.check("max_instances", most, method)
+        return most
+
     def chunks(self, max_instances: int | None = None) -> Iterator[np.ndarray]:
         """Iterate over all instances in order, a bounded number at a time.
 
@@ -230,9 +324,7 @@ class Bags:
         ndarray of shape (n_chunk_instances, ...)
             Several whole bags, or a part of one that is larger than a chunk.
         """
-        if max_instances is None:
-            max_instances = chunk_size(self.instance_shape)
-        POSITIVE_INT.check("max_instances", max_instances, "Bags.chunks")
+        max_instances = self._limit(max_instances, "Bags.chunks")
         chunks = self._chunks(max_instances)
         overlaps = self.is_lazy and self.n_instances > max_instances
         yield from read_ahead(chunks) if overlaps else chunks
@@ -274,7 +366,9 @@ class Bags:
             return self._deferring(function, first)
         else:
             instances = np.concatenate([first, *results])
-        return Bags._over(instances, self._sizes).with_regions(self.regions)
+        mapped = self._holding(instances)
+        mapped._names = None
+        return mapped
 
     def _deferring(self, function: Callable[[np.ndarray], Any], example: np.ndarray) -> Self:
         """Return bags that apply a function to whatever they read, given one of its results."""
@@ -296,12 +390,14 @@ class Bags:
         -------
         Bags
             All bags in order. They are lazy if all parts are, and otherwise read into memory.
+            They have ids if all parts do.
         """
         parts = [cls(part) for part in parts]
         if len(shapes := {part.instance_shape for part in parts}) != 1:
             raise ValueError(f"Expected bags with one shape of instance; got {sorted(shapes)}.")
         if len({tuple(part._names) for part in parts if part._names is not None}) > 1:
             raise ValueError("The bags name their features differently, or in another order.")
+        check_one_origin({part.origin for part in parts if part._lazy is not None})
         sizes, is_lazy = np.concatenate([p._sizes for p in parts]), all(p.is_lazy for p in parts)
         if is_lazy:
             store: Any = join_stores([part._files() for part in parts])
@@ -310,8 +406,17 @@ class Bags:
         else:
             store = np.concatenate([part.pack() for part in parts])
         joined = cls._over(store, sizes, parts[0]._names)
-        if is_lazy and all(part._store.has_tiles for part in parts):
-            return joined
+        if all(part._ids is not None for part in parts):
+            kinds = {part._ids.dtype.kind for part in parts}  # type: ignore[union-attr]
+            ids: list[Any] = [part._ids for part in parts]
+            joined._ids = np.concatenate(ids, dtype=object if len(kinds) > 1 else None)
+        sources: list[Any] = [part._lazy for part in parts]
+        if all(source is not None for source in sources):
+            if not is_lazy and are_read_alike([source._store for source in sources]):
+                joined._source = cls.concatenate(sources)
+            plain = all(p._regions is None and p._lazy._store.has_tiles for p in parts)  # type: ignore[union-attr]
+            if plain and joined._lazy is not None:
+                return joined
         regions: list[Any] = [part.regions for part in parts]
         return joined.with_regions(None if None in regions else chain(*regions))
 
@@ -328,6 +433,7 @@ class Bags:
         Bags
             A bag for each group, in the order of their first appearance. Lazy bags stay lazy, and
             ``slides`` tells where each instance came from. Their ``regions`` lie side by side.
+            If these bags have ids, the groups are the new ids.
         """
         check_lengths(bags=self, groups=groups)
         _, first, which = np.unique(np.asarray(groups), return_index=True, return_inverse=True)
@@ -335,6 +441,9 @@ class Bags:
         ordered = self.concatenate([self[numbers.argsort(kind="stable")]])
         sizes = np.bincount(numbers, self._sizes).astype(np.int64)
         merged = self._over(ordered._store, sizes, self._names)
+        if ordered._source is not None:
+            merged._source = self._over(ordered._source._store, sizes)
+        merged._ids = None if self._ids is None else np.asarray(groups)[np.sort(first)]
         if (regions := ordered._regions) is None or any(r.segments is not None for r in regions):
             return merged
         parts = np.split(regions, np.bincount(numbers).cumsum()[:-1])
@@ -376,12 +485,16 @@ class Bags:
             key = key[0]
         starts, sizes = self._starts[key], self._sizes[key]
         if sizes.ndim == 0:
-            return self._store[starts : starts + sizes]
+            bag = self._store[starts : starts + sizes]
+            # An edit of what was only read from a file or a sparse matrix would be lost.
+            return _read_only(bag) if self.is_lazy or self._is_sparse else bag
         if sizes.ndim > 1:
             raise IndexError(f"Bags have one axis, but the index has {sizes.ndim}.")
         subset = type(self).__new__(type(self))
         subset.__dict__.update(vars(self), _starts=starts, _sizes=sizes)
-        subset._regions = None if self._regions is None else self._regions[key]
+        for name in "_regions", "_ids", "_source":
+            if (values := getattr(self, name)) is not None:
+                setattr(subset, name, values[key])
         return subset
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -403,7 +516,8 @@ class Bags:
         else:
             held = {"instances": self.pack()}
         regions = [] if self._regions is None else list(map(vars, self._regions))
-        return held | {"sizes": self._sizes, "feature_names": self._names, "regions": regions}
+        held |= {"sizes": self._sizes, "feature_names": self._names, "regions": regions}
+        return held | {"ids": self._ids, "source": self._source}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "files" in state:
@@ -412,6 +526,7 @@ class Bags:
             store = SparseStore(**state["sparse"]) if "sparse" in state else state["instances"]
         self._hold(store, state["sizes"])
         self._names = state["feature_names"]
+        self._ids, self._source = state.get("ids"), state.get("source")
         if regions := state.get("regions"):
             self._regions = np.fromiter((Regions(**fields) for fields in regions), dtype=object)
 
@@ -430,17 +545,35 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _read_only(values: np.ndarray) -> np.ndarray:
+    values.flags.writeable = False
+    return values
+
+
+def _as_ids(ids: Any, n_bags: int) -> np.ndarray:
+    if (ids := np.array(ids)).shape != (n_bags,):
+        raise ValueError(f"Expected one id for each of {n_bags} bags; got the shape {ids.shape}.")
+    return ids
+
+
+def non_finite(bags: Bags) -> np.ndarray:
+    """Return the positions of the bags that hold NaN or infinity."""
+    matrix = bags._matrix()
+    known = bags._is_finite or bags.dtype.kind != "f" or not len(bags)
+    if known or (matrix is not None and np.isfinite(matrix.data).all()):
+        return np.arange(0)
+    finite = [np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in bags.chunks()]
+    return owners(bags.sizes, np.flatnonzero(~np.concatenate(finite)))
+
+
 def check_finite(bags: Bags, noun: str = "bag") -> None:
     """Raise, naming the bags, if any instance holds NaN or infinity."""
-    if bags.dtype.kind != "f":
-        return
-    if (matrix := bags._matrix()) is not None and np.isfinite(matrix.data).all():
-        return
-    finite = [np.isfinite(chunk).reshape(len(chunk), -1).all(axis=1) for chunk in bags.chunks()]
-    if len(faulty := owners(bags.sizes, np.flatnonzero(~np.concatenate(finite)))):
+    if len(faulty := non_finite(bags)):
         where = name_items(noun, faulty)
-        if bags.is_lazy:
+        if bags._lazy is not None:
             where += f" ({name_items('file', bags[faulty]._files().paths)})"
+        elif bags._ids is not None:
+            where += f" ({name_items('id', bags._ids[faulty])})"
         imputer = "InstanceTransformer(SimpleImputer())" if noun == "bag" else "SimpleImputer()"
         raise ValueError(
             f"X contains NaN or infinity in {where}. Remove those values, or "

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from skmipl.bags._array_files import open_arrays
+from skmipl.bags._array_files import open_arrays, stamp
 from skmipl.bags._convert import transformed
 from skmipl.bags._layout import chunk_size, first_rows
 from skmipl.bags._regions import Regions, side_by_side
@@ -34,6 +34,11 @@ class FileStore:
     has_tiles: bool = True  # as far as the files say where they lie
     finite: bool = False  # whether to refuse NaN and infinity
     origin: str | None = None  # the encoder and the scale, if the files record them
+    stamps: Any = None  # (n_files, 2): when each file was written and its size, on listing it
+
+    def __post_init__(self) -> None:
+        if self.stamps is None:
+            vars(self)["stamps"] = np.array(list(map(stamp, self.paths)), np.int64).reshape(-1, 2)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -56,10 +61,12 @@ class FileStore:
             return np.empty((0, *self.given[0]), self.dtype)
         files = self.files_of(rows)
         edges = [0, *np.flatnonzero(np.diff(files)) + 1, len(rows)]
-        parts = [
-            self._read(files[a], rows[a:b] - self.starts[files[a]]) for a, b in pairwise(edges)
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if len(edges) == 2:
+            return self._read(files[0], rows - self.starts[files[0]])
+        values = np.empty((len(rows), *self.given[0]), self.dtype)
+        for a, b in pairwise(edges):
+            values[a:b] = self._read(files[a], rows[a:b] - self.starts[files[a]])
+        return values
 
     def files_of(self, rows: np.ndarray) -> np.ndarray:
         """Return the number of the file that holds each row."""
@@ -81,6 +88,7 @@ class FileStore:
                         or (tiles := read_tiles(path, self.sizes[file], self.max_bytes)) is None
                     ):
                         return None
+                    self._check_unchanged(file)
                 parts.append(tiles)
             found.append(side_by_side(parts))
         return found
@@ -88,7 +96,8 @@ class FileStore:
     def only(self, starts: np.ndarray, sizes: np.ndarray) -> "FileStore":
         """Return a store of the files of these bags, in their order."""
         files = [file for span in self.spans(starts, sizes) for file in span]
-        return replace(self, paths=[self.paths[i] for i in files], sizes=self.sizes[files])
+        paths = [self.paths[file] for file in files]
+        return replace(self, paths=paths, sizes=self.sizes[files], stamps=self.stamps[files])
 
     def _read(self, file: int, rows: np.ndarray) -> np.ndarray:
         shape, dtype = self.stored
@@ -101,11 +110,20 @@ class FileStore:
                         f"{expected} to {array.dtype} of shape {tuple(array.shape)}"
                     )
                 values = _take(array, rows, dtype)
+            self._check_unchanged(file)
             for step in self.steps:
                 values = transformed(step, values)
             if self.finite and not np.isfinite(values).all():
                 raise ValueError("it contains NaN or infinity")
         return values
+
+    def _check_unchanged(self, file: int) -> None:
+        """Come after a read, to notice also a file that was written during it."""
+        if stamp(self.paths[file]) != tuple(self.stamps[file]):
+            raise ValueError(
+                "it has been written again since it was listed, perhaps by another encoder. "
+                "Load the folder again"
+            )
 
     @contextmanager
     def _naming(self, file: int) -> Iterator[Path]:
@@ -116,14 +134,27 @@ class FileStore:
             raise ValueError(f"Cannot use the bag in {self.paths[file]}: {problem}.") from error
 
 
+def name_origin(origin: str | None) -> str:
+    """Say where the features in some files come from."""
+    return origin or "files that do not record their encoder"
+
+
+def check_one_origin(origins: set[str | None]) -> None:
+    """Refuse to mix encoders or scales, which a classifier would learn to tell apart."""
+    if len(origins) > 1:
+        names = " and from ".join(sorted(map(name_origin, origins)))
+        raise ValueError(f"Features from {names} cannot be mixed. Extract all in the same way.")
+
+
+def are_read_alike(stores: list[FileStore]) -> bool:
+    """Tell whether one store could stand for all."""
+    return len({(s.key, s.stored[0], tuple(map(id, s.steps))) for s in stores}) == 1
+
+
 def join_stores(stores: list[FileStore]) -> FileStore:
-    """Return one store of all files, if they are read alike."""
+    """Return one store of all files."""
     first = stores[0]
-    if len(origins := {store.origin for store in stores} - {None}) > 1:
-        raise ValueError(
-            f"Features from {' and from '.join(sorted(map(str, origins)))} cannot be mixed."
-        )
-    if len({(s.key, s.stored[0], tuple(map(id, s.steps))) for s in stores}) > 1:
+    if not are_read_alike(stores):
         raise ValueError(
             "Lazy bags can be joined only with the same key, and before any transform."
         )
@@ -134,7 +165,7 @@ def join_stores(stores: list[FileStore]) -> FileStore:
         sizes=np.concatenate([store.sizes for store in stores]),
         stored=(first.stored[0], dtype),
         given=first.given if first.steps else (first.stored[0], dtype),
-        origin=next(iter(origins), None),
+        stamps=np.concatenate([store.stamps for store in stores]),
     )
 
 

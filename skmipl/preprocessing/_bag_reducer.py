@@ -12,7 +12,7 @@ from skmipl._core.estimator import Estimator, fitting
 from skmipl._core.examples import BAGS, check_instances
 from skmipl._utils.rules import check_parameters, one_of
 from skmipl.bags._bags import Bags
-from skmipl.bags._rows import REDUCTIONS, reduce_bags
+from skmipl.bags._summaries import REDUCTIONS, reduce_bags
 
 
 class BagReducer(TransformerMixin, Estimator):

@@ -6,12 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 
 from skmipl import Bags
 from skmipl.bags._layout import batch_slices
+from skmipl.bags._summaries import summarize_bags
 
 SIZES = st.lists(st.integers(1, 9), min_size=1, max_size=12)
 
@@ -120,3 +121,28 @@ def test_sizes_of_32_bits_do_not_overflow():
     bags = Bags.from_instances(instances, np.array([2**30] * 3 + [2], np.int32))
     assert (bags.n_instances, bags.sizes.dtype) == (len(instances), np.int64)
     assert bags[3].shape == (2, 1)
+
+
+def test_ids_follow_their_bags():
+    bags = Bags(numbered([2, 1, 3]), ids=["a", "b", "c"])
+    assert bags[[2, 0]].ids.tolist() == ["c", "a"]
+    for same in Bags(bags), bags.map(np.negative), pickle.loads(pickle.dumps(bags)):
+        assert same.ids.tolist() == ["a", "b", "c"]
+    numbers = Bags.from_instances(np.zeros((2, 2)), [2], ids=[7])
+    assert Bags.concatenate([bags[1:], numbers]).ids.tolist() == ["b", "c", 7]
+    assert Bags.concatenate([bags, numbered([1])]).ids is None
+    assert bags.merge(["q", "p", "q"]).ids.tolist() == ["q", "p"]
+    with pytest.raises(ValueError, match="one id for each of 3 bags"):
+        Bags(bags, ids=["a"])
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2", "?"])
+def test_summaries_are_those_of_each_bag_alone(dtype):
+    rng = np.random.default_rng(0)
+    sizes = [3, 1, 3, 1100, 17, 1, 40] + [2] * 20  # the fourth spans two chunks
+    bags = [rng.normal(900, 3, (size, 4096)).astype(dtype) for size in sizes]
+    found = summarize_bags(Bags(bags)[::-1], ["meanstd", "maxmin"])
+    for bag, meanstd, maxmin in zip(bags[::-1], *found.values(), strict=True):
+        bag = bag.astype(float)
+        assert_allclose(meanstd, np.r_[bag.mean(axis=0), bag.std(axis=0)], atol=1e-9)
+        assert_array_equal(maxmin, np.r_[bag.max(axis=0), bag.min(axis=0)])

@@ -11,6 +11,7 @@ from helpers import ALL_CLASSIFIERS, examples_for, quick, small_bags, write_bag,
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.decomposition import PCA, IncrementalPCA
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
@@ -68,7 +69,7 @@ def test_any_selection_reads_what_memory_holds(tmp_path, suffix):
         assert_array_equal(instances_of(lazy)[rows].pack(), held.pack()[rows])
 
     check()
-    assert all(type(bag) is np.ndarray and bag.flags.writeable for bag in lazy)
+    assert all(type(bag) is np.ndarray for bag in lazy)
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
@@ -167,6 +168,7 @@ def test_transformed_bags_stay_lazy_and_ignore_a_later_fit(lazy):
 def test_a_file_that_goes_bad_later_is_named(lazy, tmp_path):
     model = quick(MIPLClassifier).fit(lazy, S)
     write_bag(tmp_path / "007.h5", X[7] * np.nan)
+    lazy = load_bag_folder(tmp_path).data
     with pytest.raises(ValueError, match=r"007\.h5: it contains NaN"):
         model.predict(lazy)
     with pytest.raises(ValueError, match=r"NaN or infinity in bag 7 .*007\.h5"):
@@ -223,3 +225,34 @@ def test_a_search_a_stack_and_a_comparison_run_on_a_dask_cluster(lazy):
             scores, processes = run(2)
     assert processes <= workers
     assert_allclose(scores, run(1)[0], rtol=1e-5)
+
+
+def test_blocks_read_each_file_once_and_remember_it(lazy, reads):
+    lazy = Bags(lazy, ids=[f"b{n}" for n in range(len(lazy))])
+    blocks = list(lazy.blocks(20))
+    assert reads == lazy.sizes.tolist()
+    for rows, block in blocks:
+        assert not block.is_lazy
+        assert len(block) == 1 or block.n_instances <= 20
+        assert_array_equal(block.ids, lazy.ids[rows])
+        assert_array_equal(block.pack(), Bags(X)[rows].pack())
+    joined = Bags.concatenate([block for _, block in blocks])
+    for same in joined, joined.map(np.negative), pickle.loads(pickle.dumps(joined)):
+        assert same[::-1].paths == lazy.paths[::-1]
+        assert same.key == "features"
+    assert joined.merge(np.arange(12) % 2).paths == lazy.merge(np.arange(12) % 2).paths
+    assert len(reads) == len(lazy)
+
+
+def test_an_edit_that_would_be_lost_is_refused(lazy):
+    for bags in lazy, lazy.load(), Bags([sparse.csr_array(np.eye(3))]):
+        with pytest.raises(ValueError, match="read-only"):
+            bags[0][:] = 7
+
+
+def test_a_file_that_is_written_again_is_noticed(lazy):
+    (path,) = lazy.paths[1]
+    write_bag(path, X[1] + 1)
+    for same in lazy, pickle.loads(pickle.dumps(lazy)), Bags.concatenate([lazy, lazy])[:3]:
+        with pytest.raises(ValueError, match=f"{path.name}: it has been written again"):
+            same[1]
