@@ -36,7 +36,8 @@ _OPTIONS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     arguments = make_parser().parse_args(argv)
-    arguments.warnings = []
+    options = {name: value for name, value in vars(arguments).items() if name != "command"}
+    arguments.warnings, arguments.quiet = [], not arguments.verbose
 
     def show(message: Warning | str, *details: object) -> None:
         if (text := _in_options(message)) not in arguments.warnings:
@@ -47,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.showwarning = show  # type: ignore[assignment]
         warnings.simplefilter("always", UserWarning)
         try:
+            if arguments.command == "extract":
+                return import_module("skmipl._command.extract").run(**options)
             return import_module(f"skmipl._command.{arguments.command}").run(arguments)
         except (ValueError, OSError, ImportError) as error:
             print(f"skmipl: error: {_in_options(error)}", file=sys.stderr)

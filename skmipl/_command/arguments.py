@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skmipl import __version__
+from skmipl._command import extract
 
 _EXIT_CODES = "The exit code is 0 if all went well, 1 if some slides failed, and 2 for a mistake."
 
@@ -20,27 +21,9 @@ def make_parser() -> ArgumentParser:
         command.add_argument("--out", type=Path, required=True, help="the folder to write to")
         add_options(command.add_argument)
         command.add_argument("--overwrite", action="store_true", help="replace earlier results")
-        command.add_argument("--quiet", action="store_true", help="show no progress")
+        command.add_argument("--jobs", type=int, dest="n_jobs", help="processes to use (1)")
+        command.add_argument("--quiet", action="store_false", dest="verbose", help="hide progress")
     return parser
-
-
-def scale(text: str) -> float | None:
-    """Read a number or "none". argparse shows this function's name in its error."""
-    return None if text.lower() == "none" else float(text)
-
-
-def _extract(add: Any) -> None:
-    add("slides", nargs="+", type=Path, help="a folder of slides, or the slides themselves")
-    add("--encoder", required=True, help="a model's name, such as facebook/dinov2-small, or folder")
-    add("--mpp", type=scale, default=0.5, help="micrometres per pixel of a tile, or none (0.5)")
-    add("--tile-size", type=int, default=224, help="the side of a tile in pixels (224)")
-    add("--slide-mpp", type=float, help="micrometres per pixel of slides that record no scale")
-    add("--min-tissue", type=float, default=0.1, help="the least share of tissue in a tile (0.1)")
-    add("--batch-size", type=int, default=32, help="tiles that are encoded at once (32)")
-    add("--device", default="auto", help="cpu or cuda; by default a GPU if there is one")
-    add("--max-pixels", type=float, default=5e10, help="refuse a larger slide (5e10)")
-    add("--trust-remote-code", action="store_true", help="let the encoder run its own code")
-    add("--jobs", type=int, dest="n_jobs", help="slides to work on at once (1)")
 
 
 def _bags(add: Any) -> None:
@@ -88,7 +71,7 @@ def _predict(add: Any) -> None:
 
 
 _COMMANDS = {
-    "extract": ("Cut slides into tiles, and write their features.", _extract),
+    "extract": ("Cut slides into tiles, and write their features.", extract.add_options),
     "fit": ("Learn from features and labels, and write the model and a report.", _fit),
     "predict": ("Apply a fitted model to new features.", _predict),
 }
