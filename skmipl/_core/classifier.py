@@ -25,6 +25,7 @@ from skmipl._utils.messages import name_items, warn
 from skmipl._utils.unwrap import is_multi_label
 from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
 from skmipl.bags._bags import Bags
+from skmipl.exceptions import FitWarning
 
 
 @dataclass(frozen=True)
@@ -271,7 +272,8 @@ def _check_classes_occur(model: Classifier, candidates: np.ndarray) -> None:
     if not occurs.all():
         warn(
             f"No training example has the {name_items('class', model.classes_[~occurs])} "
-            "among its labels. The model keeps a column for each, but cannot learn it."
+            "among its labels. The model keeps a column for each, but cannot learn it.",
+            FitWarning,
         )
 
 

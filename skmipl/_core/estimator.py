@@ -7,6 +7,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from skmipl._core.out_of_fold import OutOfFold
 from skmipl._migrations import FORMAT_VERSION, lineage, upgrade
 from skmipl._utils.rules import check_parameters
 
@@ -34,12 +35,13 @@ def _forget(estimator: Any) -> None:
 def to_stored(state: dict[str, Any]) -> dict[str, Any]:
     """Add the format, and make text of what would need torch or the same system to open."""
     plain = {k: str(v) for k, v in state.items() if k == "device" or isinstance(v, PurePath)}
+    plain |= {k: v._to_plain() for k, v in state.items() if isinstance(v, OutOfFold)}
     return state | plain | {"_format_version": FORMAT_VERSION}
 
 
 def from_stored(state: dict[str, Any], owner: Any) -> dict[str, Any]:
     """Return a stored state as the present format has it."""
-    state, cls = dict(state), type(owner)
+    state, cls = {k: OutOfFold._from_plain(v) for k, v in state.items()}, type(owner)
     return upgrade(state, state.pop("_format_version", 1), lineage(cls), f"This {cls.__name__}")
 
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._core.estimator import Estimator
 from skmipl._labels.matching import find_columns
 from skmipl._utils.declaration import parameters
+from skmipl._utils.messages import name_items
 from skmipl._utils.rules import Rule
 from skmipl._utils.unwrap import fit_keyword, steps_of
 
@@ -28,7 +29,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     _is_transparent: ClassVar = True
     _rules: ClassVar = {"estimator": PROBABILISTIC}
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(["groups", "sites", "verified"], True)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each class.
@@ -78,19 +79,26 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
 def proba_for(classes: np.ndarray, model: Any, X: Any) -> np.ndarray:
     """Return a model's probabilities, with 0 for the classes that it never saw."""
-    own = model.predict_proba(X)
+    own, seen = model.predict_proba(X), np.asarray(model.classes_)
+    if (columns := find_columns(seen.tolist(), classes)).min() < 0:
+        raise ValueError(
+            f"The model has the {name_items('class', seen)}, but y has the "
+            f"{name_items('class', classes)}."
+        )
     proba = np.zeros((len(own), len(classes)))
-    proba[:, find_columns(np.asarray(model.classes_).tolist(), classes)] = own
+    proba[:, columns] = own
     return proba
 
 
-def fit_extras(model: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
-    """Return the keywords that pass these to a model's fit. Only groups may be ignored."""
-    extras = {}
-    if groups is not None and (keyword := fit_keyword(model, "groups")):
-        extras[keyword] = groups
-    if sample_weight is not None:
-        if (keyword := fit_keyword(model, "sample_weight")) is None:
-            raise ValueError(f"{type(steps_of(model)[-1]).__name__} does not take sample_weight.")
-        extras[keyword] = sample_weight
-    return extras
+def fit_extras(
+    model: Any, sample_weight: Any, groups: Any, sites: Any = None, verified: Any = None
+) -> dict[str, Any]:
+    """Return the keywords that pass these to a model's fit. All but weights may be ignored."""
+    if sample_weight is not None and fit_keyword(model, "sample_weight") is None:
+        raise ValueError(f"{type(steps_of(model)[-1]).__name__} does not take sample_weight.")
+    known = {"sample_weight": sample_weight, "groups": groups, "sites": sites, "verified": verified}
+    return {
+        keyword: value
+        for name, value in known.items()
+        if value is not None and (keyword := fit_keyword(model, name))
+    }

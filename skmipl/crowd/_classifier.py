@@ -1,7 +1,5 @@
 """A classifier and its annotators, learnt together."""
 
-import warnings
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +10,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import fitting
+from skmipl._core.fold_fits import predict_out_of_fold, within_a_fold
+from skmipl._core.folds import make_folds, name_sites
+from skmipl._core.out_of_fold import OutOfFold
 from skmipl._core.wrapper import Wrapper, fit_extras, proba_for
 from skmipl._labels.groups import number_groups
 from skmipl._labels.votes import Votes
@@ -30,7 +31,6 @@ from skmipl.base import BaseCandidateClassifier, parameters
 from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators
 from skmipl.crowd._dawid_skene import AnnotatorModel
 from skmipl.crowd._files import as_votes
-from skmipl.model_selection import CandidateKFold, cross_val_proba
 
 
 @parameters
@@ -102,7 +102,15 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
         "random_state": rule.SEED,
     }
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        sites: Any = None,
+        verified: Any = None,
+    ) -> Self:
         """Learn from examples and their votes.
 
         Parameters
@@ -117,6 +125,10 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             The weight of each example for the classifier. All votes count for the annotators.
         groups : array-like of shape (n_samples,), default=None
             Groups, such as patients, that the folds must not divide.
+        sites : array-like of shape (n_samples,), default=None
+            Sites, such as hospitals, which the folds keep whole if there are at least three.
+        verified : array-like of shape (n_samples,), default=None
+            A mask of the examples whose votes name one class, which is certainly true.
 
         Returns
         -------
@@ -132,6 +144,8 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             extras = {
                 "sample_weight": None if sample_weight is None else np.asarray(sample_weight),
                 "groups": None if groups is None else number_groups(groups),
+                "sites": None if sites is None else name_sites(sites),
+                "verified": verified,
             }
             learner, rng = _Learner(self.estimator, votes.classes), make_rng(self.random_state)
             annotators, scores = fit_annotators(votes, self.shrinkage, 100, 1e-6), []
@@ -139,7 +153,8 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
                 proba = self._out_of_fold(learner, X, annotators, extras, rng)
                 scores.append(safe_log(proba))
                 # Rounds have other folds, so the mean of the last two errs less than either.
-                self.oof_proba_ = _calibrated(np.mean(scores[-2:], axis=0), annotators.likelihood)
+                mean = _calibrated(np.mean(scores[-2:], axis=0), annotators.likelihood)
+                self.oof_proba_ = OutOfFold(mean, proba.folds, proba.models)
                 annotators = fit_annotators(
                     votes, self.shrinkage, 100, 1e-6, self.oof_proba_, annotators.posterior
                 )
@@ -174,21 +189,20 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
 
     def _out_of_fold(
         self, learner: "_Learner", X: Any, annotators: Annotators, extras: dict[str, Any], rng: Any
-    ) -> np.ndarray:
-        y, cv, groups = learner.targets(annotators), self.cv, extras["groups"]
-        if isinstance(cv, Integral):
-            n_units = len(y) if groups is None else groups.max() + 1
-            cv = CandidateKFold(max(2, min(int(cv), n_units)), random_state=rng.randint(2**31))
-        elif hasattr(cv, "split") and not isinstance(cv, CandidateKFold):
-            cv = list(cv.split(y, y.argmax(axis=1), groups))
-        with warnings.catch_warnings():
-            # The last fit says these things, of all the examples.
-            warnings.filterwarnings("ignore", "No training example has|.* has learnt nothing")
-            if learner.judges_itself:
-                return unwrap(learner.fit(X, y, **extras).model_)[0].oof_proba_
-            return cross_val_proba(
-                learner, X, y, groups=groups, cv=cv, n_jobs=self.n_jobs, params=extras
+    ) -> OutOfFold:
+        y, known = learner.targets(annotators), {name: extras[name] for name in ("groups", "sites")}
+        if learner.judges_itself:
+            with within_a_fold():
+                proba = learner.fit(X, y, **extras).model_.oof_proba_
+            return (
+                proba
+                if isinstance(proba, OutOfFold)
+                else OutOfFold(proba, make_folds(5, X, y, **known))
             )
+        seed = rng.randint(2**31)
+        folds = make_folds(self.cv, X, y, classes=learner.classes, random_state=seed, **known)
+        proba = predict_out_of_fold(learner, X, y, folds, learner.classes, extras, self.n_jobs)
+        return OutOfFold(proba, folds, [fitted.model_ for fitted in proba.models or ()])
 
 
 class _Learner(BaseEstimator):
@@ -210,7 +224,15 @@ class _Learner(BaseEstimator):
         """Return y for the model. One of candidates brings its own prior, and needs no other."""
         return annotators.likelihood if self.takes_candidates else annotators.posterior
 
-    def fit(self, X: Any, y: np.ndarray, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: np.ndarray,
+        sample_weight: Any = None,
+        groups: Any = None,
+        sites: Any = None,
+        verified: Any = None,
+    ) -> Self:
         self.model_, self.classes_ = clone(self.model), self.classes
         final = unwrap(self.model_)[0]
         if self.takes_candidates:
@@ -225,8 +247,9 @@ class _Learner(BaseEstimator):
             weight = check_sample_weight(sample_weight, len(y))[rows] * y[rows, columns]
             X, y, sample_weight = _safe_indexing(X, rows), self.classes[columns], weight
             groups = rows if groups is None else groups[rows]
+            sites, verified = None if sites is None else sites[rows], None
         with config_context(enable_metadata_routing=False):  # nobody has requested our weights
-            self.model_.fit(X, y, **fit_extras(self.model_, sample_weight, groups))
+            self.model_.fit(X, y, **fit_extras(self.model_, sample_weight, groups, sites, verified))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

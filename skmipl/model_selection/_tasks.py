@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from skmipl._core.folds import refuse_leaks
+from skmipl._core.splitters import CandidateKFold, CandidateShuffleSplit, read_any_labels
+from skmipl._labels.groups import number_groups
 from skmipl._labels.parsing import is_plain_matrix, parse_labels
 from skmipl._utils.messages import name_items
 from skmipl._utils.unwrap import fit_keyword, is_multi_label
 from skmipl._utils.validation import check_lengths
 from skmipl.metrics import covering_rate
 from skmipl.metrics._scorers import Scorer
-from skmipl.model_selection._any_labels import read_any_labels
-from skmipl.model_selection._splitters import CandidateKFold, CandidateShuffleSplit
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -74,8 +75,9 @@ class Task:
         if not splits:
             raise ValueError("cv gives no splits for it.")
         for number, (train, test) in enumerate(splits, 1):
-            if not len(train) or not len(test) or np.isin(test, train).any():
-                raise ValueError(f"The sides of split {number} overlap, or one of them is empty.")
+            if not len(train) or not len(test):
+                raise ValueError(f"One side of split {number} is empty.")
+        refuse_leaks(splits, len(rows), None if self.groups is None else number_groups(self.groups))
         return splits
 
     def evaluate(

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import fitting
+from skmipl._core.folds import CV
 from skmipl._core.wrapper import Wrapper
 from skmipl._labels.parsing import for_model, parse_labels, true_columns
 from skmipl._utils import rules as rule
@@ -13,8 +14,8 @@ from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import warn
 from skmipl._utils.unwrap import find_holder
 from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
+from skmipl.model_selection import fit_out_of_fold
 from skmipl.uncertainty._beliefs import infer_truth
-from skmipl.uncertainty._held_out import fit_and_hold_out
 from skmipl.uncertainty._inputs import check_audit_size
 
 
@@ -75,9 +76,17 @@ class ConformalClassifier(Wrapper):
     cv: Any = 5
     n_jobs: int | None = None
 
-    _rules: ClassVar = {"confidence_level": rule.FRACTION, "cv": rule.FOLDS, "n_jobs": rule.N_JOBS}
+    _rules: ClassVar = {"confidence_level": rule.FRACTION, "cv": CV, "n_jobs": rule.N_JOBS}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        sites: Any = None,
+        verified: Any = None,
+    ) -> Self:
         """Fit the estimator, and find the threshold from its out-of-fold probabilities.
 
         Parameters
@@ -90,6 +99,10 @@ class ConformalClassifier(Wrapper):
             The weight of each example, for the estimator and for the threshold.
         groups : array-like of shape (n_samples,), default=None
             Groups, such as patients, that the folds must not divide.
+        sites : array-like of shape (n_samples,), default=None
+            Sites, such as hospitals. With three or more, the level is the one for a new site.
+        verified : array-like of shape (n_samples,), default=None
+            A mask of the labels that are certainly true.
 
         Returns
         -------
@@ -97,8 +110,10 @@ class ConformalClassifier(Wrapper):
             The fitted classifier.
         """
         with fitting(self):
-            model, proba = fit_and_hold_out(
-                self.estimator, X, y, sample_weight, groups, cv=self.cv, n_jobs=self.n_jobs
+            known = {"groups": groups, "sites": sites, "verified": verified}
+            folds = {"cv": self.cv, "n_jobs": self.n_jobs}
+            model, proba = fit_out_of_fold(
+                self.estimator, X, y, sample_weight=sample_weight, **known, **folds
             )
             self._adopt(model)
             self.classes_, crowd = np.asarray(model.classes_), find_holder(model, "likelihood_")
@@ -161,7 +176,26 @@ class ConformalClassifier(Wrapper):
         ndarray of shape (n_samples, n_classes)
             A boolean candidate matrix without an empty row. Columns follow ``classes_``.
         """
-        proba = self.predict_proba(X)
+        return self.sets_from_proba(self.predict_proba(X))
+
+    def sets_from_proba(self, proba: Any) -> np.ndarray:
+        """Do as :meth:`predict_set`, without a second pass over the examples.
+
+        Parameters
+        ----------
+        proba : array-like of shape (n_samples, n_classes)
+            What ``predict_proba`` returned.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A boolean candidate matrix without an empty row.
+        """
+        check_is_fitted(self)
+        if (proba := np.asarray(proba)).shape[1:] != self.classes_.shape:
+            raise ValueError(
+                f"proba has shape {proba.shape}; expected (n_samples, {len(self.classes_)})."
+            )
         return proba >= np.minimum(self.threshold_, proba.max(axis=1, keepdims=True))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -17,8 +17,8 @@ from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.validation import check_lengths
 from skmipl.bags._bags import Bags
+from skmipl.model_selection import fit_out_of_fold
 from skmipl.uncertainty import _distances as distances
-from skmipl.uncertainty._held_out import fit_and_hold_out
 
 
 @parameters
@@ -112,7 +112,7 @@ class NoveltyDetector(OutlierMixin, Estimator):
             signs = [apart, distances.strangeness(self._sample_, bags, units)]
             self.estimator_ = None
             if self.estimator is not None:
-                self.estimator_, proba = fit_and_hold_out(self.estimator, X, y, None, groups)
+                self.estimator_, proba = fit_out_of_fold(self.estimator, X, y, groups=groups)
                 signs.append(-proba.max(axis=1))
             self._usual_ = np.sort(signs, axis=1)
             self.oof_scores_ = self._combine(signs)

@@ -210,7 +210,7 @@ def test_unseeded_estimators_get_the_seed_of_their_split():
         ({"dataset": (BAGS.data, BAGS.candidates[1:])}, "'toy'.*y has 59"),
         ({"dataset": (BAGS.data, BAGS.candidates, NAMES[BAGS.target])}, "not among the classes"),
         ({"cv": {"other": 3}}, "cv has no entry"),
-        ({"cv": [([0, 1, 2], [2, 3])]}, "split 1 overlap"),
+        ({"cv": [([0, 1, 2], [2, 3])]}, "sides overlap"),
         ({"scoring": "accuracy"}, "true_accuracy"),
     ],
 )

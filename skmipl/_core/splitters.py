@@ -1,6 +1,7 @@
 """Splitters that stratify on candidate sets."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil
 from numbers import Integral
@@ -10,10 +11,30 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from skmipl._labels.groups import number_groups
-from skmipl._labels.parsing import uniform_weights
+from skmipl._labels.parsing import parse_labels, uniform_weights
+from skmipl._labels.votes import Votes, parse_votes
 from skmipl._utils.rules import FRACTION, POSITIVE_INT, SEED, Rule, Seed, check_parameters, one_of
 from skmipl._utils.validation import check_lengths, make_rng
-from skmipl.model_selection._any_labels import read_any_labels
+
+
+def read_any_labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return how strongly each example belongs to each class, or NaN, and the classes."""
+    if isinstance(y, Votes):
+        return _by_votes(y)
+    try:
+        return parse_labels(y, classes, weighted=True, allow_empty=True)
+    except ValueError:
+        with suppress(ValueError):
+            return parse_labels(y, classes, several=True)
+        with suppress(ValueError):
+            if not (votes := parse_votes(y, classes)).is_long and len(votes.annotators) > 1:
+                return _by_votes(votes)
+        raise  # the first message is the likeliest to help
+
+
+def _by_votes(votes: Votes) -> tuple[np.ndarray, np.ndarray]:
+    counts = votes.counts() + 1e-9
+    return counts / counts.max(axis=1, keepdims=True), votes.classes
 
 
 @dataclass(frozen=True)
@@ -27,7 +48,9 @@ class _Strata:
         return self.groups is None and not self.by_label
 
 
-class _CandidateSplitter(BaseCrossValidator):
+class CandidateSplitter(BaseCrossValidator):
+    """What both splitters share."""
+
     __metadata_request__split: ClassVar = {"groups": True}
     _rules: ClassVar = {
         "n_splits": POSITIVE_INT,
@@ -37,7 +60,7 @@ class _CandidateSplitter(BaseCrossValidator):
 
     n_splits: int
     random_state: Seed
-    balance = "auto"  # for splitters that were stored without it
+    balance: str = "auto"
 
     def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Generate the indices of the training and test examples.
@@ -86,7 +109,7 @@ class _CandidateSplitter(BaseCrossValidator):
         raise NotImplementedError
 
 
-class CandidateKFold(_CandidateSplitter):
+class CandidateKFold(CandidateSplitter):
     """Shuffled k-fold cross-validation that gives each fold its share of every candidate set.
 
     ``StratifiedKFold`` refuses candidate sets, and ``cv=3`` falls back to unshuffled folds,
@@ -133,7 +156,7 @@ class CandidateKFold(_CandidateSplitter):
         return (folds == fold for fold in range(self.n_splits))
 
 
-class CandidateShuffleSplit(_CandidateSplitter):
+class CandidateShuffleSplit(CandidateSplitter):
     """Repeated random splits that give the test side its share of every candidate set.
 
     Parameters
