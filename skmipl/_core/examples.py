@@ -10,12 +10,14 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from skmipl._utils.messages import name_items, warn
+from skmipl._utils.messages import name_items, option, warn
 from skmipl._utils.rules import NONE, one_of
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._convert import as_numbers, check_instance_axes, columns_of
+from skmipl.bags._lazy import name_origin
 from skmipl.bags._rows import wrap_rows
 from skmipl.bags._summaries import REDUCTIONS, reduce_bags
+from skmipl.exceptions import DataWarning
 
 
 def _read_bags(estimator: Any, X: Any, reset: bool) -> Bags:
@@ -83,12 +85,10 @@ def check_instances(estimator: Any, bags: Bags, reset: bool) -> None:
             estimator.feature_names_in_ = names
         elif bags._names is not None:
             estimator._columns_ = list(map(str, bags._names))
-        if bags._origin is not None:
-            estimator._origin_ = bags._origin
-    if bags._origin not in (None, trained := getattr(estimator, "_origin_", bags._origin)):
-        raise ValueError(
-            f"X has features from {bags._origin}, but {owner} was fitted on {trained}."
-        )
+        if bags.key is not None:
+            estimator._origin_, estimator._key_ = bags.origin, bags.key
+    elif bags.key is not None and hasattr(estimator, "_origin_"):
+        _check_features(estimator, bags)
     expected = estimator.instance_shape_
     if found != expected:
         raise ValueError(
@@ -97,6 +97,22 @@ def check_instances(estimator: Any, bags: Bags, reset: bool) -> None:
             else f"X has instances of shape {found}, but {owner} was fitted on {expected}."
         )
     _check_columns(estimator, bags)
+
+
+def _check_features(estimator: Any, bags: Bags) -> None:
+    """Refuse files of another kind than those of the fit. Arrays say nothing of their kind."""
+    owner, key = type(estimator).__name__, estimator._key_
+    if bags.origin != estimator._origin_:
+        raise ValueError(
+            f"X has features from {name_origin(bags.origin)}, but {owner} was fitted on "
+            f"{name_origin(estimator._origin_)}. Extract both in the same way."
+        )
+    # Other tools may give the same features another name, but then a file has not both.
+    if key not in (None, bags.key) and bags[:1]._files().has_array(key):
+        raise ValueError(
+            f"X is the array {bags.key!r} of its files, but {owner} was fitted on their "
+            f"{key!r}. Load them with {option('key', key)}."
+        )
 
 
 def _check_columns(estimator: Any, bags: Bags) -> None:
@@ -116,7 +132,7 @@ def _check_columns(estimator: Any, bags: Bags) -> None:
         raise ValueError(f"{problem} Select the columns as they were in fit.")
     # Other numbers may only count a file's columns, and pandas' own count names nothing.
     if list(map(str, range(len(found)))) not in (found, fitted):
-        warn(f"{problem} They are paired by position; if that is right, rename them.")
+        warn(f"{problem} They are paired by position; if that is right, rename them.", DataWarning)
 
 
 def _check_kind(estimator: Any, kind: str, reset: bool) -> None:

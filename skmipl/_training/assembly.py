@@ -26,18 +26,22 @@ def assemble_net(
     checkpoint: CheckpointFile | None = None,
 ) -> PackedNet:
     """Return an uninitialised net. Without an objective it only predicts, on the CPU."""
-    device, held_out, groups = CPU, None, []
+    device, held_out = CPU, None
+    optimizing: dict[str, Any] = {"optimizer": _no_optimizer}
     if objective is not None:
         device, held_out = objective.data.device, objective.held_out
         groups = [(name, {"lr": f * settings.lr}) for name, f in objective.rate_factors.items()]
         groups += [(name, {"weight_decay": 0.0}) for name in objective.undecayed]
+        optimizing = {
+            "optimizer": resolve_optimizer(settings.optimizer, device),
+            "optimizer__weight_decay": float(settings.weight_decay),
+            "optimizer__param_groups": groups,
+        }
     callbacks = _callbacks(type(estimator).__name__, settings)
     return PackedNet(
         network,
         criterion=torch.nn.Identity() if objective is None else objective,
-        optimizer=resolve_optimizer(settings.optimizer, device),
-        optimizer__weight_decay=float(settings.weight_decay),
-        optimizer__param_groups=groups,
+        **optimizing,
         lr=float(settings.lr),
         max_epochs=int(settings.max_epochs),
         batch_size=int(settings.batch_size),
@@ -54,6 +58,10 @@ def assemble_net(
         verbose=int(settings.verbose > 1),
         device=device,
     )
+
+
+def _no_optimizer(*arguments: Any, **options: Any) -> None:
+    """Spare a net that only predicts the second in which an optimiser imports torch's compiler."""
 
 
 def _callbacks(name: str, settings: Settings) -> list[Any]:

@@ -69,7 +69,7 @@ def check_own(member: Any, group: Any) -> Any:
     apart = hasattr(member, "is_virtual") and (member.is_virtual or member.external)
     if apart or member.id.fileno != group.id.fileno:
         raise ValueError(f"its {member.name.lstrip('/')!r} lies in another file")
-    return member
+    return _check_filters(member)
 
 
 @contextmanager
@@ -82,6 +82,22 @@ def _open_hdf5(path: Path, max_bytes: float) -> Iterator[Arrays]:
         file = h5py.File(path, "r")
     with file:
         yield Arrays(file, lambda name: own_member(file, name))
+
+
+def _check_filters(member: Any) -> Any:
+    """Tell a compression that is not installed from damage, which HDF5 reports alike."""
+    import h5py
+
+    if isinstance(member, h5py.Dataset):
+        layout = member.id.get_create_plist()
+        for number, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
+            if not h5py.h5z.filter_avail(number):
+                raise ValueError(
+                    f"it is compressed with the HDF5 filter {number} "
+                    f"({name.decode(errors='replace') or 'unnamed'}), which is not installed. Run "
+                    "pip install hdf5plugin, and set HDF5_PLUGIN_PATH to hdf5plugin.PLUGIN_PATH"
+                )
+    return member
 
 
 @contextmanager

@@ -99,6 +99,11 @@ class FileStore:
         paths = [self.paths[file] for file in files]
         return replace(self, paths=paths, sizes=self.sizes[files], stamps=self.stamps[files])
 
+    def has_array(self, name: str) -> bool:
+        """Tell whether the first file has an array of this name."""
+        with self._naming(0) as path, open_arrays(path, self.max_bytes) as arrays:
+            return name in arrays.names
+
     def _read(self, file: int, rows: np.ndarray) -> np.ndarray:
         shape, dtype = self.stored
         with self._naming(file) as path:

@@ -1,9 +1,10 @@
 """What every method is built from, ours or yours."""
 
-from importlib import import_module
+# ruff: noqa: F403, F405
 from typing import TYPE_CHECKING
 
 from skmipl._utils.declaration import parameters
+from skmipl._utils.lazy import publish_lazily
 from skmipl.base._candidates import BaseCandidateClassifier
 from skmipl.base._exact import BaseExactClassifier
 from skmipl.base._multilabel import BaseMultiLabelClassifier
@@ -23,23 +24,7 @@ __all__ = [
     "parameters",
 ]
 
-for _base in BaseCandidateClassifier, BaseExactClassifier, BaseMultiLabelClassifier:
-    _base.__module__ = __name__
-
 if TYPE_CHECKING:
-    from skmipl.base._with_torch import (
-        AttentionObjective,
-        BaseAttentionClassifier,
-        BaseBagClassifier,
-        BaseNetworkClassifier,
-        BaseRowClassifier,
-        Batch,
-        Objective,
-        Settings,
-    )
+    from skmipl.base._with_torch import *
 else:
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("skmipl.base._with_torch"), name)
+    __getattr__, __dir__ = publish_lazily(__name__)

@@ -18,6 +18,3 @@ __all__ = [
     "Objective",
     "Settings",
 ]
-
-for _name in __all__:
-    globals()[_name].__module__ = "skmipl.base"

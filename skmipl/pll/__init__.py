@@ -1,20 +1,12 @@
 """Classifiers of vectors, images or reduced bags whose labels are candidate sets."""
 
-from skmipl._utils.declaration import publish
-from skmipl.pll._cc import CCClassifier
-from skmipl.pll._crosel import CroSelClassifier
-from skmipl.pll._dasm import DASMClassifier, SASMClassifier
-from skmipl.pll._dpll import DPLLClassifier
+# ruff: noqa: F403, F405
+from typing import TYPE_CHECKING
+
+from skmipl._utils.lazy import publish_lazily
 from skmipl.pll._kernel_ridge import KernelRidgeClassifier
-from skmipl.pll._lws import LWSClassifier
-from skmipl.pll._papi import PaPiClassifier
-from skmipl.pll._pico import PiCOClassifier
 from skmipl.pll._plaggd import PLAGGDClassifier
 from skmipl.pll._plknn import PLKNNClassifier
-from skmipl.pll._proden import PRODENClassifier
-from skmipl.pll._rc import RCClassifier
-from skmipl.pll._solar import SoLarClassifier
-from skmipl.pll._valen import VALENClassifier
 
 __all__ = [
     "CCClassifier",
@@ -34,4 +26,7 @@ __all__ = [
     "VALENClassifier",
 ]
 
-publish(__name__)
+if TYPE_CHECKING:
+    from skmipl.pll._with_torch import *
+else:
+    __getattr__, __dir__ = publish_lazily(__name__)

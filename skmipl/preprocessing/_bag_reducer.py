@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._core.estimator import Estimator, fitting
 from skmipl._core.examples import BAGS, check_instances
 from skmipl._utils.rules import check_parameters, one_of
+from skmipl._utils.validation import check_order
 from skmipl.bags._bags import Bags
 from skmipl.bags._summaries import REDUCTIONS, reduce_bags
 
@@ -60,7 +61,7 @@ class BagReducer(TransformerMixin, Estimator):
         X : Bags or sequence of bags
             The training bags.
         y : object
-            Ignored.
+            Only checked to be in the order of X, if both name their rows.
 
         Returns
         -------
@@ -68,6 +69,7 @@ class BagReducer(TransformerMixin, Estimator):
             The fitted transformer.
         """
         with fitting(self):
+            check_order(X=X, y=y)  # the next step of a pipeline no longer can
             check_instances(self, Bags(X), reset=True)
         return self
 

@@ -16,10 +16,11 @@ from skmipl._core.estimator import Estimator, fitting
 from skmipl._core.examples import BAGS, check_instances
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import warn
-from skmipl._utils.validation import make_rng
+from skmipl._utils.validation import check_order, make_rng
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._layout import chunk_size
 from skmipl.bags._rows import instances_of
+from skmipl.exceptions import DataWarning
 
 
 class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -88,7 +89,7 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
         X : Bags or sequence of bags
             The training bags.
         y : object
-            Ignored.
+            Only checked to be in the order of X, if both have a pandas index.
 
         Returns
         -------
@@ -97,6 +98,8 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
         """
         with fitting(self):
             bags = Bags(X)
+            if bags.ids is None:  # the next step of a pipeline sees ids, but no pandas index
+                check_order(X=X, y=y)
             check_instances(self, bags, reset=True)
             with _naming_bags(bags), config_context(transform_output="default"):
                 self.transformer_ = self._fit_copy(bags)
@@ -120,7 +123,8 @@ class InstanceTransformer(TransformerMixin, Estimator, auto_wrap_output_keys=Non
             if bags._is_sparse and bags.n_instances > most:
                 warn(
                     f"{type(transformer).__name__} needs dense input, so it learns from {most:,} "
-                    f"of the {bags.n_instances:,} sparse instances. max_instances sets that number."
+                    f"of the {bags.n_instances:,} sparse instances. max_instances sets that.",
+                    DataWarning,
                 )
         return transformer.fit(_flat_copy(_sample(bags, most, rng).pack()))
 

@@ -256,3 +256,34 @@ def test_a_file_that_is_written_again_is_noticed(lazy):
     for same in lazy, pickle.loads(pickle.dumps(lazy)), Bags.concatenate([lazy, lazy])[:3]:
         with pytest.raises(ValueError, match=f"{path.name}: it has been written again"):
             same[1]
+
+
+def test_files_of_another_kind_than_those_of_the_fit_are_refused(tmp_path):
+    record = {"encoder": "A", "encoder_weights": "1", "mpp": 0.5, "tile_size": 224}
+
+    def files(name, attributes, key="features", **arrays):
+        (tmp_path / name).mkdir()
+        for number in range(2):
+            with h5py.File(tmp_path / name / f"{number}.h5", "w") as file:
+                file.update({"features": X[number]} | arrays)
+                file.attrs.update(attributes)
+        return load_bag_folder(tmp_path / name, None, key=key).data
+
+    known, unknown = files("known", record), files("unknown", {})
+    for one, other in (known, unknown), (unknown, known), (known.load(), unknown.load()):
+        with pytest.raises(ValueError, match="do not record their encoder"):
+            BagReducer().fit(one).transform(other)
+        with pytest.raises(ValueError, match="cannot be mixed"):
+            Bags.concatenate([one, other, X])
+    model = BagReducer().fit(files("normalised", {}, "scaled", scaled=X[0]))
+    with pytest.raises(ValueError, match="Load them with key='scaled'"):
+        model.transform(load_bag_folder(tmp_path / "normalised", None).data)
+    assert len(model.transform(unknown)) == len(model.transform(X[:2])) == 2
+
+
+def test_a_compression_that_is_not_installed_is_not_called_damage(tmp_path):
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        options = {"compression": 32001, "allow_unknown_filter": True, "chunks": (2, 3)}
+        file.create_dataset("features", (2, 3), "f4", **options).id.write_direct_chunk((0, 0), b"0")
+    with pytest.raises(ValueError, match=r"filter 32001 .* not installed.* hdf5plugin"):
+        load_bag_folder(tmp_path, None).data[0]
