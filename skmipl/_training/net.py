@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from skorch import NeuralNet
+from skorch.callbacks import Callback
+from skorch.utils import TeeGenerator
 from torch import Tensor
 
 from skmipl._training.batches import BagDataset, Batch
@@ -12,6 +14,46 @@ from skmipl._training.batches import BagDataset, Batch
 
 class PackedNet(NeuralNet):
     """Trains a ``Network`` under an ``Objective``, keeping skorch's loop and callbacks."""
+
+    def notify(self, method_name: str, **arguments: Any) -> None:
+        """Call a hook, but not on callbacks that ignore it, which would show in small steps."""
+        getattr(self, method_name)(self, **arguments)
+        ignoring = getattr(Callback, method_name)
+        for _, callback in self.callbacks_:
+            if getattr(hook := getattr(callback, method_name), "__func__", None) is not ignoring:
+                hook(self, **arguments)
+
+    def run_single_epoch(
+        self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
+    ) -> None:
+        """Do as skorch does, without its searches through each batch and the history."""
+        if iterator is None:
+            return
+        count = 0
+        for batch in iterator:
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch)
+            row = {f"{prefix}_loss": step["loss"].item(), f"{prefix}_batch_size": len(batch[0])}
+            self.history[-1]['batches'][-1].update(row)
+            self.notify("on_batch_end", batch=batch, training=training, **step)
+            count += 1
+        self.history.record(f"{prefix}_batch_count", count)
+
+    def train_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+        """Take a step of the optimiser, which may evaluate the batch several times."""
+        steps = []
+
+        def evaluate() -> Tensor:
+            for group in self.optimizer_.param_groups:  # zero_grad spends more on its profiler
+                for parameter in group["params"]:
+                    parameter.grad = None
+            steps.append(self.train_step_single(batch))
+            named = TeeGenerator(self.get_all_learnable_params())
+            self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
+            return steps[-1]["loss"]
+
+        self.optimizer_.step(evaluate)
+        return steps[0]
 
     def on_train_begin(self, net: NeuralNet, **kwargs: Any) -> None:
         """Let the objective look at the data. Callbacks, which may resume the fit, come after."""

@@ -102,6 +102,13 @@ class _ChannelsLast(nn.Module):
         return images.to(memory_format=torch.channels_last)
 
 
+class _InChannelsLast(nn.Sequential):
+    """Layers that run in that layout."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.to(memory_format=torch.channels_last))
+
+
 def make_encoder(
     encoder: str | nn.Module,
     shape: tuple[int, ...],
@@ -176,9 +183,10 @@ def _lenet_blocks(shape: tuple[int, ...]) -> nn.Module:
             f"encoder='lenet' needs images of at least 16 x 16 pixels; got the shape {shape}. "
             "Use encoder='cnn'."
         )
-    blocks = nn.Sequential()
+    blocks = _InChannelsLast()
     for n_in, n_out in [(shape[0], 20), (20, 50)]:
-        blocks.extend([nn.Conv2d(n_in, n_out, 5), nn.ReLU(inplace=True), nn.MaxPool2d(2)])
+        # The papers pool after the ReLU. The two commute, and this way it sees a quarter as much.
+        blocks.extend([nn.Conv2d(n_in, n_out, 5), nn.MaxPool2d(2), nn.ReLU(inplace=True)])
     return blocks
 
 
