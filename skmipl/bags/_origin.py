@@ -1,7 +1,9 @@
 """What a file of features records about how they were made."""
 
 import io
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,49 @@ import numpy as np
 from skmipl._utils.files import MAX_BYTES
 from skmipl.bags._array_files import open_arrays
 
+_ORIGIN = re.compile(
+    r"the encoder (?P<name>.*) \((identity (?P<identity>\w+))?(, )?(weights (?P<weights>.*))?\), "
+    r"(?P<tiles>with tiles .*)",
+    re.DOTALL,
+)
+
 
 def describe_origin(record: Mapping[str, Any]) -> str | None:
-    """Name all that must be equal for features to be comparable, if it is recorded."""
-    if not {"encoder", "encoder_weights", "mpp", "tile_size"} <= set(record):
+    """Name all that decides whether features are comparable, if it is recorded."""
+    keys = (key for key in ("identity", "weights") if f"encoder_{key}" in record)
+    marks = ", ".join(f"{key} {record[f'encoder_{key}']}" for key in keys)
+    if not marks or not {"encoder", "mpp", "tile_size"} <= set(record):
         return None
     scale = f"{record['mpp']:g} µm per pixel" if record["mpp"] else "the images' own scale"
     return (
-        f"the encoder {record['encoder']} (weights {record['encoder_weights']}), with tiles of "
-        f"{record['tile_size']} pixels at {scale}"
+        f"the encoder {record['encoder']} ({marks}), with tiles of {record['tile_size']} pixels "
+        f"at {scale}"
     )
+
+
+def comparable(first: str | None, second: str | None) -> bool:
+    """Tell whether features of these origins may be mixed.
+
+    The identity decides, under whatever name. Files of the first format have only a mark of the
+    weights, which later files bear too if that format would have held the same features.
+    """
+    a, b = (_ORIGIN.fullmatch(origin or "") for origin in (first, second))
+    if not a or not b or a["tiles"] != b["tiles"]:
+        return first == second
+    if a["identity"] and b["identity"]:
+        return a["identity"] == b["identity"]
+    marks = a["weights"], b["weights"]
+    return a["name"] == b["name"] and all(marks) and (marks[0] == marks[1] or "any" in marks)
+
+
+def common_origin(origins: Iterable[str | None]) -> str | None:
+    """Return the origin that stands for all of these, or None if they cannot be mixed."""
+    # Features with an identity and no other mark are comparable with the fewest.
+    distinct = sorted(
+        set(origins), key=lambda o: ("weights " in str(o), "(ident" not in str(o), str(o))
+    )
+    mixable = all(comparable(*pair) for pair in combinations(distinct, 2))
+    return distinct[0] if distinct and mixable else None
 
 
 def read_record(path: str | Path) -> dict[str, Any]:
