@@ -162,7 +162,7 @@ def make_folds(
     check_lengths(X=X, y=y if hasattr(y, "iloc") else labels, groups=groups, sites=sites)
     patients = None if groups is None else number_groups(groups)
     places = None if sites is None else number_groups(sites)
-    units = number_copies(X) if patients is None else _join(patients, number_copies(X))
+    units = find_units(X, patients)
     if isinstance(cv, Integral | CandidateSplitter):
         by_site = places is not None and places.max() + 1 >= FEWEST_SITES
         blocks: Any = places if by_site else units
@@ -201,11 +201,14 @@ _ABOUT_SITES = (
 )
 
 
-def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Give one number to all examples that are linked by either numbering."""
-    size = 2 * len(first)
-    links = sparse.coo_array((np.ones(len(first)), (first, len(first) + second)), (size, size))
-    return connected_components(links, directed=False)[1][first].astype(np.int64)
+def find_units(X: Any, groups: np.ndarray | None) -> np.ndarray:
+    """Give one number to all examples that are linked by a numbered group or by being identical."""
+    copies = number_copies(X)
+    if groups is None:
+        return copies
+    size = 2 * len(groups)
+    links = sparse.coo_array((np.ones(len(groups)), (groups, len(groups) + copies)), (size, size))
+    return connected_components(links, directed=False)[1][groups].astype(np.int64)
 
 
 def _count(blocks: np.ndarray, has_groups: bool) -> int:

@@ -5,19 +5,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import ndtri
 from sklearn.base import OutlierMixin
-from sklearn.model_selection import GroupKFold
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.estimator import Estimator, fitting
 from skmipl._core.examples import BAGS, ROWS, kind_of
+from skmipl._core.folds import find_units
 from skmipl._core.wrapper import PROBABILISTIC
 from skmipl._labels.groups import number_groups
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.validation import check_lengths
 from skmipl.bags._bags import Bags
-from skmipl.model_selection import fit_out_of_fold
+from skmipl.model_selection import CandidateKFold, fit_out_of_fold
 from skmipl.uncertainty import _distances as distances
 
 
@@ -29,12 +29,15 @@ class NoveltyDetector(OutlierMixin, Estimator):
     if its summary lies further from its neighbours than they do from theirs, or if its instances
     lie far from those seen in training. Both are measured against held-out training bags.
 
+    It keeps no training bag and no instance, only a few hundred prototypes, each the mean of three
+    from different groups. So its time is linear in the number of bags.
+
     Parameters
     ----------
     contamination : float, default=0.05
         The share of ordinary bags that are flagged too.
     n_neighbors : int, default=5
-        The number of training bags that each bag is compared with.
+        The number of prototypes that each bag is compared with.
     estimator : estimator, default=None
         A classifier to fit on ``y``. Its hesitation then counts as well, which helps to find
         classes that the training set lacked.
@@ -101,15 +104,18 @@ class NoveltyDetector(OutlierMixin, Estimator):
             if (count := units.max() + 1) < 5:
                 what = "samples" if groups is None else "groups"
                 raise ValueError(f"NoveltyDetector needs at least 5 {what}; got n_{what}={count}.")
-            summaries, apart = distances.summarise(bags), np.empty(len(bags))
-            for train, test in GroupKFold(5, shuffle=True, random_state=0).split(
-                units, None, units
-            ):
+            if (
+                merged := find_units(bags, units)
+            ).max() >= 4:  # copies must not vouch for each other
+                units = merged
+            self._sample_, sources = distances.map_instances(bags, units)
+            summaries, strangeness = distances.measure(self._sample_, bags, (units, sources))
+            apart = np.empty(len(bags))
+            for train, test in CandidateKFold().split(units, np.zeros(len(units), int), units):
                 chart = distances.map_summaries(summaries[train], units[train], self.n_neighbors)
                 apart[test] = distances.isolation(chart, summaries[test], self.n_neighbors)
             self._chart_ = distances.map_summaries(summaries, units, self.n_neighbors)
-            self._sample_ = distances.sample_instances(bags, units)
-            signs = [apart, distances.strangeness(self._sample_, bags, units)]
+            signs = [apart, strangeness]
             self.estimator_ = None
             if self.estimator is not None:
                 self.estimator_, proba = fit_out_of_fold(self.estimator, X, y, groups=groups)
@@ -133,11 +139,8 @@ class NoveltyDetector(OutlierMixin, Estimator):
             About 0 for a typical bag, and lower for a more novel one.
         """
         check_is_fitted(self)
-        bags = self._read(X, reset=False)
-        signs = [
-            distances.isolation(self._chart_, distances.summarise(bags), self.n_neighbors),
-            distances.strangeness(self._sample_, bags),
-        ]
+        summaries, strangeness = distances.measure(self._sample_, self._read(X, reset=False))
+        signs = [distances.isolation(self._chart_, summaries, self.n_neighbors), strangeness]
         if self.estimator_ is not None:
             signs.append(-self.estimator_.predict_proba(X).max(axis=1))
         return self._combine(signs)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from helpers import write_folder
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skmipl import KernelRidgeClassifier, NoveltyDetector
@@ -24,8 +25,22 @@ def test_it_flags_noise_and_the_chosen_share_of_ordinary_bags(estimator):
 
 def test_groups_keep_copies_from_vouching_for_each_other():
     twice, groups = train[np.arange(200) // 2], np.arange(200) // 2
-    assert np.mean(NoveltyDetector().fit(twice).predict(test) < 0) > 0.5
-    assert np.mean(NoveltyDetector().fit(twice, groups=groups).predict(test) < 0) < 0.15
+    nearly = [bag + 1e-3 * n % 2e-3 for n, bag in enumerate(twice)]
+    assert np.mean(NoveltyDetector().fit(twice).predict(test) < 0) < 0.15
+    assert np.mean(NoveltyDetector().fit(nearly, groups=groups).predict(test) < 0) < 0.15
+
+
+@pytest.mark.parametrize("size", [1, 6])
+@pytest.mark.parametrize("n_bags", [5, 40])
+def test_it_keeps_no_instance_and_no_bag(n_bags, size):
+    bags = np.random.default_rng(0).normal(size=(n_bags, size, 8))
+    model = NoveltyDetector().fit(list(bags))
+    summaries = np.c_[bags.mean(axis=1), bags.std(axis=1)]
+    for chart, secrets in (model._chart_, summaries), (model._sample_, bags.reshape(-1, 8)):
+        points, axes = chart["points"], chart["axes"]
+        points = points + (points @ axes.T * chart["shrink"] / (1 - chart["shrink"])) @ axes
+        assert len(points) <= len(secrets) / 3
+        assert cdist(points * chart["scale"] + chart["centre"], secrets).min() > 0.3
 
 
 def test_neither_order_nor_laziness_matters(tmp_path):
