@@ -1,11 +1,13 @@
 """Checks of seeds, weights, groups, lengths and the order of rows."""
 
 from itertools import combinations
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from skmipl._utils.messages import name_items, shorten, warn
+from skmipl._utils.ids import id_text, match_ids
+from skmipl._utils.messages import name_items, shorten
 from skmipl._utils.rules import SEED, Seed
 
 
@@ -31,27 +33,66 @@ def check_lengths(**named: Any) -> None:
 
 
 def check_order(**named: Any) -> None:
-    """Warn if the indices of pandas objects show that their rows are in different orders.
-
-    Rows are never moved: scikit-learn's searches and pipelines pair them by position too, and an
-    index is often a leftover of shuffling.
-    """
-    indexed = [(n, v.index) for n, v in named.items() if hasattr(v, "iloc")]
-    for (name, index), (other_name, other) in combinations(indexed, 2):
-        if len(index) != len(other) or index.equals(other):
-            continue
-        ids, others = set(index), set(other)
-        shared = ids & others
-        # Whole numbers also overlap by chance, when one index was reset.
-        if ids == others or any(not isinstance(key, int | np.integer) for key in shared):
-            row = int(np.argmax(index.to_numpy(object) != other.to_numpy(object)))
-            warn(
-                f"The indices of {name} and {other_name} differ: row {row} is "
-                f"{shorten(index[row])} in one and {shorten(other[row])} in the other. Rows are "
-                f"paired by position. To pair them by index, pass {other_name}.loc[{name}.index]; "
-                f"if the order is right, pass {other_name}.to_numpy()."
+    """Refuse rows that their ids, or their pandas indices, show to be in different orders."""
+    named_rows = [(name, ids) for name, v in named.items() if (ids := ids_of(v)) is not None]
+    for (name, ids), (other_name, other) in combinations(named_rows, 2):
+        if len(ids) == len(other) and (row := _first_clash(ids, other)) is not None:
+            index = f"{name}.index" if hasattr(named[name], "iloc") else f"{name}.ids"
+            raise ValueError(
+                f"The rows of {name} and {other_name} differ: row {row} is {shorten(ids[row])} in "
+                f"one and {shorten(other[row])} in the other. Put them in one order, as by "
+                f"{other_name}.loc[{index}]. If the order is right, pass {other_name}.to_numpy()."
             )
-            return
+
+
+def pair_rows(X: Any, **named: Any) -> list[Any]:
+    """Return the values with their rows in the order of X.
+
+    Bags that know their ids are paired by them with whatever names its rows. All else is paired
+    by position, as scikit-learn's searches and pipelines do, unless that is evidently wrong.
+    """
+    if not hasattr(X, "iloc") and (ids := ids_of(X)) is not None:
+        named = {name: _in_order(ids, values) for name, values in named.items()}
+    check_order(X=X, **named)
+    return list(named.values())
+
+
+def ids_of(values: Any) -> np.ndarray | None:
+    """Return what names the rows of bags, votes or a pandas object."""
+    if hasattr(values, "iloc"):
+        return np.asarray(values.index.to_flat_index())
+    return None if (ids := getattr(values, "ids", None)) is None else np.asarray(ids)
+
+
+def _in_order(ids: np.ndarray, values: Any) -> Any:
+    own, is_pandas = ids_of(values), hasattr(values, "iloc")
+    # Numbers without a name are often the leftover of a shuffle.
+    if own is None or not (_are_names(own) or (is_pandas and values.index.name is not None)):
+        return values
+    if (rows := match_ids(ids.tolist(), own.tolist())).min(initial=0) < 0:
+        return values
+    if isinstance(values, list):
+        return [values[row] for row in rows]
+    return values.iloc[rows] if is_pandas else values[rows]
+
+
+def _first_clash(ids: np.ndarray, other: np.ndarray) -> int | None:
+    """Return a row with two ids, if the two lists name the same examples."""
+    are_names = _are_names(ids) and _are_names(other)
+    if ids.dtype.kind != "i" or other.dtype.kind != "i":
+        ids, other = (np.array(list(map(id_text, names.tolist()))) for names in (ids, other))
+    if not (differs := ids != other).any():
+        return None
+    if not are_names:  # whole numbers also overlap by chance, when one index was reset
+        return int(differs.argmax()) if np.array_equal(np.unique(ids), np.unique(other)) else None
+    found = match_ids(ids.tolist(), other.tolist())
+    differs &= found != np.arange(len(ids))
+    are_related = (found >= 0).any() or np.isin(ids, other).any()
+    return int(differs.argmax()) if are_related and differs.any() else None
+
+
+def _are_names(ids: np.ndarray) -> bool:
+    return ids.dtype.kind not in "iuf" and not all(isinstance(i, Integral) for i in ids)
 
 
 def length(values: Any) -> int:
