@@ -12,7 +12,8 @@ from sklearn.model_selection import BaseCrossValidator
 
 from skmipl._labels.groups import number_groups
 from skmipl._labels.parsing import parse_labels, uniform_weights
-from skmipl._labels.votes import Votes, parse_votes
+from skmipl._labels.votes import Votes
+from skmipl._tables.votes import as_votes
 from skmipl._utils.rules import FRACTION, POSITIVE_INT, SEED, Rule, Seed, check_parameters, one_of
 from skmipl._utils.validation import check_lengths, make_rng
 
@@ -27,7 +28,7 @@ def read_any_labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray
         with suppress(ValueError):
             return parse_labels(y, classes, several=True)
         with suppress(ValueError):
-            if not (votes := parse_votes(y, classes)).is_long and len(votes.annotators) > 1:
+            if len(votes := as_votes(y, classes)) == len(y) and len(votes.annotators) > 1:
                 return _by_votes(votes)
         raise  # the first message is the likeliest to help
 

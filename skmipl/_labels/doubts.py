@@ -1,105 +1,108 @@
-"""Warnings about classes and groups that are probably slips. None of them changes a value."""
+"""Labels that are probably no classes: slips, lists, hedges and marks for a missing value."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
-
 from skmipl._labels.text import (
     find_look_alikes,
     find_placeholders,
     is_negative_code,
+    is_placeholder,
+    outline,
     read_printed_list,
 )
 from skmipl._utils.messages import name_items, shorten, warn
+from skmipl.exceptions import DataWarning
 
-_SPLIT = "convert y with CandidateBinarizer(separator=...)"
-_SILENCE = "if not, pass classes= to silence this."
+LISTS = "it may list several candidates"
 _MOST_FRACTIONS = 6  # grades such as 0.5 are few, and measurements are many
-_SCALES = [{"-1", "0", "1"}, {"-1.0", "0.0", "1.0"}]
+_SCALE = {"-1", "0", "1"}
+_JOINS = r"[;,|/+&]|\band\b"
 
 
-def warn_of_doubtful_classes(classes: np.ndarray, remedy: str = _SPLIT) -> None:
+def find_doubts(labels: Iterable[str], trusted: Iterable[str] = ()) -> dict[str, str]:
+    """Return why each doubtful label is so. Of two spellings, the later is doubted."""
+    trusted = dict.fromkeys(trusted)
+    labels = [label for label in labels if label not in trusted]
+    names = [*trusted, *labels]
+    first = {outline(name): name for name in reversed(names)}
+    fractions = {name for name in labels if re.fullmatch(r"-?\d*[.,]\d*[1-9]", name)}
+    negative = list(filter(is_negative_code, names))
+    is_code = len(names) > 2 and len(negative) == 1 and set(first) != _SCALE
+    missing, lists = find_placeholders(names), _find_lists(names)
+
+    def doubt(label: str) -> str | None:
+        plain = outline(label)
+        # "not mutated" is a class beside "mutated", but nobody has the class "reported".
+        negates = plain.startswith("not ")
+        is_excuse = plain[4:] not in first if negates else is_placeholder(f"[{plain}]")
+        if label in missing or is_excuse:
+            return "it may be a placeholder for a missing label"
+        if is_code and label in negative:
+            return "it may mark a missing answer"
+        if label in fractions and len(fractions) > _MOST_FRACTIONS:
+            return "it may be a continuous measurement"
+        if first[plain] != label:
+            return f"{shorten(first[plain])} and {shorten(label)} look alike"
+        if re.search(r"\s(or|vs\.?|versus)\s|\?", plain):
+            return "it may express doubt"
+        return LISTS if label in lists else None
+
+    return {label: why for label in labels if (why := doubt(label))}
+
+
+def list_doubts(doubts: dict[str, str]) -> str:
+    """Give a line to each of the first few reasons."""
+    by_reason: dict[str, list[str]] = {}
+    for label, why in doubts.items():
+        by_reason.setdefault(why, []).append(label)
+    lines = [f"\n- {name_items('label', texts, 5)}: {why}." for why, texts in by_reason.items()]
+    return "".join(lines[:5]) + "\n"
+
+
+def warn_of_doubtful_classes(classes: Iterable[object], splitting: str) -> None:
     """Warn of what became a class only because nobody said what the classes are."""
-    if set(map(str, classes.tolist())) not in _SCALES:
-        warn_of_negative_code(classes, "give such examples every class, or drop them")
-    if classes.dtype.kind == "U":
-        warn_of_doubtful_texts(classes, remedy)
-
-
-def warn_of_doubtful_texts(classes: np.ndarray, remedy: str) -> None:
-    """Warn of placeholders, measurements, look-alikes and lists among classes that are text."""
-    names = classes.tolist()
-    if placeholders := find_placeholders(names):
+    if doubts := find_doubts(map(str, classes)):
+        remedy = f"To split lists, {splitting}. " * (LISTS in doubts.values())
         warn(
-            f"y has the {name_items('label', sorted(placeholders))}, read as a class. If it is "
-            f"a placeholder for a missing label, drop those examples; {_SILENCE}"
-        )
-    fractions = [name for name in names if re.fullmatch(r"-?\d*[.,]\d*[1-9]", name)]
-    if len(fractions) > _MOST_FRACTIONS:
-        warn(
-            f"The {name_items('label', fractions)} are each read as a class. If they are "
-            f"continuous measurements, put them in bins; {_SILENCE}"
-        )
-    warn_of_look_alikes(names, "classes", f"spell them alike; {_SILENCE}")
-    _warn_of_joined_labels(classes, remedy)
-    _warn_of_hedges(names)
-
-
-def warn_of_negative_code(classes: np.ndarray, remedy: str) -> None:
-    """Warn of a lone negative number, such as -1 or -99, among several that are not."""
-    negative = list(filter(is_negative_code, classes.tolist()))
-    if len(classes) > 2 and len(negative) == 1:
-        warn(
-            f"The label {negative[0]!r} is read as a class. If it marks a missing answer, "
-            f"{remedy}; if not, list it in classes= to silence this."
+            f"Each of these labels is read as one class:{list_doubts(doubts)}{remedy}If they are "
+            "classes, list them in classes=.",
+            DataWarning,
         )
 
 
 def warn_of_look_alikes(texts: Iterable[str], plural: str, remedy: str) -> None:
-    """Warn of two texts such as "P01" and "p01", or "7" and "007"."""
-    texts = list(texts)
-    numerals: dict[str, list[str]] = {}
-    for text in texts:
-        if whole := re.fullmatch(r"0*(\d+)(\.0*)?", text):
-            numerals.setdefault(whole[1], []).append(text)
-    if pair := find_look_alikes(texts) or next((s for s in numerals.values() if s[1:]), None):
+    """Warn of two texts such as "Tumor" and "tumor", or "7" and "007"."""
+    if pair := find_look_alikes(texts):
         warn(
             f"{shorten(pair[0])} and {shorten(pair[1])} look alike, but are read as two {plural}. "
-            f"If they are one, {remedy}"
+            f"If they are one, {remedy}",
+            DataWarning,
         )
 
 
-def _warn_of_joined_labels(classes: np.ndarray, remedy: str) -> None:
-    """Warn if a class such as "a;b" or "['a']" looks like a candidate set left as text."""
-    parts = [re.findall(r"[^;,|\s'\"{}\[\]()]+", name) for name in classes.tolist()]
-    counts = Counter(part for found in parts for part in set(found))
-    for name, found in zip(classes.tolist(), parts, strict=True):
-        joined = re.search("[;,|]", name) and len(found) > 1 and all(counts[p] > 1 for p in found)
-        if joined or read_printed_list(name):
-            warn(
-                f"The label {shorten(name)} is read as one class. If it lists candidates, "
-                f"{remedy}; {_SILENCE}"
-            )
-            return
-    if pieces := [n for n in classes.tolist() if re.match(r"""c?[\[{(]([^\]})]*$|['"])""", n)]:
-        warn(
-            f"A bracket is read as part of the {name_items('label', pieces)}. If it belongs to a "
-            f"printed list, remove the brackets and quotes; {_SILENCE}"
-        )
+def _find_lists(names: list[str]) -> set[str]:
+    """Return the names that are printed lists, or are put together from parts of the others."""
+    plain = {name: outline(name) for name in names}
+    known = set(plain.values())
+    parts = {name: {p.strip() for p in re.split(_JOINS, text)} for name, text in plain.items()}
+    words = {name: name.casefold().split() for name in names}
+    n_parts = Counter(part for found in parts.values() for part in found)
+    n_words = Counter(word for found in words.values() for word in set(found))
+    # In "high grade" and "low risk" each word has its place. In lists it has none.
+    phrases = [found for found in words.values() if found[1:]]
+    roaming = {found[0] for found in phrases} & {found[-1] for found in phrases}
 
+    def is_list(name: str) -> bool:
+        own, spaced = parts[name], words[name]
+        if read_printed_list(name) or re.match(r"""c?[\[{(]([^\]})]*$|['"])|\[.*[,;].*]$""", name):
+            return True
+        # "8260/3" and "ER+/PR-" share parts with their like, so only true separators suffice.
+        shares = re.search("[;,|]", name) and all(n_parts[part] > 1 for part in own)
+        if len(own) > 1 and (own <= known or shares or ";" in name):
+            return True
+        recurs = all(n_words[word] > 1 for word in spaced) and not roaming.isdisjoint(spaced)
+        return len(spaced) > 1 and (set(map(outline, spaced)) <= known or recurs)
 
-def _warn_of_hedges(names: list[str]) -> None:
-    """Warn of a class such as "a or b", "a/b" or "a?" that is made of other classes."""
-    known = {name.casefold() for name in names}
-
-    def is_hedge(name: str) -> bool:
-        parts = [part.strip() for part in re.split(r"\s(?:or|vs\.?)\s|[/?]", name.casefold())]
-        return len(parts) > 1 and any(parts) and set(parts) - {""} <= known
-
-    if hedges := list(filter(is_hedge, names)):
-        warn(
-            f"The {name_items('label', hedges)} may express doubt, but each is read as a class of "
-            f"its own. If so, list the candidates instead; {_SILENCE}"
-        )
+    return set(filter(is_list, names))

@@ -4,35 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._labels.doubts import warn_of_look_alikes
 from skmipl._labels.parsing import plain
-from skmipl._labels.text import clean_text, find_placeholders
+from skmipl._labels.text import find_placeholders, outline
 from skmipl._utils.messages import name_items, warn
+from skmipl.exceptions import DataWarning
 
 
 def number_groups(groups: Any) -> np.ndarray:
-    """Return each example's group as a number from 0, in order of appearance."""
+    """Return each example's group as a number from 0, in order of appearance.
+
+    Spellings such as "P01" and "p01" are one group, since joining two can never cause a leak.
+    """
     values = np.asarray(groups, dtype=object)
     if values.ndim != 1:
         raise ValueError(f"groups has shape {values.shape}; expected one group per example.")
-    keys = [_group_key(group) for group in values]
+    keys = list(map(_group_key, values))
     distinct = dict.fromkeys(keys)
     if absent := {key for key in distinct if str(key) in ("None", "nan", "<NA>", "NaT")}:
         rows = [row for row, key in enumerate(keys) if key in absent]
         raise ValueError(f"groups has no value for {name_items('example', rows)}.")
-    texts = [key for key in distinct if isinstance(key, str)]
-    if placeholders := find_placeholders(texts):
+    if placeholders := find_placeholders(key for key in distinct if isinstance(key, str)):
         warn(
             f"groups has the {name_items('value', sorted(placeholders))}, read as a group. If it "
-            "is a placeholder for a missing id, a split may put one source on both sides."
+            "is a placeholder for a missing id, a split may put one source on both sides.",
+            DataWarning,
         )
     if fractions := [key for key in distinct if isinstance(key, float)]:
         warn(
             f"groups has the real {name_items('number', fractions)}. Each distinct value is a "
-            "group; if they are ids, pass them as text."
+            "group; if they are ids, pass them as text.",
+            DataWarning,
         )
-    warn_of_look_alikes(texts, "groups", "spell them alike; if not, number the groups.")
-    numbers = {key: number for number, key in enumerate(distinct)}
+    seen: dict[Any, int] = {}
+    plainest = {key: outline(key) if isinstance(key, str) else key for key in distinct}
+    numbers = {key: seen.setdefault(name, len(seen)) for key, name in plainest.items()}
     return np.array([numbers[key] for key in keys], dtype=np.int64)
 
 
@@ -41,4 +46,4 @@ def _group_key(group: Any) -> Any:
     group = plain(group)
     if isinstance(group, int) or (isinstance(group, float) and group.is_integer()):
         return str(int(group))
-    return clean_text(group) if isinstance(group, str) else group
+    return group

@@ -73,7 +73,9 @@ def _takes_all(key: Any) -> bool:
 def named_candidates(matrix: Any, classes: Any) -> np.ndarray:
     """Return the 0/1 array that a loader gives as ``candidates``."""
     names = tuple(np.asarray(classes).tolist())
-    return CandidateMatrix._restore(np.asarray(matrix, dtype=np.int64), names)
+    values = np.asarray(matrix)
+    has_weights = values.dtype.kind == "f" and not np.isin(values, (0, 1)).all()
+    return CandidateMatrix._restore(values if has_weights else values.astype(np.int64), names)
 
 
 def labelled_candidates(matrix: np.ndarray, classes: np.ndarray) -> np.ndarray:

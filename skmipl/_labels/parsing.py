@@ -84,8 +84,8 @@ def parse_labels(
 def discover_labels(y: Any, classes: Any, **options: bool) -> tuple[np.ndarray, np.ndarray]:
     """Parse labels that define a label space, and warn of classes that look like slips."""
     candidates, found = parse_labels(y, classes, **options)
-    if classes is None:
-        warn_of_doubtful_classes(found)
+    if classes is None and not column_names(y):  # a loader has judged those
+        warn_of_doubtful_classes(found.tolist(), "convert y with CandidateBinarizer(separator=...)")
     return candidates, found
 
 

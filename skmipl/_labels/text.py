@@ -1,6 +1,7 @@
 """Labels and ids as text: what is the same, what is missing, and what is a list."""
 
 import ast
+import json
 import re
 import unicodedata
 from collections.abc import Container, Iterable
@@ -19,6 +20,7 @@ _PLACEHOLDER = re.compile(
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?|True|False|None|nan|null"""
 _ITEMS = rf"\s*(?:(?:{_ITEM})(?:\s*,\s*|\s+|(?=[\])}}])))*+"
 _LIST = re.compile(rf"\[{_ITEMS}\]|\{{{_ITEMS}\}}|\((?=.*,){_ITEMS}\)")
+_BRACES = re.compile(r"\{([^{}:'\"]*)\}")  # as databases print an array
 _NUMPY_SCALAR = re.compile(rf"np\.\w+\(({_ITEM})\)")
 _CONSTRUCTOR = re.compile(r"(?:array|tensor|list|frozenset)\((.*[\]}])(?:,\s*dtype=[^()]*)?\)")
 
@@ -60,13 +62,25 @@ def split_as_spelt(text: str, separator: str | None, classes: Container[str] = (
 
 
 def read_printed_list(text: str) -> list[str] | None:
-    """Return the items of a collection as Python, NumPy or JSON print it, or else None."""
+    """Return the items of a collection as Python, NumPy, JSON or SQL print it, or else None."""
     text = _NUMPY_SCALAR.sub(r"\1", clean_text(text))
     if wrapped := _CONSTRUCTOR.fullmatch(text):
         text = wrapped[1]
     if text in ("set()", "frozenset()", "()"):
         return []
-    return list(map(_read_item, re.findall(_ITEM, text))) if _LIST.fullmatch(text) else None
+    if _LIST.fullmatch(text):
+        return list(map(_read_item, re.findall(_ITEM, text)))
+    if bare := _BRACES.fullmatch(text):
+        return [item.strip() for item in re.split("[,;]", bare[1])]
+    return _read_choices(text) if text.startswith('{"choices"') else None
+
+
+def _read_choices(text: str) -> list[str] | None:
+    """Read a cell of Label Studio."""
+    try:
+        return list(map(str, json.loads(text)["choices"]))
+    except (ValueError, TypeError):
+        return None
 
 
 def _read_item(item: str) -> str:
@@ -79,15 +93,25 @@ def _read_item(item: str) -> str:
 
 
 def find_look_alikes(texts: Iterable[str]) -> tuple[str, str] | None:
-    """Return the first two texts that differ only in case, spacing, dashes or letter width."""
+    """Return the first two texts that have one outline."""
     seen: dict[str, str] = {}
     for text in texts:
-        if (other := seen.setdefault(_outline(text), text)) != text:
+        if (other := seen.setdefault(outline(text), text)) != text:
             return other, text
     return None
 
 
-def _outline(text: str) -> str:
+def outline(text: str) -> str:
+    """Return text without its case, spacing, letter width, last full stop or leading zeros."""
     folded = _DASHES.sub("-", unicodedata.normalize("NFKC", clean_text(text)).casefold())
+    if whole := re.fullmatch(r"(-?)0*(\d+)(\.0*)?", folded):
+        return whole[1] + whole[2]
     # Only between words: "CD4-" is not "CD4", nor "dose -1" "dose 1".
-    return re.sub(r"(?<=\w)[-_](?=\w)", " ", folded)
+    folded = re.sub(r"(?<=\w)[-_](?=\w)", " ", folded)
+    return re.sub(r"(?<=[^\W\d]) (?=\d)|(?<=\w) ?[.,:;!]+$", "", folded)
+
+
+def respell_alike(texts: Iterable[str]) -> list[str]:
+    """Give the names of patients, sites or annotators that look alike their first spelling."""
+    first: dict[str, str] = {}
+    return [first.setdefault(outline(text), clean_text(text)) for text in texts]

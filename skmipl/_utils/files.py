@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from charset_normalizer import from_bytes
 
-from skmipl._utils.messages import warn
+from skmipl._utils.messages import option, warn
+from skmipl.exceptions import DataWarning
 
 MAX_BYTES = 2**32
 
-_USUAL = ["utf_16", "cp1252"]
+_USUAL = "utf-8", "utf-16le", "utf-16be", "cp1252"
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
@@ -43,7 +43,10 @@ def naming(source: Any, otherwise: str = "the table") -> Iterator[None]:
         yield
     except ValueError as error:
         name = source if isinstance(source, str | PathLike) else otherwise
-        raise ValueError(shorten(f"Cannot read {name}: {error}".rstrip(". \n") + ".")) from error
+        error.args = (shorten(f"Cannot read {name}: {error}".rstrip(". \n") + "."),)
+        if type(error).__str__ is not ValueError.__str__:  # it would ignore its args
+            raise ValueError(*error.args) from error
+        raise
 
 
 @contextmanager
@@ -62,7 +65,7 @@ def check_size(n_bytes: int, max_bytes: float) -> None:
     if n_bytes > max_bytes:
         raise _TooLargeError(
             f"it would take at least {n_bytes:,} bytes, over the limit of {max_bytes:,.0f}. "
-            "If that is right, raise max_bytes"
+            f"If that is right, pass a larger {option('max_bytes')}"
         )
 
 
@@ -111,16 +114,20 @@ def _only_member(file: IO[bytes], max_bytes: float) -> bytes:
 
 def read_text(path: Path, max_bytes: float, encoding: str | None) -> str:
     """Return the text of a file, in the encoding given or in one of three usual ones."""
+    from bs4 import UnicodeDammit
+
     content = read_bytes(path, max_bytes)
-    try:  # UTF-8 is not left to the library, which takes a short table with a β for Windows-1252
-        return content.decode(encoding or "utf-8").removeprefix("\N{BYTE ORDER MARK}")
-    except UnicodeDecodeError as error:
-        # Its default threshold refuses sound labels with many accents.
-        if encoding or not (found := from_bytes(content, threshold=99, cp_isolation=_USUAL).best()):
-            raise ValueError(f"{error}. If it is text, pass its encoding=") from error
-    if found.encoding == "cp1252":
-        warn(f"{path.name} was assumed to be in Windows-1252. Pass its encoding= to be sure.")
-    return str(found)
+    remedy = f"If it is text, pass its {option('encoding')}"
+    if encoding:
+        with reporting_damage(f"it is not in {encoding}. {remedy}"):
+            return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+    found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    if found.original_encoding not in _USUAL:  # its guesses take Shift-JIS for Korean
+        raise ValueError(f"it is not in UTF-8, UTF-16 or Windows-1252. {remedy}")
+    if found.original_encoding == "cp1252":
+        assumed = f"{path.name} was assumed to be in Windows-1252"
+        warn(f"{assumed}. Pass its {option('encoding')} to be sure.", DataWarning)
+    return found.unicode_markup or ""
 
 
 def load_torch(path: Path, *, mmap: bool = False) -> Any:

@@ -15,22 +15,18 @@ from skmipl._core.folds import make_folds, name_sites
 from skmipl._core.out_of_fold import OutOfFold
 from skmipl._core.wrapper import Wrapper, fit_extras, proba_for
 from skmipl._labels.groups import number_groups
-from skmipl._labels.votes import Votes
+from skmipl._tables.votes import votes_for
 from skmipl._utils import rules as rule
 from skmipl._utils.blending import class_shares, gain_over_shares, safe_log
-from skmipl._utils.messages import name_items, warn
 from skmipl._utils.unwrap import fit_keyword, unwrap
 from skmipl._utils.validation import (
     check_lengths,
-    check_order,
     check_sample_weight,
-    length,
     make_rng,
 )
 from skmipl.base import BaseCandidateClassifier, parameters
 from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators
 from skmipl.crowd._dawid_skene import AnnotatorModel
-from skmipl.crowd._files import as_votes
 
 
 @parameters
@@ -138,8 +134,7 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
         with fitting(self):
             declared = getattr(unwrap(self.estimator)[0], "classes", None)
             classes = declared if self.classes is None else self.classes
-            check_votes(votes := _votes_on(X, y, classes, self.separator))
-            _warn_of_candidates(y)
+            check_votes(votes := votes_for(X, y, classes, self.separator))
             check_lengths(X=X, sample_weight=sample_weight, groups=groups)
             extras = {
                 "sample_weight": None if sample_weight is None else np.asarray(sample_weight),
@@ -182,7 +177,7 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             A value from 0 to 1; higher is better.
         """
         check_is_fitted(self)
-        counts = _votes_on(X, y, self.classes_, self.separator, extend=True).counts()
+        counts = votes_for(X, y, self.classes_, self.separator, extend=True).counts()
         agreeing = counts[np.arange(len(counts)), self.predict_proba(X).argmax(axis=1)]
         weight, totals = check_sample_weight(sample_weight, len(counts)), counts.sum(axis=1)
         return float(np.average(agreeing / totals.clip(1e-9), weights=weight * (totals > 0)))
@@ -261,41 +256,3 @@ def _calibrated(scores: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
     shares = class_shares(likelihood, weight := np.ones(len(scores)))
     factors = gain_over_shares(scores[None], likelihood, weight, shares)[1]
     return softmax(factors[0] * scores + factors[1] * np.log(shares + 1e-6), axis=1)
-
-
-def _votes_on(X: Any, y: Any, classes: Any, separator: str | None, extend: bool = False) -> Votes:
-    """Return the votes with a row for each example."""
-    votes, rows = as_votes(y, classes, separator, extend), np.arange(length(X))
-    tasks = set(map(str, votes.tasks.tolist()))
-    in_index = hasattr(X, "iloc") and tasks <= set(map(str, X.index))
-    if in_index and (votes.is_long or _has_id_column(y, votes)):
-        return votes.for_tasks(np.asarray(X.index))
-    if not votes.is_long:
-        check_lengths(X=X, votes=votes.tasks)
-        check_order(X=X, votes=y)
-        return votes
-    if tasks <= set(map(str, rows.tolist())):
-        if "0" not in tasks:
-            warn("votes has no task 0. Its tasks are read as row numbers, which count from 0.")
-        return votes.for_tasks(rows)
-    problem = f"votes has the {name_items('task', votes.tasks, 4)}, which X does not name"
-    remedy = "read_votes(votes, tasks=ids) orders them by the ids of your examples"
-    if len(tasks) != len(rows):
-        raise ValueError(f"{problem}: {len(tasks)} tasks for {len(rows)} examples. {remedy}.")
-    warn(f"{problem}. They are paired with its rows in sorted order; {remedy}.")
-    return votes
-
-
-def _has_id_column(y: Any, votes: Votes) -> bool:
-    """Tell whether a wide table names its tasks by more than their positions or its index."""
-    places = y.index if hasattr(y, "iloc") else range(len(votes.tasks))
-    return list(map(str, places)) != list(map(str, votes.tasks.tolist()))
-
-
-def _warn_of_candidates(y: Any) -> None:
-    is_binary = isinstance(y, np.ndarray) and y.ndim == 2 and set(y[:500].flat) == {0, 1}
-    if is_binary and len(y) >= 30 and y.shape[1] > 2 and y.any(axis=1).all():
-        warn(
-            "y is read as votes for the classes 0 and 1, but no row is all 0. If it is a candidate "
-            "matrix, give it to the estimator directly."
-        )

@@ -1,22 +1,18 @@
 """Votes from files, and as the table that a search can split."""
 
-import re
-from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from skmipl._labels.text import clean_text, is_placeholder
-from skmipl._labels.votes import ROLES, Votes, find_roles, parse_votes
+from skmipl._labels.votes import Votes
+from skmipl._tables.columns import RULES, Columns
+from skmipl._tables.legend import Legend, read_codes
+from skmipl._tables.votes import IN_ORDER, as_votes, read_ballots  # noqa: F401
 from skmipl._utils import rules as rule
-from skmipl._utils.files import MAX_BYTES, check_size, naming
-from skmipl._utils.messages import name_items
-from skmipl.datasets._tables import cells
-from skmipl.datasets._tables.columns import RULES, USUAL
-from skmipl.datasets._tables.sheet import JOINER, Sheet
+from skmipl._utils.files import check_size, naming
 
-_IDS = "task", *USUAL["bag_id"]
-_RULES = dict.fromkeys(ROLES, RULES["bag_id"]) | {
+_RULES = dict.fromkeys(["task", "worker", "label"], RULES["bag_id"]) | {
     name: RULES[name] for name in ("separator", "encoding", "max_bytes")
 }
 
@@ -28,6 +24,7 @@ def read_votes(
     task: str | int = "auto",
     worker: str | int = "auto",
     label: str | int = "auto",
+    codes: Any = None,
     classes: Any = None,
     separator: str | None = ";",
     encoding: str | None = None,
@@ -40,7 +37,7 @@ def read_votes(
     Parameters
     ----------
     source : path or DataFrame
-        A text, Excel or Parquet file with a header, or a table. A long one has a row for each vote.
+        A text, Excel, Parquet or JSON file, or a table. A long one has a row for each vote.
         A wide one has a column for each annotator, and may have one of ids, and one of patients.
     tasks : array-like of shape (n_samples,), default=None
         The ids of your examples, such as ``bunch.ids``. The result has a row for each, in this
@@ -51,6 +48,8 @@ def read_votes(
         The column of annotators in a long table. "auto" looks for worker and annotator.
     label : str or int, default="auto"
         The column of votes in a long table. "auto" looks for label.
+    codes : DataFrame, path or dict, default=None
+        What each text means, as for :func:`~skmipl.datasets.load_bag_table`.
     classes : array-like of shape (n_classes,), default=None
         The labels to accept. A placeholder or a negative number then means no vote.
     separator : str or None, default=";"
@@ -74,108 +73,23 @@ def read_votes(
     [['dog', None], ['cat', 'dog']]
     """
     rule.check_arguments("read_votes", _RULES, locals())
+    columns = Columns(task, label, annotator=worker, encoding=encoding, max_bytes=max_bytes)
+    legend = Legend(classes, separator, read_codes(codes, encoding), are_votes=True)
     with naming(source, "the votes"):
-        columns = {"task": task, "worker": worker, "label": label}
-        table = _read_table(source, columns, encoding, max_bytes)
-        votes = parse_votes(table, classes, separator)
-        votes = votes if tasks is None else votes.for_tasks(np.asarray(tasks))
+        votes = read_ballots(source, columns).count(legend, is_strict=True)
+        votes = votes if tasks is None else votes.for_tasks(tasks)
         check_size(8 * len(votes.tasks) * len(votes.annotators), max_bytes)
-    return _as_wide(votes)
+    table = _as_wide(votes)
+    table.attrs[IN_ORDER] = not votes.is_named
+    return table
 
 
-def as_votes(source: Any, classes: Any, separator: str | None, extend: bool = False) -> Votes:
-    """Parse a table or a file. The ids of a wide table may be one of its columns."""
-    names = {str(name).casefold() for name in getattr(source, "columns", ())}
-    has_ids = not names.isdisjoint([*_IDS, *USUAL["group"]]) and not find_roles(list(names))
-    if not (has_ids or isinstance(source, str | PathLike)):
-        return parse_votes(source, classes, separator, extend=extend)
-    with naming(source, "the votes"):
-        table = _read_table(source, dict.fromkeys(ROLES, "auto"), None, MAX_BYTES)
-        return parse_votes(table, classes, separator, extend=extend)
-
-
-def _read_table(
-    source: Any, columns: dict[str, Any], encoding: str | None, max_bytes: float
-) -> Any:
-    """Return a long table with the usual names, or a wide one with its ids as the index."""
-    given = [name for name in columns.values() if isinstance(name, str) and name != "auto"]
-    usual = ROLES | {"task": _IDS}
-    hints = [name for names in usual.values() for name in names]
-    sheet = Sheet(source, given, hints, True, max_bytes, encoding)
-    task, worker, label = (sheet.find(columns[role], usual[role]) for role in ROLES)
-    frame = sheet.read(range(len(sheet.names)))
-    if worker is not None or (task is not None and label is not None):
-        places = dict(zip(ROLES, (task, worker, label), strict=True))
-        if missing := [role for role, place in places.items() if place is None]:
-            raise ValueError(
-                f"it has no column of {missing[0]}s, so pass {missing[0]}= to "
-                f"read_votes. {sheet.describe()}"
-            )
-        for role in "task", "worker":
-            cells.refuse(frame, frame[places[role]] == "", f"it has no {role}")
-        table = frame[[task, worker, label]].set_axis(list(ROLES), axis=1)
-        for role in ROLES:
-            table[role] = _typed(table[[role]].to_numpy(object), role != "label")[:, 0]
-        return table
-    return _wide_table(source, sheet, frame, task)
-
-
-def _wide_table(source: Any, sheet: Sheet, frame: Any, task: int | None) -> Any:
-    import pandas
-
-    is_file = isinstance(source, str | PathLike)
-    if task is None and is_file and not sheet.names[0] and any(sheet.names):
-        task = 0  # as pandas and R write an index
-    others = task, sheet.find("auto", USUAL["group"])
-    kept = [c for c in frame.columns if c not in others and (sheet.names[c] or any(frame[c] != ""))]
-    names, values = [sheet.names[c] or str(c) for c in kept], frame[kept].to_numpy(object)
-    counts = names == list(map(str, range(len(names))))
-    if is_file and not counts and {sheet.names[c] for c in kept} <= {"", *values.ravel()}:
-        raise ValueError("its first row holds votes. Add a header that names the annotators")
-    if task is not None:
-        cells.refuse(frame, frame[task] == "", f"{sheet.title(task)} has no id")
-        if (repeated := frame[task].duplicated(keep=False)).any():
-            ids = name_items("id", frame[task][repeated].unique())
-            cells.refuse(frame, repeated, f"it repeats the {ids}", "A long table needs worker=")
-        index = _typed(frame[[task]].to_numpy(object), True)[:, 0].tolist()
-    elif is_file:  # a row without votes must keep its place, since only places name the examples
-        full = np.full((np.ptp(frame.index) + 1, len(kept)), "", object)
-        full[frame.index - frame.index[0]], values, index = values, full, None
-    else:
-        values, index = np.asarray(source, object)[:, kept], getattr(source, "index", None)
-        return pandas.DataFrame(values, index, names)
-    return pandas.DataFrame(_typed(values, False), index, names)
-
-
-def _typed(texts: np.ndarray, are_ids: bool) -> np.ndarray:
-    """Give whole numbers and collections back what they lost as text. "007" stays text."""
-    import pandas
-
-    codes, distinct = pandas.factorize(texts.ravel())
-    whole = [re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0*)?", clean_text(text)) for text in distinct]
-    if are_ids and not all(whole):
-        return texts
-    is_text = not are_ids and any(
-        not match and re.search(r"[^\W\d]", text) and not is_placeholder(text)
-        for text, match in zip(distinct, whole, strict=True)
-    )
-    values = (
-        set(text.split(JOINER)) if JOINER in text else text if is_text or not w else int(w[1])
-        for text, w in zip(distinct, whole, strict=True)
-    )
-    return np.fromiter(values, object)[codes].reshape(texts.shape)
-
-
-def _as_wide(votes: Votes) -> Any:
-    import pandas
-
-    entries = votes.matrix.tocoo()
-    annotator, given = np.divmod(entries.col, len(votes.classes))
-    labels, whole = votes.classes.astype(object)[given], np.isclose(entries.data, 1)
-    values = np.full((len(votes.tasks), len(votes.annotators)), None)
-    values[entries.row[whole], annotator[whole]] = labels[whole]
+def _as_wide(votes: Votes) -> pd.DataFrame:
+    row, annotator, given, share = votes.entries()
+    labels, whole = votes.classes.astype(object)[given], np.isclose(share, 1)
+    values = np.full((len(votes), len(votes.annotators)), None)
+    values[row[whole], annotator[whole]] = labels[whole]
     for i in np.flatnonzero(~whole):
-        place = entries.row[i], annotator[i]
-        values[place] = (values[place] or {}) | {labels[i]: float(entries.data[i])}
-    index = pandas.Index(votes.tasks, name="task")
-    return pandas.DataFrame(values, index, votes.annotators, dtype=object)
+        place = row[i], annotator[i]
+        values[place] = (values[place] or {}) | {labels[i]: float(share[i])}
+    return pd.DataFrame(values, pd.Index(votes.tasks, name="task"), votes.annotators, dtype=object)

@@ -1,60 +1,62 @@
 """Lazy bags from a folder with one file of features for each."""
 
-import re
-import unicodedata
 from collections import Counter
+from dataclasses import replace
 from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch
 
+from skmipl._tables.columns import RULES, Columns
+from skmipl._tables.roster import Roster
+from skmipl._tables.sheet import Column
 from skmipl._utils import rules as rule
 from skmipl._utils.files import MAX_BYTES, check_size
-from skmipl._utils.messages import name_items, warn
+from skmipl._utils.messages import name_items, option
 from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS, open_arrays
 from skmipl.bags._convert import check_instance_axes
-from skmipl.bags._lazy import FileStore
-from skmipl.bags._origin import describe_origin
+from skmipl.bags._layout import chunk_size
+from skmipl.bags._lazy import FileStore, name_origin
+from skmipl.bags._origin import common_origin, describe_origin
+from skmipl.datasets._cohort import Cohort
 from skmipl.datasets._folder_csv import TEXT_FORMATS, TextBags
-from skmipl.datasets._tables.columns import RULES, Columns, Labelled, report
-from skmipl.datasets._tables.patients import by_patient, join_clinical
-from skmipl.datasets._tables.sheet import Column
+from skmipl.datasets._folder_files import find_table, list_files, pair_files
+from skmipl.datasets._loading import NOT_FINITE, class_names, make_cohort, make_legend, read_labels
 
-_RULES = RULES | {
-    "by_group": rule.BOOLEAN,
-    "key": rule.TEXT,
-    "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE,
-}
-_NO_BAG = re.compile(r"^\.|^~\$|^labels\.[ct]sv$|\.index\.np[yz]$", re.IGNORECASE)
-_ENDING = re.compile(r"\.[a-z][a-z\d]{1,6}$", re.IGNORECASE)  # not a number, a letter or a UUID
+_RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE}
 
 
 def load_bag_folder(
     folder: str | PathLike[str],
     labels: Any = "labels.csv",
     *,
-    clinical: Any = None,
-    by_group: bool = False,
     bag_id: Column = "auto",
     label: Any = "auto",
-    group: Column | None = "auto",
-    site: Column | None = None,
-    classes: Any = None,
-    separator: str | None = ";",
-    header: bool | str = "auto",
     key: str = "features",
     suffix: str | None = None,
     features: Any = None,
+    header: bool | str = "auto",
+    clinical: Any = None,
+    group: Column | None = "auto",
+    site: Column | None = "auto",
+    by_group: bool = False,
+    votes: Any = None,
+    annotator: Column = "auto",
+    codes: Any = None,
+    corrections: Any = None,
+    classes: Any = None,
+    separator: str | None = ";",
+    multi_label: bool = False,
+    sheet: str | None = None,
     decimal: str = "auto",
     encoding: str | None = None,
-    multi_label: bool = False,
     on_error: str = "raise",
+    allow_nan: bool = False,
     max_bytes: float = MAX_BYTES,
-) -> Bunch:
+) -> Cohort:
     """Open a folder with one file of features per bag, as lazy bags.
 
     Only the shapes are read now, so the folder may be larger than memory. The tile coordinates
@@ -66,58 +68,75 @@ def load_bag_folder(
         Holds a file ``<id><suffix>`` per bag, itself or in ``h5_files``, ``pt_files`` or one
         ``features_<encoder>``.
     labels : DataFrame, path or None, default="labels.csv"
-        A table with one row per bag, in any format of :func:`load_bag_table`. A relative path
+        The labels or votes of each bag, in any format of :func:`load_bag_table`. A relative path
         is tried in ``folder`` first. Files without a row are ignored. None opens every file.
-    clinical : DataFrame or path, default=None
-        A table with one row per patient. ``label`` and ``site`` then refer to it, and ``labels``
-        only says which slide belongs to which patient.
-    by_group : bool, default=False
-        Whether all files of a group, such as the slides of a patient, form one bag.
     bag_id : str or int, default="auto"
         The column of ids. "auto" looks for ``slide_id``, ``slide``, ``bag_id``, ``bag``,
-        ``id`` or ``filename``. An id may end like the raw file, as in ``.svs`` or ``.ome.tiff``.
+        ``id`` or ``filename``. An id may be the name or the path of the raw file.
     label : str, int, list or None, default="auto"
-        The column of labels or candidate sets, or a list of 0/1 columns, one per class. "auto"
-        looks for ``label``, ``labels``, ``candidates`` or ``class``, or else takes all other
-        columns if they hold only 0 and 1. None reads no labels.
-    group : str, int or None, default="auto"
-        The column of groups that a split must not divide. "auto" looks for ``case_id``,
-        ``patient``, ``patient_id`` or ``case``.
-    site : str, int or None, default=None
-        A column that says where each bag comes from, to be returned as ``sites``. "auto" looks for
-        ``site``, ``hospital``, ``centre``, ``center``, ``institution`` or ``scanner``.
-    classes : array-like of shape (n_classes,), default=None
-        Fixes the label space and its order. Cells match whatever their case. By default labels
-        are sorted, and are whole numbers if all of them spell one.
-    separator : str or None, default=";"
-        What stands between the candidates in a cell.
-    header : bool or "auto", default="auto"
-        Whether the bags' CSV files, or else the table of labels, have a row of names.
+        The column of labels or candidate sets. Or a list of such columns, or of columns of ticks,
+        one per class. "auto" looks for ``label``, ``labels``, ``candidates`` or ``class``, or
+        else takes all other columns if they hold only ticks. None reads no labels.
     key : str, default="features"
         The array to read from a file that names its arrays.
     suffix : {".h5", ".hdf5", ".pt", ".npy", ".npz", ".csv", ".tsv"}, default=None
         The files to read, if a bag has several. By default text only if there is nothing else.
     features : list or slice, default=None
         The columns to read from the bags' CSV files, as in :func:`load_bag_table`.
-    decimal : {"auto", ".", ","}, default="auto"
-        The decimal mark of those files.
-    encoding : str, default=None
-        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
+    header : bool or "auto", default="auto"
+        Whether the bags' CSV files, or else the table of labels, have a row of names.
+    clinical : DataFrame or path, default=None
+        A table with the label of each patient. ``labels`` then only says which bag belongs to
+        which patient.
+    group : str, int or None, default="auto"
+        The column of groups that a split must not divide. "auto" looks for ``case_id``,
+        ``patient``, ``PatientID`` and the like.
+    site : str, int or None, default="auto"
+        The column that says where each bag comes from. "auto" looks for ``site``, ``hospital``,
+        ``centre``, ``center``, ``institution`` or ``scanner``.
+    by_group : bool, default=False
+        Whether all bags of a group, such as the slides of a patient, form one bag.
+    votes : bool or list, default=None
+        The columns of ``labels`` that are each an annotator, or True for all. By default a table
+        holds votes if it has a column of annotators and repeats its ids.
+    annotator : str or int, default="auto"
+        That column. "auto" looks for ``annotator`` or ``worker``.
+    codes : DataFrame, path or dict, default=None
+        A table of ``code`` and ``classes`` that says what a text among the labels means: one
+        class, several separated by ";", "*" for any, or nothing, to leave the bag out.
+    corrections : DataFrame, path, dict or list of those, default=None
+        Verified labels, as for :meth:`Cohort.correct`.
+    classes : array-like of shape (n_classes,), default=None
+        Fixes the classes and their order. Cells match whatever their case. By default they are
+        the sorted labels of the bags that are kept, and whole numbers if all spell one.
+    separator : str or None, default=";"
+        What stands between the candidates in a cell.
     multi_label : bool, default=False
         Whether all labels of a bag are true. ``target`` is then their 0/1 matrix, and
         ``candidates`` is None. A blank cell, "none" or "-" is an empty list.
+    sheet : str, default=None
+        The sheet that holds the labels, if a workbook leaves doubt.
+    decimal : {"auto", ".", ","}, default="auto"
+        The decimal mark of the features, for a file in which ``1,234`` leaves doubt.
+    encoding : str, default=None
+        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     on_error : {"raise", "drop"}, default="raise"
-        What to do with a bag whose label is blank, or whose file is missing or faulty.
+        What to do with a bag whose label or features are missing or faulty. "drop" also looks
+        for NaN and infinity, so it reads all values once.
+    allow_nan : bool, default=False
+        Whether "drop" keeps bags with such values, as for an imputer.
     max_bytes : int, default=4294967296
         A file that would unpack to more is refused.
 
     Returns
     -------
-    Bunch
-        ``data`` (:class:`~skmipl.bags.Bags`, in the order of the table), ``candidates``
-        (a 0/1 matrix of shape ``(n_bags, n_classes)``), ``classes``, ``target`` (the labels if
-        all are exact), ``ids`` and ``groups`` (as text), and ``dropped`` (the reason for each id
-        left out). What the table lacks is None.
+    Cohort
+        The bags, in the order of their first rows.
+
+    Raises
+    ------
+    DoubtfulLabelsError
+        If some labels, such as "a or b", may not be classes. It holds a draft of the ``codes``.
 
     Examples
     --------
@@ -133,149 +152,94 @@ def load_bag_folder(
     ...     slides.data[1].shape, slides.candidates.tolist()
     ((5, 8), [[1, 1], [0, 1]])
     """
-    rule.check_arguments("load_bag_folder", _RULES, locals())
+    rule.check_arguments("load_bag_folder", _RULES, options := dict(locals()))
     root = Path(folder).expanduser().resolve()
-    table = _find_table(root, labels) if isinstance(labels, str | PathLike) else None
-    files = _list_files(root, suffix, table)
-    columns = Columns(
-        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label, site
-    )
-    text = TextBags.of(example := files[min(files)][0], features, header, decimal, columns)
-    if labels is None and clinical is not None:
-        raise ValueError("clinical needs a table of slides and their patients, as labels.")
-    if labels is None:
-        bags = Labelled(np.array(sorted({path.stem for paths in files.values() for path in paths})))
-    elif clinical is None:
-        bags = columns.read_label_table(table or labels, "auto" if text else header)
-    else:
-        clinical = _find_table(root, clinical) if isinstance(clinical, str | PathLike) else clinical
-        bags = join_clinical(columns, table or labels, clinical, "auto" if text else header)
-    if text:
-        text.classes = bags.class_names
-
-    paths, shapes, types, origins, faults = {}, {}, {}, {}, dict(bags.faults)
-    for bag in (bag for bag in bags.ids.tolist() if bag not in bags.faults):
-        try:
-            paths[bag] = at = _file_of(bag, files)
-            found = (*text.read(bag, at), None) if text else _inspect(at, key, max_bytes)
-            shapes[bag], types[bag], origins[bag] = found
-        except ValueError as error:
-            faults[bag] = str(error).rstrip(".")
-    origin = _one_origin(origins, folder)
-    widths, uses = Counter(shape[1:] for shape in shapes.values()), Counter(paths.values())
-    usual = max(widths, key=widths.__getitem__, default=())
-    for bag, shape in shapes.items():
-        if shape[1:] != usual:
-            faults[bag] = f"its instances have shape {shape[1:]}, but most have {usual}"
-        elif uses[paths[bag]] > 1:
-            faults[bag] = f"several ids stand for {paths[bag].name}"
-    faults |= text.misnamed() if text else {}
-    folder = folder if paths else f"{folder} (read for files like {example.name})"
-    report(faults, len(bags.ids), folder, on_error)
-
-    kept = [bag for bag in shapes if bag not in faults]
-    if unfinished := [bag for bag in kept if _is_unfinished(paths[bag])]:
-        warn(
-            f"The extraction of {name_items('id', unfinished)} may be unfinished: the file has a "
-            ".lock, or no twin in pt_files. Extract it again, or take it out of the labels."
+    columns, legend = Columns.of(options), make_legend(options)
+    labels, clinical = find_table(root, labels, "labels"), find_table(root, clinical, "clinical")
+    tables = labels, clinical, codes, corrections
+    files = list_files(root, suffix, [t for t in tables if isinstance(t, str | PathLike)])
+    example = files[min(files)][0]
+    text = TextBags.of(example, features, decimal, columns)
+    if labels is not None:
+        roster = read_labels(
+            labels, clinical, replace(columns, header="auto") if text else columns, legend
         )
-    sizes = np.array([shapes[bag][0] for bag in kept])
-    kind = usual, np.result_type(*{types[bag] for bag in kept}).name
-    store = FileStore(
-        [str(paths[bag]) for bag in kept], sizes, key, max_bytes, kind, kind, origin=origin
-    )
-    data = text.join(kept) if text else Bags._over(store, sizes)
-    slides = bags.bunch(np.isin(bags.ids, kept), data=data, dropped=faults)
-    return by_patient(slides) if by_group else slides
+    elif clinical is None:
+        roster = Roster(np.array(sorted(files)))
+    else:
+        raise ValueError(
+            f"{option('clinical')} needs a table of slides and patients, as {option('labels')}."
+        )
+    paths = pair_files(roster, files)
+    roster.refuse_doubts(legend)  # before the files are opened, which may take minutes
+    where = folder if paths else f"{folder} (read for files like {example.name})"
+
+    is_checked, found = on_error == "drop" and not allow_nan, {}
+    if text:
+        text.classes = class_names(roster, legend)
+    for bag, path in paths.items():
+        try:
+            found[bag] = (
+                text.read(bag, path, is_checked)
+                if text
+                else _inspect(path, key, max_bytes, is_checked)
+            )
+        except ValueError as error:
+            roster.blame([bag], str(error).rstrip("."))
+    origin = _one_origin({bag: origin for bag, (*_, origin) in found.items()}, folder)
+    widths = Counter(shape[1:] for shape, *_ in found.values())
+    usual = max(widths, key=widths.__getitem__, default=())
+    for bag, fault in (text.misnamed() if text else {}).items():
+        roster.blame([bag], fault)
+    for bag, (shape, *_) in found.items():
+        if shape[1:] != usual:
+            roster.blame([bag], f"its instances have shape {shape[1:]}, but most have {usual}")
+    roster.report(where, on_error)
+
+    kept = roster.ids[roster.kept].tolist()
+    if text:
+        data = text.join(kept, allow_nan)
+    else:
+        sizes = np.array([found[bag][0][0] for bag in kept])
+        kind = usual, np.result_type(*{found[bag][1] for bag in kept}).name
+        names = [str(paths[bag]) for bag in kept]
+        data = Bags._over(FileStore(names, sizes, key, max_bytes, kind, kind, origin=origin), sizes)
+        data._is_finite = is_checked
+    return make_cohort(data, roster, legend, root if labels is None else labels, options)
 
 
 def _one_origin(origins: dict[str, str | None], folder: Any) -> str | None:
     """Refuse to mix encoders or scales, which a classifier would learn to tell apart."""
-    bags: dict[str, list[str]] = {}
+    bags: dict[str | None, list[str]] = {}
     for bag, origin in origins.items():
-        if origin is not None:
-            bags.setdefault(origin, []).append(bag)
-    if len(bags) > 1:
-        lines = (f"\n- {name_items('id', ids, 3)}: {origin}." for origin, ids in bags.items())
-        raise ValueError(f"{folder} mixes features that cannot be compared:{''.join(lines)}")
-    return next(iter(bags), None)
-
-
-def _list_files(root: Path, suffix: str | None, table: Path | None) -> dict[str, list[Path]]:
-    """Return the files of the bags by their folded stems. Ids are only ever looked up here."""
-
-    def files_in(folder: Path, suffixes: Any = [suffix] if suffix else FORMATS) -> dict[str, Any]:
-        files: dict[str, list[Path]] = {}
-        for path in folder.iterdir() if folder.is_dir() else ():
-            if path.suffix.lower() in suffixes and path != table and not _NO_BAG.search(path.name):
-                files.setdefault(_folded(path.stem), []).append(path)
-        return files
-
-    own = files_in(root)  # perhaps only a few strays
-    if len(clam := files_in(root / "pt_files") | files_in(root / "h5_files")) > len(own):
-        return clam
-    for layout in "features_*", "*/features_*":
-        folders = sorted(p for p in root.glob(layout) if len(files_in(p)) > len(own))
-        if len(folders) > 1:
-            names = name_items("folder", (str(p.relative_to(root)) for p in folders))
-            raise ValueError(f"{root} has features in the {names}. Pass one of them.")
-        if folders:
-            return files_in(folders[0])
-    if files := own or files_in(root, endings := [suffix] if suffix else [*FORMATS, *TEXT_FORMATS]):
-        return files
-    raise FileNotFoundError(f"{root} holds no files of bags that end in {' or '.join(endings)}.")
-
-
-def _is_unfinished(path: Path) -> bool:
-    """Go by TRIDENT's lock, and by the .pt that CLAM writes once the .h5 is complete."""
-    twin = path.parent.parent / "pt_files" / f"{path.stem}.pt"
-    lone = path.parent.name == "h5_files" and not twin.exists() and any(twin.parent.glob("*.pt"))
-    return lone or Path(f"{path}.lock").exists()
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
-
-
-def _find_table(root: Path, labels: str | PathLike[str]) -> Path:
-    places = [root / Path(labels).expanduser(), Path(labels).expanduser().absolute()]
-    places += [path for path in root.iterdir() if _folded(path.name) == _folded(str(labels))]
-    if (table := next(filter(Path.is_file, places), None)) is None:
-        raise FileNotFoundError(
-            f"There is no table of labels {str(labels)!r} in {root} or the working directory. "
-            "Pass its path as labels=, or None to open the files without labels."
+        bags.setdefault(origin, []).append(bag)
+    if (common := common_origin(bags)) is None and len(bags) > 1:
+        lines = (f"\n- {name_items('id', ids, 3)}: {name_origin(o)}." for o, ids in bags.items())
+        raise ValueError(
+            f"{folder} mixes features that cannot be compared:{''.join(lines)}\nExtract all in "
+            "the same way."
         )
-    return table
-
-
-def _file_of(bag: str, files: dict[str, list[Path]]) -> Path:
-    stems = bag, (shorter := _ENDING.sub("", bag)), _ENDING.sub("", shorter)
-    stem = next((stem for stem in stems if _folded(stem) in files), bag)
-    if not (alike := files.get(_folded(stem))):
-        padded = bag.isdigit() and any(bag.zfill(width) in files for width in range(2, 20))
-        hint = ", but one with leading zeros, which spreadsheets drop" * padded
-        raise ValueError(f"the folder has no such file{hint}")
-    alike = [p for p in alike if p.name == bag] or [p for p in alike if p.stem == stem] or alike
-    if len(alike) > 1:
-        kinds = " and ".join(sorted(path.suffix for path in alike))
-        raise ValueError(f"it has several files, ending in {kinds}. Choose with suffix=")
-    return alike[0]
+    return common
 
 
 def _inspect(
-    path: Path, key: str, max_bytes: float
+    path: Path, key: str, max_bytes: float, is_checked: bool
 ) -> tuple[tuple[int, ...], np.dtype, str | None]:
-    """Return the shape, type and origin of the features in a file."""
+    """Return the shape, type and origin of the features in a file, and perhaps check the values."""
     with open_arrays(path, max_bytes) as arrays:
         array = arrays.find(key)
-        if not hasattr(array, "dtype") or array.dtype.kind not in "biuf":
+        if not hasattr(array, "dtype") or (dtype := array.dtype).kind not in "biuf":
             raise ValueError("its features are not an array of real numbers")
-        shape, dtype = tuple(array.shape or ()), array.dtype
-        origin = describe_origin(getattr(arrays.names, "attrs", {}))
-    if shape[:1] == (0,):
-        raise ValueError(f"it has no instances, with shape {shape}")
-    if len(shape) == 1:
-        raise ValueError(f"it holds one vector of shape {shape}, as for a whole slide, not a bag")
-    check_instance_axes(shape, "it")
-    check_size(prod(shape) * dtype.itemsize, max_bytes)
-    return shape, dtype, origin
+        if (shape := tuple(array.shape or ()))[:1] == (0,):
+            raise ValueError(f"it has no instances, with shape {shape}")
+        if len(shape) == 1:
+            raise ValueError(
+                f"it holds one vector of shape {shape}, as for a whole slide, not a bag"
+            )
+        check_instance_axes(shape, "it")
+        check_size(prod(shape) * dtype.itemsize, max_bytes)
+        step = chunk_size(shape[1:])
+        for start in range(0, shape[0] * is_checked, step):
+            if not np.isfinite(array[start : start + step]).all():
+                raise ValueError(NOT_FINITE)
+        return shape, dtype, describe_origin(getattr(arrays.names, "attrs", {}))

@@ -9,16 +9,19 @@ from typing import Any, Self
 import numpy as np
 
 from skmipl._labels.text import is_placeholder
-from skmipl._utils.messages import name_items, warn
-from skmipl.bags import Bags
-from skmipl.datasets._tables.columns import Columns
-from skmipl.datasets._tables.numbers import (
+from skmipl._tables.columns import Columns
+from skmipl._tables.numbers import (
     find_decimal,
     find_features,
     read_numbers,
+    warn_of_blanks,
     warn_of_class_marks,
 )
-from skmipl.datasets._tables.sheet import DOUBTFUL_HEADER, Sheet, as_text, plain_name
+from skmipl._tables.sheet import Sheet, as_text, doubtful_header, plain_name
+from skmipl._utils.messages import name_items, option, warn
+from skmipl.bags import Bags
+from skmipl.datasets._loading import NOT_FINITE
+from skmipl.exceptions import DataWarning
 
 TEXT_FORMATS = (".csv", ".tsv")
 
@@ -28,7 +31,6 @@ class TextBags:
     """Reads the files one by one, and keeps their values, as text cannot be read in parts."""
 
     features: Any
-    header: bool | str
     decimal: str
     columns: Columns
     classes: set[str] = field(default_factory=set)  # as columns would be called
@@ -43,22 +45,27 @@ class TextBags:
             return cls(features, *options)
         if features is not None:
             raise ValueError(
-                f"features= chooses columns of CSV files, but the bags are like {example.name}. "
-                "Pass suffix='.csv', or choose their features with InstanceTransformer."
+                f"{option('features')} chooses columns of CSV files, but the bags are like "
+                f"{example.name}. Leave it out, or pass {option('suffix', '.csv')}."
             )
         return None
 
-    def read(self, bag: str, path: Path) -> tuple[tuple[int, ...], np.dtype]:
-        """Read one bag, and return the shape and type of its features."""
+    def read(
+        self, bag: str, path: Path, is_checked: bool
+    ) -> tuple[tuple[int, ...], np.dtype, None]:
+        """Read one bag, and return the shape and type of its features. Text records no origin."""
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             try:
-                values, self.names[bag] = self._parse(path, self.header)
+                values, self.names[bag] = self._parse(path, self.columns.header)
             except OSError as error:
                 raise ValueError(f"it cannot be opened ({error.strerror})") from error
         if caught:
             self.doubts[bag] = " ".join(dict.fromkeys(str(doubt.message) for doubt in caught))
+        if is_checked and not np.isfinite(values).all():
+            del self.names[bag]
+            raise ValueError(NOT_FINITE)
         self.values[bag] = values
-        return values.shape, values.dtype
+        return values.shape, values.dtype, None
 
     def _parse(self, path: Path, header: bool | str) -> tuple[np.ndarray, list[str]]:
         named = [c for c in self.features if isinstance(c, str)] if np.ndim(self.features) else []
@@ -71,7 +78,9 @@ class TextBags:
         chosen = find_features(sheet, frame, self.features, [], reserved, set())
         if self.decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read([0], decimal).astype({0: object})
-        return read_numbers(sheet, frame[chosen], decimal, None), [sheet.names[c] for c in chosen]
+        return read_numbers(sheet, frame[chosen], decimal, None)[0], [
+            sheet.names[c] for c in chosen
+        ]
 
     def misnamed(self) -> dict[str, str]:
         """Return the bags whose columns cannot be paired with those of most, and why."""
@@ -80,8 +89,8 @@ class TextBags:
         starts = {tuple(np.nan_to_num(values[0], nan=np.inf)) for values in self.values.values()}
         # Numbers can be names, such as wavelengths. They then head every file, and all differ.
         alike = len(self.values) > 1 and len(starts) == 1 and len(set(*starts)) == len(usual)
-        if alike and self.header == "auto" and not any(usual):
-            return dict.fromkeys(self.values, DOUBTFUL_HEADER)
+        if alike and self.columns.header == "auto" and not any(usual):
+            return dict.fromkeys(self.values, doubtful_header())
         order = next((names for names in self.names.values() if tuple(sorted(names)) == usual), [])
         return {
             bag: f"it has {_describe(names, order)}, where most have {_describe(order, names)}"
@@ -89,10 +98,15 @@ class TextBags:
             if names != order and (tuple(sorted(names)) != usual or len(set(names)) < len(names))
         }
 
-    def join(self, kept: list[str]) -> Bags:
+    def join(self, kept: list[str], allow_nan: bool) -> Bags:
         """Return these bags, with the columns of each in the order of the first."""
         if doubted := [bag for bag in kept if bag in self.doubts]:
-            warn(f"Check {name_items('id', doubted)}. In the first: {self.doubts[doubted[0]]}")
+            warn(
+                f"Check {name_items('id', doubted)}. In the first: {self.doubts[doubted[0]]}",
+                DataWarning,
+            )
+        if not allow_nan and (blank := [bag for bag in kept if np.isnan(self.values[bag]).any()]):
+            warn_of_blanks(name_items("id", blank))
         order = self.names[kept[0]]
         if self.features is None and (marks := [n for n in order if self._marks_class(n, kept)]):
             warn_of_class_marks(marks)

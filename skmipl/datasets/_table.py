@@ -5,14 +5,21 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch
 
+from skmipl._labels.text import outline
+from skmipl._tables.columns import RULES, Columns
+from skmipl._tables.legend import Legend
+from skmipl._tables.numbers import find_decimal, find_features, read_numbers, warn_of_blanks
+from skmipl._tables.roster import Roster, Rows, find_sources, join_clinical, leave_to_either
+from skmipl._tables.sheet import Column, Sheet, is_position
 from skmipl._utils import rules as rule
 from skmipl._utils.files import MAX_BYTES, naming
+from skmipl._utils.ids import match_ids
+from skmipl._utils.messages import name_items, option
 from skmipl.bags import Bags
-from skmipl.datasets._tables.columns import RULES, Columns, report
-from skmipl.datasets._tables.numbers import find_decimal, find_features, read_numbers
-from skmipl.datasets._tables.sheet import Column, plain_name
+from skmipl.bags._bags import non_finite
+from skmipl.datasets._cohort import Cohort
+from skmipl.datasets._loading import NOT_FINITE, class_names, make_cohort, make_legend, read_labels
 
 
 def load_bag_table(
@@ -22,17 +29,25 @@ def load_bag_table(
     *,
     labels: Any = None,
     features: Any = None,
+    header: bool | str = "auto",
+    clinical: Any = None,
     group: Column | None = "auto",
-    site: Column | None = None,
+    site: Column | None = "auto",
+    by_group: bool = False,
+    votes: Any = None,
+    annotator: Column = "auto",
+    codes: Any = None,
+    corrections: Any = None,
     classes: Any = None,
     separator: str | None = ";",
-    header: bool | str = "auto",
+    multi_label: bool = False,
+    sheet: str | None = None,
     decimal: str = "auto",
     encoding: str | None = None,
-    multi_label: bool = False,
     on_error: str = "raise",
+    allow_nan: bool = False,
     max_bytes: float = MAX_BYTES,
-) -> Bunch:
+) -> Cohort:
     """Load bags from a table with one row per instance.
 
     A bag's rows need not be adjacent. Separators, titles above the header and empty rows are
@@ -47,48 +62,70 @@ def load_bag_table(
         The column that names each row's bag. "auto" looks for ``slide_id``, ``slide``,
         ``bag_id``, ``bag``, ``id`` or ``filename``.
     label : str, int, list or None, default="auto"
-        The column of labels or candidate sets, or a list of 0/1 columns, one per class. "auto"
-        looks for ``label``, ``labels``, ``candidates`` or ``class``. None reads no labels.
+        The column of labels or candidate sets. Or a list of such columns, or of columns of ticks,
+        one per class. "auto" looks for ``label``, ``labels``, ``candidates`` or ``class``. None
+        reads no labels.
     labels : DataFrame or path, default=None
-        A second table with one row per bag, to which ``label`` and ``group`` then refer. Its
-        ids are in the column named like ``bag_id``, or else in a usual one or the first. If it
-        has only 0/1 columns besides, "auto" takes those as the classes.
+        A second table with the labels or votes of each bag. Its ids are in the column named like
+        ``bag_id``, or else in a usual one or the first. If it has only ticks besides, "auto"
+        takes those as the classes.
     features : list or slice, default=None
         The columns of features. By default all others, except those with a usual name of
         ids, labels or groups, and leading ones without a name, which are a saved index.
-    group : str, int or None, default="auto"
-        The column of groups that a split must not divide. "auto" looks for ``case_id``,
-        ``patient``, ``patient_id`` or ``case``.
-    site : str, int or None, default=None
-        A column that says where each bag comes from, to be returned as ``sites``. "auto" looks for
-        ``site``, ``hospital``, ``centre``, ``center``, ``institution`` or ``scanner``.
-    classes : array-like of shape (n_classes,), default=None
-        Fixes the label space and its order. Cells match whatever their case. By default labels
-        are sorted, and are whole numbers if all of them spell one.
-    separator : str or None, default=";"
-        What stands between the candidates in a cell.
     header : bool or "auto", default="auto"
         Whether ``source`` has a row of names, if its columns are given by position.
-    decimal : {"auto", ".", ","}, default="auto"
-        The decimal mark, for a file in which ``1,234`` leaves doubt.
-    encoding : str, default=None
-        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
+    clinical : DataFrame or path, default=None
+        A table with the label of each patient. ``labels`` then only says which bag belongs to
+        which patient.
+    group : str, int or None, default="auto"
+        The column of groups that a split must not divide. "auto" looks for ``case_id``,
+        ``patient``, ``PatientID`` and the like.
+    site : str, int or None, default="auto"
+        The column that says where each bag comes from. "auto" looks for ``site``, ``hospital``,
+        ``centre``, ``center``, ``institution`` or ``scanner``.
+    by_group : bool, default=False
+        Whether all bags of a group, such as the slides of a patient, form one bag.
+    votes : bool or list, default=None
+        The columns of ``labels`` that are each an annotator, or True for all. By default a table
+        holds votes if it has a column of annotators and repeats its ids.
+    annotator : str or int, default="auto"
+        That column. "auto" looks for ``annotator`` or ``worker``.
+    codes : DataFrame, path or dict, default=None
+        A table of ``code`` and ``classes`` that says what a text among the labels means: one
+        class, several separated by ";", "*" for any, or nothing, to leave the bag out.
+    corrections : DataFrame, path, dict or list of those, default=None
+        Verified labels, as for :meth:`Cohort.correct`.
+    classes : array-like of shape (n_classes,), default=None
+        Fixes the classes and their order. Cells match whatever their case. By default they are
+        the sorted labels of the bags that are kept, and whole numbers if all spell one.
+    separator : str or None, default=";"
+        What stands between the candidates in a cell.
     multi_label : bool, default=False
         Whether all labels of a bag are true. ``target`` is then their 0/1 matrix, and
         ``candidates`` is None. A blank cell, "none" or "-" is an empty list.
+    sheet : str, default=None
+        The sheet that holds the labels, if a workbook leaves doubt.
+    decimal : {"auto", ".", ","}, default="auto"
+        The decimal mark of the features, for a file in which ``1,234`` leaves doubt.
+    encoding : str, default=None
+        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     on_error : {"raise", "drop"}, default="raise"
-        What to do with a bag that has a blank label, or that only one of the two tables has.
+        What to do with a bag whose label or features are missing or faulty. "drop" also looks
+        for NaN and infinity, so it reads all values once.
+    allow_nan : bool, default=False
+        Whether "drop" keeps bags with such values, as for an imputer.
     max_bytes : int, default=4294967296
         A file that would unpack to more is refused.
 
     Returns
     -------
-    Bunch
-        ``data`` (:class:`~skmipl.bags.Bags`, in the order of their first rows),
-        ``candidates`` (a 0/1 matrix of shape ``(n_bags, n_classes)``), ``classes``, ``target``
-        (the labels if all are exact), ``ids`` and ``groups`` (as text), ``feature_names``, and
-        ``dropped`` (the reason for each id left out). What the table lacks is None. A blank
-        feature is NaN, with a warning.
+    Cohort
+        The bags, in the order of their first rows.
+
+    Raises
+    ------
+    DoubtfulLabelsError
+        If some labels, such as "a or b", may not be classes. It holds a draft of the ``codes``.
 
     Examples
     --------
@@ -101,54 +138,89 @@ def load_bag_table(
     >>> bags.ids.tolist(), bags.data.sizes.tolist(), bags.candidates.tolist()
     (['07', '08'], [2, 1], [[1, 1], [0, 1]])
     """
-    rule.check_arguments("load_bag_table", RULES, locals())
-    columns = Columns(
-        bag_id, label, group, classes, separator, encoding, on_error, max_bytes, multi_label, site
-    )
-    own = columns if labels is None else replace(columns, label=None, group=None, site=None)
+    rule.check_arguments("load_bag_table", RULES, options := dict(locals()))
+    columns, legend = Columns.of(options), make_legend(options)
+    is_alone = labels is None and clinical is None
+    if labels is None and (annotator != "auto" or np.ndim(votes) or votes):
+        raise ValueError(f"Votes need a table of their own, as {option('labels')}.")
+    own = columns if is_alone else replace(columns, label=None, sheet=None)
     with naming(source):
-        sheet = own.open(source, header)
-        id_column = own.locate(sheet)[0]
-    labelled = None
-    if labels is not None:
-        for role, name in ("group", group), ("site", site):  # either table may hold these
-            if isinstance(name, str) and plain_name(name) in (
-                "auto",
-                *map(plain_name, sheet.names),
-            ):
-                setattr(own, role, name)
-                setattr(columns, role, "auto")
-        id_names = list(filter(None, [sheet.names[id_column]]))
-        labelled = columns.read_label_table(labels, "auto", id_names)
+        table = own.open(source)
+        if not is_alone:
+            leave_to_either(own, table, columns)
+        id_column: Any = own.find(table, "bag_id")
+        label_columns = own.find_labels(table)
+        sources = find_sources(own, table, label_columns)
+        if id_column in label_columns:
+            raise ValueError(
+                f"{option('bag_id')} and {option('label')} both name {table.title(id_column)}"
+            )
+        text = [id_column, *label_columns, *(c for c in sources if c is not None)]
+        rows = Rows(table, table.read(text, "." if decimal == "auto" else decimal), id_column)
+        if label_columns:
+            rows.read_labels(label_columns, legend, one_suffices=False)
+        bags = rows.describe_bags(sources)
+        _blame_look_alikes(bags)
+    roster = bags if is_alone else _join(bags, labels, clinical, columns, legend, group)
     with naming(source):
-        _, label_columns, group_column = own.locate(sheet)
-        text = [id_column, *label_columns, *([] if group_column is None else [group_column])]
-        text += own.site_columns(sheet)
-        frame = sheet.read(text, "." if decimal == "auto" else decimal)
-        bags, owner = own.read(sheet, frame)
-        marks = labelled.class_names if labelled else set()
-        chosen = find_features(sheet, frame, features, text, columns.reserved(marks), marks)
-        if decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
-            frame = sheet.read(text, decimal)
-        instances = read_numbers(sheet, frame[chosen], decimal, _places(owner))
-    data = Bags.from_instances(instances, np.bincount(owner))
-    names = [sheet.names[column] for column in chosen]
-    data._names = np.array(names, dtype=object) if all(names) else None
+        marks = set() if is_alone else class_names(roster, legend)
+        chosen = find_features(table, rows.frame, features, text, columns.reserved(marks), marks)
+        data, blanks = _read_bags(table, rows, chosen, text, decimal)
+    others = rows.other_columns(sorted({*range(len(table))} - {*chosen, id_column, *label_columns}))
+    roster.table = others if roster.table is None else others.assign(**roster.table)
+    if on_error == "drop" and not allow_nan:
+        roster.blame(roster.ids[non_finite(data)], NOT_FINITE)
+    elif blanks and not allow_nan:
+        warn_of_blanks(name_items("row", blanks))
+    roster.refuse_doubts(legend)
+    roster.report(source if isinstance(source, str | PathLike) else "the table", on_error)
+    data = data if len(roster.kept) == len(data) else data[roster.kept]
+    return make_cohort(data, roster, legend, source if labels is None else labels, options)
 
-    labelled = labelled or bags
-    ids, rows = bags.ids.tolist(), {bag: row for row, bag in enumerate(labelled.ids.tolist())}
-    faults = {bag: "the labels have no row for it" for bag in ids if bag not in rows}
-    faults |= dict.fromkeys(sorted(rows.keys() - set(ids)), "it has a label but no instances")
-    faults |= labelled.faults
-    where = source if isinstance(source, str | PathLike) else "the table"
-    report(faults, len({*ids, *rows}), where, on_error)
-    kept = np.array([bag not in faults for bag in ids])
-    result = labelled.bunch([rows[bag] for bag in ids if bag not in faults], dropped=faults)
-    result.update(data=data[kept] if faults else data, feature_names=data._names)
-    for name, values in ("groups", bags.groups), ("sites", bags.sites):
-        if values is not None:
-            result[name] = values[kept]
-    return result
+
+def _blame_look_alikes(bags: Roster) -> None:
+    """Rows of "S1" and "s1" are probably one bag, which would lie on both sides of a split."""
+    first: dict[str, str] = {}
+    for bag in bags.ids.tolist():
+        if not is_position(bag) and (other := first.setdefault(outline(bag), bag)) != bag:
+            bags.blame([other, bag], "another id differs from it only in case or the like")
+
+
+def _join(
+    bags: Roster, labels: Any, clinical: Any, columns: Columns, legend: Legend, group: Any
+) -> Roster:
+    """Give the bags of the instances what other tables say, and the ids as those spell them."""
+    if labels is None:
+        return join_clinical(bags, clinical, columns, legend, group)
+    names = list(filter(None, [bags.id_name]))
+    theirs = read_labels(labels, clinical, replace(columns, header="auto"), legend, bags.ids, names)
+    places = match_ids(bags.ids.tolist(), theirs.ids.tolist())
+    is_shared = (places >= 0) & (np.bincount(places + 1)[places + 1] > 1)
+    bags.blame(bags.ids[is_shared], "several ids stand for one row of the labels")
+    is_sound = (places >= 0) & ~np.isin(bags.ids, list(bags.faults))
+    bags.ids = np.where(is_sound, theirs.ids[places], bags.ids)
+    joined = bags.adopt(theirs, places, "the labels have no row for it")
+    unused = set(np.delete(theirs.ids, places[places >= 0]).tolist()) - theirs.left_out.keys()
+    joined.blame(sorted(unused), "it has a label but no instances")
+    if theirs.ballots is not None:
+        joined.ballots = theirs.ballots.only(places)
+    return joined
+
+
+def _read_bags(
+    table: Sheet, rows: Rows, chosen: list[int], text: list[int], decimal: str
+) -> tuple[Bags, list[int]]:
+    """Return all bags, and the rows with blank features."""
+    frame = rows.frame
+    if decimal == "auto" and (decimal := find_decimal(table, frame[chosen])) == ",":
+        frame = table.read(text, decimal)
+    instances, blanks = read_numbers(table, frame[chosen], decimal, _places(rows.owner))
+    data, names = (
+        Bags.from_instances(instances, np.bincount(rows.owner)),
+        [table.names[c] for c in chosen],
+    )
+    data._names = np.array(names, dtype=object) if all(names) else None
+    return data, blanks
 
 
 def _places(owner: np.ndarray) -> np.ndarray | None:

@@ -12,7 +12,7 @@ from skmipl._core.folds import Folds, make_folds, name_sites
 from skmipl._core.out_of_fold import OutOfFold
 from skmipl._core.wrapper import fit_extras
 from skmipl._labels.parsing import parse_labels
-from skmipl._labels.votes import parse_votes
+from skmipl._tables.votes import as_votes
 from skmipl._utils.unwrap import find_holder, is_multi_label, unwrap
 from skmipl._utils.validation import check_order
 
@@ -156,9 +156,7 @@ def _read_labels(estimator: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     model = unwrap(estimator)[0]
     declared = getattr(model, "classes", None)
     if (crowd := find_holder(estimator, "n_rounds")) is not None and hasattr(crowd, "separator"):
-        votes = parse_votes(
-            y, declared if crowd.classes is None else crowd.classes, crowd.separator
-        )
+        votes = as_votes(y, declared if crowd.classes is None else crowd.classes, crowd.separator)
         counts = votes.counts() + 1e-9
         return counts / counts.max(axis=1, keepdims=True), votes.classes
     return parse_labels(y, declared, weighted=True, several=is_multi_label(model))

@@ -1,19 +1,16 @@
 """From several annotators' opinions to candidate sets."""
 
+from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from skmipl._labels.answers import (
-    check_columns_hold_labels,
-    is_collection,
-    labels_in,
-    read_cell,
-    tidy_answers,
-)
-from skmipl._labels.doubts import warn_of_doubtful_texts, warn_of_negative_code
-from skmipl._labels.matching import find_columns
-from skmipl._labels.parsing import check_classes, parse_labels
+from skmipl._labels.parsing import check_classes
+from skmipl._labels.votes import Votes
+from skmipl._tables.votes import as_votes
 from skmipl._utils import rules as _rules
 from skmipl._utils.messages import name_items
 
@@ -23,6 +20,12 @@ _RULES = {
     "separator": _rules.Rule("some text", lambda v: isinstance(v, str) and v != "") | _rules.NONE,
 }
 _FORMS = "a table with a row per example and a column per annotator, or a 3-D array of confidences"
+
+
+class _NamedSets(list[set[Any]]):
+    """Label sets that know their tasks, so that they cannot reach the wrong bags."""
+
+    ids: np.ndarray
 
 
 def aggregate_annotations(
@@ -38,11 +41,11 @@ def aggregate_annotations(
     Parameters
     ----------
     annotations : table of shape (n_samples, n_annotators), or ndarray
-        A DataFrame or a list of rows. A cell is a label, a set of labels, a dict from labels to
-        confidences, or blank; a placeholder such as "NA" is a blank. Or a NumPy array of
-        confidences, of shape ``(n_samples, n_annotators, n_classes)``, with zeros or NaN where
-        there is no answer.
-        The confidences of each answer are scaled to sum to 1.
+        Votes in any form that :class:`~skmipl.crowd.DawidSkene` takes. A cell is a label, a set
+        of labels, a dict from labels to confidences, or no answer: a blank, -1 or a placeholder
+        such as "NA". Or a NumPy array of confidences, of shape
+        ``(n_samples, n_annotators, n_classes)``, with zeros or NaN where there is no answer. The
+        confidences of each answer are scaled to sum to 1.
     rule : {"crc", "union", "threshold"}, default="crc"
         "crc" is the rule of CRC-MIPL: the labels that at least two annotators name. If that
         leaves fewer than two, each annotator's likeliest label joins them, ties included.
@@ -59,7 +62,8 @@ def aggregate_annotations(
     Returns
     -------
     list of set
-        The candidates of each example, ready to be the ``y`` of a classifier.
+        The candidates of each example, ready to be the ``y`` of a classifier. Those of a long
+        table follow its sorted tasks, which the list has as ``ids``.
 
     References
     ----------
@@ -76,37 +80,55 @@ def aggregate_annotations(
     """
     _rules.check_arguments("aggregate_annotations", _RULES, locals())
     if _is_confidence_array(annotations):
-        confidence = np.nan_to_num(np.asarray(annotations, float), posinf=-1, neginf=-1)
-        classes = np.arange(confidence.shape[2]) if classes is None else check_classes(classes)
-        if len(classes) != confidence.shape[2]:
-            raise ValueError(
-                f"annotations has shape {confidence.shape}, for {len(classes)} classes. Expected "
-                "(n_samples, n_annotators, n_classes)."
-            )
+        votes = _read_confidences(annotations, classes)
     else:
-        confidence, classes = _read_table(annotations, classes, separator)
+        votes = as_votes(_as_table(annotations), classes, separator)
+    if len(silent := votes.tasks[~votes.counts().any(axis=1)]):
+        raise ValueError(
+            f"No annotator gave a label for {name_items('example', silent)}. Drop such examples, "
+            "or name every class for them."
+        )
+    sets = [set(votes.classes[row].tolist()) for row in _choose(votes, rule, threshold)]
+    if not votes.is_named:
+        return sets
+    named = _NamedSets(sets)
+    named.ids = votes.tasks.astype(str)
+    return named
+
+
+def _choose(votes: Votes, rule: str, threshold: float) -> np.ndarray:
+    counts, (row, annotator, label, share) = votes.counts(), votes.entries()
+    if rule == "union":
+        return counts > 0
+    if rule == "threshold":
+        mean = counts / counts.sum(axis=1, keepdims=True)
+        return (mean > 0) & (mean >= np.minimum(threshold, mean.max(axis=1, keepdims=True)) - 1e-9)
+    is_top = np.isclose(share, pd.Series(share).groupby([row, annotator]).transform("max"), atol=0)
+    named, likeliest = np.zeros((2, *counts.shape), int)
+    np.add.at(named, (row, label), 1)
+    likeliest[row[is_top], label[is_top]] = 1
+    shared = named >= 2
+    return shared | ((likeliest > 0) & (shared.sum(axis=1, keepdims=True) < 2))
+
+
+def _read_confidences(annotations: Any, classes: Any) -> Votes:
+    confidence = np.nan_to_num(np.asarray(annotations, float), posinf=-1, neginf=-1)
+    n_samples, n_annotators, n_classes = confidence.shape
+    classes = np.arange(n_classes) if classes is None else check_classes(classes)
+    if len(classes) != n_classes:
+        raise ValueError(
+            f"annotations has shape {confidence.shape}, for {len(classes)} classes. Expected "
+            "(n_samples, n_annotators, n_classes)."
+        )
     if len(invalid := np.flatnonzero((confidence < 0).any(axis=(1, 2)))):
         raise ValueError(f"{name_items('Example', invalid)}: a confidence is negative or infinite.")
-    _check_answered(confidence.any(axis=(1, 2)))
-    return [set(classes[row].tolist()) for row in _choose(confidence, rule, threshold)]
-
-
-def _choose(confidence: np.ndarray, rule: str, threshold: float) -> np.ndarray:
-    named = confidence > 0
-    if rule == "union":
-        return named.max(axis=1)
-    if rule == "crc":
-        shared = named.sum(axis=1) >= 2
-        likeliest = named & np.isclose(confidence, confidence.max(axis=2, keepdims=True), atol=0)
-        return shared | (likeliest.any(axis=1) & (shared.sum(axis=1, keepdims=True) < 2))
-    totals = confidence.sum(axis=2, keepdims=True)
-    mean = (confidence / np.where(totals > 0, totals, 1)).sum(axis=1) / (totals > 0).sum(axis=1)
-    bar = np.minimum(threshold, mean.max(axis=1, keepdims=True))
-    return named.any(axis=1) & (mean >= bar - 1e-9)
+    shares = confidence / confidence.sum(axis=2, keepdims=True).clip(1e-300)
+    matrix = sparse.csr_array(shares.reshape(n_samples, -1))
+    return Votes(matrix, np.arange(n_samples), np.arange(n_annotators), classes)
 
 
 def _is_confidence_array(annotations: Any) -> bool:
-    if hasattr(annotations, "columns"):
+    if hasattr(annotations, "columns") or isinstance(annotations, Votes):
         return False
     try:
         array = np.asarray(annotations)
@@ -123,37 +145,12 @@ def _is_confidence_array(annotations: Any) -> bool:
     return not named and (hasattr(annotations, "ndim") or array.shape[2] > 1)
 
 
-def _read_table(table: Any, classes: Any, separator: str | None) -> tuple[np.ndarray, np.ndarray]:
-    if hasattr(table, "columns"):  # polars would give an array of one type
-        table = table.rows() if hasattr(table, "iter_rows") else np.asarray(table, dtype=object)
-    given = list(table) if is_collection(table) else []
-    if not given or not all(map(is_collection, given)):
+def _as_table(annotations: Any) -> Any:
+    """Pad the rows of a list, since it does not matter here who gave which answer."""
+    if not isinstance(annotations, list | tuple):
+        return annotations
+    if not all(
+        isinstance(row, Iterable) and not isinstance(row, str | Mapping) for row in annotations
+    ):
         raise ValueError(f"annotations must be {_FORMS}.")
-    known = None if classes is None else check_classes(classes)
-    spelt = set() if known is None else set(known.tolist())
-    rows = [[read_cell(cell, separator, spelt, i) for cell in row] for i, row in enumerate(given)]
-    rows = tidy_answers(rows, known, "annotations")
-    if known is None:
-        check_columns_hold_labels(rows, "annotations")
-    named = [set().union(*row) for row in rows]
-    _check_answered(np.array([bool(labels) for labels in named]))
-    classes = parse_labels(named, known)[1]
-    if known is None:
-        warn_of_negative_code(classes, "pass classes= without it")
-        if classes.dtype.kind == "U":
-            warn_of_doubtful_texts(classes, "pass separator=")
-    labels = labels_in(rows)
-    column = dict(zip(labels, find_columns(labels, classes), strict=True))
-    confidence = np.zeros((len(rows), max(map(len, rows)), len(classes)))
-    for example, row in enumerate(rows):
-        for annotator, cell in enumerate(row):
-            confidence[example, annotator, [column[label] for label in cell]] = list(cell.values())
-    return confidence, classes
-
-
-def _check_answered(answered: np.ndarray) -> None:
-    if not answered.all():
-        raise ValueError(
-            f"No annotator gave a label for {name_items('example', np.flatnonzero(~answered))}. "
-            "Drop such examples, or name every class for them."
-        )
+    return list(zip(*zip_longest(*annotations), strict=True))

@@ -17,7 +17,9 @@ from skmipl import base
 PACKAGE = Path(skmipl.__file__).parent
 LAYERS = [
     {"_utils", "bags", "exceptions", "_migrations"},
-    {"_core", "_labels"},
+    {"_labels"},
+    {"_tables"},
+    {"_core"},
     {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"}
     | {"uncertainty"},
     {"_training"},

@@ -8,12 +8,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from joblib import cpu_count
 
 from skmipl._labels.text import is_placeholder
-from skmipl._utils.messages import name_items, warn
-from skmipl.datasets._tables.cells import holds_ticks
-from skmipl.datasets._tables.sheet import Sheet, as_text, plain_name
+from skmipl._tables.sheet import Sheet, as_text, plain_name
+from skmipl._tables.ticks import holds_ticks
+from skmipl._utils.messages import name_items, option, warn
+from skmipl.exceptions import DataWarning
 
 
 def find_features(
@@ -43,7 +45,8 @@ def warn_of_class_marks(names: list[str]) -> None:
     """Say why these columns are not features."""
     warn(
         f"The 0/1 {name_items('column', names)} may mark a class of the same name. Such columns "
-        "are left out, unless features= lists them."
+        f"are left out, unless {option('features')} lists them.",
+        DataWarning,
     )
 
 
@@ -62,13 +65,16 @@ def find_decimal(sheet: Sheet, table: Any) -> str:
         column, texts = next(iter(commas.items()))
         raise ValueError(
             f"{sheet.title(column)} has {texts.iloc[0]!r} in row {texts.index[0]}, and the table "
-            "leaves open whether that is a decimal comma. Pass decimal=',' or decimal='.'"
+            f"leaves open whether that is a decimal comma. Pass {option('decimal', ',')} or "
+            f"{option('decimal', '.')}"
         )
     return ","
 
 
-def read_numbers(sheet: Sheet, table: Any, decimal: str, places: np.ndarray | None) -> np.ndarray:
-    """Return the table as an array, with each row moved to its place if those are given."""
+def read_numbers(
+    sheet: Sheet, table: Any, decimal: str, places: np.ndarray | None
+) -> tuple[np.ndarray, list[int]]:
+    """Return the table as an array, with its rows moved to ``places``, and the rows with blanks."""
     unparsed = _unparsed(table)
     single = all(re.search("float(16|32)", str(dtype), re.IGNORECASE) for dtype in table.dtypes)
     dtype = np.float32 if single else np.float64
@@ -88,13 +94,16 @@ def read_numbers(sheet: Sheet, table: Any, decimal: str, places: np.ndarray | No
         return list(table.index[rows][missing.any(axis=0)]) if missing.any() else []
 
     with ThreadPoolExecutor(min(cpu_count(), 4)) as pool:
-        blank = list(chain.from_iterable(pool.map(fill, range(0, len(table), step))))
-    if blank:
-        warn(
-            f"Features are blank in {name_items('row', blank)}, and were read as NaN. If the file "
-            "is whole, InstanceTransformer(SimpleImputer()) fills them."
-        )
-    return values
+        return values, list(chain.from_iterable(pool.map(fill, range(0, len(table), step))))
+
+
+def warn_of_blanks(where: str) -> None:
+    """Say which features were read as NaN."""
+    warn(
+        f"Features are blank in {where}, and were read as NaN. Fill them in, or leave out their "
+        f"bags with {option('on_error', 'drop')}.",
+        DataWarning,
+    )
 
 
 def _unparsed(table: Any) -> list[int]:
@@ -116,13 +125,11 @@ def _convert(cells: Any, decimal: str, title: str) -> Any:
     plain = folded.mask(grouped, folded.str.replace(other, ""))
     plain = plain.mask(plain.str.contains(other, regex=False), "text").str.replace(",", ".")
     plain = plain.replace({"true": "1", "false": "0"})
-    import pandas
-
-    numbers = pandas.to_numeric(plain, errors="coerce").astype(float)
+    numbers = pd.to_numeric(plain, errors="coerce").astype(float)
     others = texts[numbers.isna()]
     if len(faulty := others[~others.isin(list(filter(is_placeholder, others.unique())))]):
         raise ValueError(
             f"{title} has text, such as {faulty.iloc[0]!r}, in {name_items('row', faulty.index)}. "
-            "Mend it, or choose the other columns with features="
+            f"Mend it, or choose the other columns with {option('features')}"
         )
     return cells.drop(texts.index).astype(float).combine_first(numbers)

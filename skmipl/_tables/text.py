@@ -9,7 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from skmipl._utils.files import check_size, read_text
+from skmipl._utils.messages import option
 
 SEPARATORS = ("\t", ",", ";", "|", " ")
 
@@ -19,9 +22,6 @@ class TextFile:
 
     def __init__(self, path: Path, n_lines: int, max_bytes: float, encoding: str | None) -> None:
         self.path, self.max_bytes, self.encoding = path, max_bytes, encoding
-        import pandas
-
-        self.pandas = pandas
         check_size(path.stat().st_size, max_bytes)
         with path.open("rb") as file:
             lines = [file.readline(2**24) for _ in range(n_lines)]
@@ -38,7 +38,9 @@ class TextFile:
         """Return the whole text in UTF-8, with line ends that pandas counts as we do."""
         content = read_text(self.path, self.max_bytes, self.encoding).encode()
         if b"\0" in content[:4096]:
-            raise ValueError("it has null bytes. Name it .xlsx, .xls or .parquet, or set encoding=")
+            raise ValueError(
+                f"it has null bytes. Name it .xlsx, .xls or .parquet, or pass {option('encoding')}"
+            )
         return re.sub(rb"\r(?!\n)", b"\n", content)
 
     def split(self, separator: str) -> list[list[str]]:
@@ -61,15 +63,14 @@ class TextFile:
         rows = [row for row in self.split(separator)[start:] if len(row) == width]
         words = [c for c in text if any(re.search("[^-+.,\\deE]", row[c]) for row in rows)]
         frame = self._read_csv(set(text) - set(words), options)
-        if any(self.pandas.api.types.infer_dtype(frame[c]) != "string" for c in words):
+        if any(pd.api.types.infer_dtype(frame[c]) != "string" for c in words):
             frame = self._read_csv(set(text), options)
         return frame.set_axis(range(start + 1, start + 1 + len(frame)))
 
     def _read_csv(self, text: set[int], options: dict[str, Any]) -> Any:
-        pandas = self.pandas
         try:
-            with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
-                return pandas.read_csv(
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                return pd.read_csv(
                     self.path if self.content is None else io.BytesIO(self.content),
                     compression=None,
                     header=None,
@@ -82,7 +83,7 @@ class TextFile:
         except UnicodeDecodeError:
             self.content = self.converted()
             return self._read_csv(text, options)
-        except pandas.errors.ParserError as error:
+        except pd.errors.ParserError as error:
             raise ValueError(
                 f"{str(error).rpartition('error: ')[2].strip()}. Put quotes around any cell that "
                 f"holds {options['sep']!r}, and close them"

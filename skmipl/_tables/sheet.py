@@ -9,39 +9,61 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skmipl._labels.text import is_placeholder
-from skmipl._utils.files import check_archive, check_size, refuse_pointer, reporting_damage
-from skmipl._utils.messages import name_items
-from skmipl.datasets._svm_rows import are_svm_rows, read_svm_rows
-from skmipl.datasets._tables.text import SEPARATORS, TextFile
+from skmipl._tables.label_studio import read_label_studio
+from skmipl._tables.svm_rows import are_svm_rows, read_svm_rows
+from skmipl._tables.text import SEPARATORS, TextFile
+from skmipl._utils.files import (
+    MAX_BYTES,
+    check_archive,
+    check_size,
+    read_text,
+    refuse_pointer,
+    reporting_damage,
+)
+from skmipl._utils.messages import name_items, option
 
 Column = str | int
 Rows = list[list[str]]
 
 JOINER = "\x1f"  # not a null, where older pandas stops comparing strings
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-DOUBTFUL_HEADER = "its first row could be a header or data. Pass header=True or False"
+_GUARDED = re.compile(r"'('*\s*[=+@-]|[\t\r])")
 _FIRST_ROWS = 40  # in which to look for the header
 
 
+class NoRowsError(ValueError):
+    """A table has at most a header."""
+
+
+def doubtful_header() -> str:
+    """Ask whether the first row names the columns."""
+    choices = f"{option('header', True)} or {option('header', False)}"
+    return f"its first row could be a header or data. Pass {choices}"
+
+
 def plain_name(name: Any) -> str:
-    """Return a column's name without its case and spacing."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+    """Return a column's name without its case and spacing, so that "PatientID" is "patient_id"."""
+    return re.sub(r"^#|(?<=[^\W_])[\s_.-]+(?=[^\W\d_])", "", str(name).strip().casefold())
+
+
+def is_position(column: Column) -> bool:
+    """Tell whether a column is given by a number, which a command line spells as text."""
+    return re.fullmatch(r"-?\d+", str(column)) is not None
 
 
 def as_text(cell: Any) -> str:
     """Return a cell as a spreadsheet shows it, with a collection's labels joined by JOINER."""
     if isinstance(cell, str):
         text = cell.strip()  # an apostrophe keeps a spreadsheet from evaluating what follows it
-        return text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text
+        return text[1:].strip() if text[:1] == "'" and _GUARDED.match(text) else text
     if isinstance(cell, bytes):
         return cell.decode(errors="replace").strip()
     if isinstance(cell, list | tuple | Set | np.ndarray):
         return JOINER.join(map(as_text, cell))
-    import pandas
-
-    if pandas.isna(cell) is True:
+    if pd.isna(cell) is True:
         return ""
     if isinstance(cell, float | np.floating) and cell.is_integer():
         return str(int(cell))
@@ -49,7 +71,7 @@ def as_text(cell: Any) -> str:
 
 
 class Sheet:
-    """A table from a DataFrame, or from a text, Excel or Parquet file.
+    """A table from a DataFrame, or from a text, Excel, Parquet or JSON file.
 
     ``expected`` are the names that the header must hold some of. Without any, the first full row
     is the header if it holds one of the ``hints``, or has words above numbers.
@@ -64,17 +86,16 @@ class Sheet:
         source: Any,
         expected: Sequence[str],
         hints: Sequence[str],
-        header: bool | str,
-        max_bytes: float,
-        encoding: str | None,
+        header: bool | str = True,
+        max_bytes: float = MAX_BYTES,
+        encoding: str | None = None,
+        page: str | None = None,
     ) -> None:
-        import pandas
-
-        self._pandas = pandas
         self._expected, self._header = set(map(plain_name, expected)), header
         self._hints, self._encoding = set(map(plain_name, hints)), encoding
+        self._page = page
         source = source.to_pandas() if hasattr(source, "to_pandas") else source  # polars, Arrow
-        if isinstance(source, self._pandas.DataFrame):
+        if isinstance(source, pd.DataFrame):
             self._take_frame(source, range(len(source)))
             return
         if not isinstance(source, str | PathLike):
@@ -86,7 +107,9 @@ class Sheet:
             raise ValueError("it is empty")
         refuse_pointer(path)
         readers = dict.fromkeys([".xlsx", ".xlsm", ".xls"], self._open_excel)
-        readers |= dict.fromkeys([".parquet", ".pq"], self._open_parquet)
+        readers |= dict.fromkeys([".parquet", ".pq"], self._open_parquet) | {
+            ".json": self._open_json
+        }
         readers.get(path.suffix.lower(), self._open_text)(path, max_bytes)
 
     @cached_property
@@ -96,14 +119,22 @@ class Sheet:
             positions.setdefault(plain_name(name), []).append(position)
         return positions
 
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def has(self, column: Column) -> bool:
+        """Tell whether a column has this name."""
+        return isinstance(column, str) and plain_name(column) in self._positions
+
     def find(self, column: Column, usual: Sequence[str] = ()) -> int | None:
         """Return the position of a column. "auto" is the first ``usual`` one, or None."""
         if column == "auto" and usual:
-            return next((self.find(name) for name in usual if name in self._positions), None)
-        if not isinstance(column, str) and -len(self.names) <= column < len(self.names):
-            return int(column) % len(self.names)
-        if not isinstance(column, str) or not (alike := self._positions.get(plain_name(column))):
+            return next((self.find(name) for name in usual if self.has(name)), None)
+        if is_position(column) and not self.has(column) and -len(self) <= int(column) < len(self):
+            return int(column) % len(self)
+        if not self.has(column):
             raise ValueError(f"it has no column {column!r}. {self.describe()}")
+        alike = self._positions[plain_name(column)]
         if len(found := [i for i in alike if self.names[i] == column] or alike) > 1:
             raise ValueError(f"it has {len(found)} columns named {column!r}. Give a position")
         return found[0]
@@ -112,7 +143,7 @@ class Sheet:
         """List the columns, for an error."""
         if not any(self.names):
             return f"It has {len(self.names)} columns and no header, so give positions from 0"
-        return f"It has the {name_items('column', self.names, 12)}"
+        return f"Its header has the {name_items('column', self.names, 12)}"
 
     def title(self, column: int) -> str:
         """Name a column, for an error."""
@@ -123,19 +154,21 @@ class Sheet:
 
         Columns are numbered from 0. Those in ``text`` are categorical, and keep their spelling.
         """
-        pandas, frame = self._pandas, self._parse(text, decimal)
+        frame = self._parse(text, decimal)
         for column in text:
             try:
-                codes, cells = pandas.factorize(frame[column])
+                codes, cells = pd.factorize(frame[column])
             except TypeError:  # cells that are lists
-                codes, cells = pandas.factorize(frame[column].map(as_text))
-            merged, texts = pandas.factorize(np.array([*map(as_text, cells.tolist()), ""], object))
-            frame[column] = pandas.Categorical.from_codes(merged[codes], texts, validate=False)
+                codes, cells = pd.factorize(frame[column].map(as_text))
+            merged, texts = pd.factorize(np.array([*map(as_text, cells.tolist()), ""], object))
+            frame[column] = pd.Categorical.from_codes(merged[codes], texts, validate=False)
+        if not text:
+            return frame
         doubtful = frame.iloc[np.flatnonzero(frame[text[0]] == "")]
         empty = [row for row, *cells in doubtful.itertuples() if not any(map(as_text, cells))]
         frame = frame.drop(index=empty) if empty else frame
         if not len(frame):
-            raise ValueError("it has no rows")
+            raise NoRowsError("it has no rows")
         return frame
 
     def _take_frame(self, frame: Any, rows: Sequence[int]) -> None:
@@ -146,38 +179,52 @@ class Sheet:
         self._parse = lambda *_: frame.set_axis(range(frame.shape[1]), axis=1).set_axis(rows)
 
     def _open_parquet(self, path: Path, max_bytes: float) -> None:
-        import pyarrow.parquet
+        from pyarrow import parquet
 
-        parquet = pyarrow.parquet
         with reporting_damage():
             sizes = parquet.read_metadata(path)
         check_size(4 * sizes.num_rows * sizes.num_columns, max_bytes)
         with reporting_damage():
-            self._take_frame(self._pandas.read_parquet(path), range(sizes.num_rows))
+            self._take_frame(pd.read_parquet(path), range(sizes.num_rows))
+
+    def _open_json(self, path: Path, max_bytes: float) -> None:
+        frame = read_label_studio(read_text(path, max_bytes, self._encoding))
+        self._take_frame(frame, range(len(frame)))
 
     def _open_excel(self, path: Path, max_bytes: float) -> None:
-        with reporting_damage(), self._pandas.ExcelFile(path) as book:
+        with reporting_damage(), pd.ExcelFile(path) as book:
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path) as archive:
                     check_archive(archive, max_bytes)
                 for page in book.book.worksheets:
                     check_size(8 * (page.max_row or 0) * (page.max_column or 0), max_bytes)
             options = {"header": None, "dtype": object, "na_filter": False}
-            pages = self._pandas.read_excel(book, sheet_name=None, **options)
+            pages = pd.read_excel(book, sheet_name=None, **options)
         starts = {
             name: [list(map(as_text, row)) for row in page[:_FIRST_ROWS].to_numpy()]
             for name, page in pages.items()
         }
-        fits = {name: self._fit(rows)[:2] for name, rows in starts.items()}
-        best = [name for name, fit in fits.items() if fit == max(fits.values())]
-        if len(best) > 1:
-            raise ValueError(
-                f"the table could be on the {name_items('sheet', best)}. Pass one of them, as "
-                "pandas.read_excel(path, sheet_name=...)"
-            )
-        cells, start = pages[best[0]], self._find_header(starts[best[0]])
+        chosen = self._find_page(starts)
+        cells, start = pages[chosen], self._find_header(starts[chosen])
         cells = cells.set_axis(cells.index + 1)[start:]
         self._parse = lambda *_: cells.where(cells != "")
+
+    def _find_page(self, starts: dict[str, Rows]) -> str:
+        """Return the sheet of a workbook that holds the table, given the first rows of each."""
+        fits = {name: self._fit(rows)[:2] for name, rows in starts.items()}
+        best = [name for name, fit in fits.items() if fit == max(fits.values())]
+        if self._page is None:
+            best = [
+                a for a in best if not any(_explains(starts[a], starts[b]) for b in {*best} - {a})
+            ]
+        else:
+            best = [name for name in starts if plain_name(name) == plain_name(self._page)]
+        if len(best) != 1:
+            raise ValueError(
+                f"the table could be on the {name_items('sheet', best or starts)}. Name one with "
+                f"{option('sheet')}, or save it as a file of its own"
+            )
+        return best[0]
 
     def _open_text(self, path: Path, max_bytes: float) -> None:
         file = TextFile(path, _FIRST_ROWS, max_bytes, self._encoding)
@@ -202,12 +249,16 @@ class Sheet:
         """Set the names of the columns, and return the number of rows above the data."""
         filled = [sum(map(bool, row)) for row in rows]
         if not any(filled):
-            raise ValueError("it has no rows")
-        top = max(range(len(rows)), key=lambda i: _likeness(rows[i], self._expected))
+            raise NoRowsError("it has no rows")
+        # Comments may repeat the names, as cBioPortal's do. But the header may itself be one.
+        is_plain = [not "".join(row).startswith("#") for row in rows]
+        scores = [_likeness(row, self._expected) for row in rows]
+        top = max(range(len(rows)), key=lambda i: (scores[i][0] > 0 and is_plain[i], scores[i]))
         is_header = self._header is not False
-        if not (is_header and _likeness(rows[top], self._expected)[0]):
-            # A title fills few cells.
-            top = next(i for i, count in enumerate(filled) if count > max(filled) / 2)
+        if not (is_header and scores[top][0]):
+            full = [i for i, count in enumerate(filled) if count > max(filled) / 2]  # no titles
+            is_named = _likeness(rows[full[0]], self._hints)[0] and is_plain.count(False) < 2
+            top = full[0] if is_named else next((i for i in full if is_plain[i]), full[0])
             if self._header == "auto":
                 is_header = self._names_columns(rows[top:])
                 self.may_lack_header = not is_header
@@ -235,8 +286,15 @@ class Sheet:
         words = [word for word in words if not is_placeholder(word)]
         counts = len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
         if counts or (words and numbers):
-            raise ValueError(DOUBTFUL_HEADER)
+            raise ValueError(doubtful_header())
         return bool(words)
+
+
+def _explains(rows: Rows, table: Rows) -> bool:
+    """Tell whether a column lists the names in another table's header, as in a codebook."""
+    header = {*map(plain_name, max(table, key=lambda row: sum(map(bool, row)), default=[]))} - {""}
+    listed = (header & {*map(plain_name, column)} for column in zip(*rows, strict=True))
+    return max(map(len, listed), default=0) > 1
 
 
 def _likeness(row: list[str], names: set[str]) -> tuple[int, bool]:

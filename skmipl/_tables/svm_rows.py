@@ -4,6 +4,7 @@ import io
 import re
 from typing import Any
 
+import pandas as pd
 from sklearn.datasets import load_svmlight_file
 
 from skmipl._utils.files import check_size, reporting_damage
@@ -36,9 +37,7 @@ def read_svm_rows(content: bytes, max_bytes: float) -> Any:
     first = int(0 not in features.indices)
     features.resize(n_rows, max(features.shape[1], first + width))
     check_size(8 * n_rows * features.shape[1], max_bytes)
-    import pandas
-
-    table = pandas.DataFrame(features.toarray(), list(rows)).iloc[:, first:]
+    table = pd.DataFrame(features.toarray(), list(rows)).iloc[:, first:]
     table.insert(0, "bag", [row[1].decode() for row in rows.values()])
     table.insert(1, "label", [row[2].decode().removeprefix("+") for row in rows.values()])
     return table

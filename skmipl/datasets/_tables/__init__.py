@@ -1,1 +1,0 @@
-"""Reading spreadsheets and DataFrames, for the loaders of tables and folders."""
