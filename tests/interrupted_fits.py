@@ -5,13 +5,14 @@ None has dropout, whose random masks differ between kinds of processor.
 
 import numpy as np
 import torch
-from helpers import ALL_CLASSIFIERS, quick
+from helpers import ALL_CLASSIFIERS, haystack, quick, small_bags
 from skorch.callbacks import LRScheduler
 
 import skmipl
 
 SMALL = {"embedding_dim": 4, "auxiliary_dim": 4, "label_dim": 2, "n_draws": 4, "queue_size": 4}
 LONG = {"max_epochs": 8, "batch_size": 10, "dropout": 0.0, "lr": 0.02}
+SHRINKAGE = 0.5
 
 
 def fit_of(cls, **changes):
@@ -62,3 +63,45 @@ def published_fits():
         "VALEN": skmipl.VALENClassifier.from_paper("Lost", **short),
         "large sets": skmipl.FastMIPLClassifier(**small),
     }
+
+
+def coarse(bags):
+    """Round, so that an archive stays small."""
+    return [np.round(bag).astype(np.float32) for bag in bags]
+
+
+def decided_fits():
+    """Return fits, with their X and y, whose data makes a default take another course."""
+    bags, candidates, target = small_bags(sizes=[3, 4] * 12)
+    bags, rng = coarse(bags), np.random.default_rng(0)
+    large_sets = (rng.random((24, 6)) < 0.5) | np.eye(6, dtype=bool)[target]
+    images = [np.resize(bag, (len(bag), 1, 16, 16)) for bag in bags]
+    wide, rare = haystack(12, 4, 65), haystack(6, 520, 2)
+    big = [np.resize(bag, (520, bag.shape[1])) for bag in bags[:6]]
+    short = {"max_epochs": 6, "dropout": 0.0, "embedding_dim": 4, "augmentation": None}
+    mipl = quick(skmipl.MIPLClassifier, **short)
+    whole = short | {"instance_dropout": 0.0}
+    return {
+        "usual": (mipl, bags, candidates),
+        "wide": (mipl, coarse(wide[0]), wide[1]),
+        "big bags": (mipl, big, target[:6]),
+        "rare evidence": (mipl, coarse(rare[0]), rare[1]),
+        "centred": (fit_of(skmipl.MIPLGP), bags, candidates),
+        "levels": (quick(skmipl.RGMILClassifier, ordered=True, **short), bags, target),
+        "large sets": (quick(skmipl.FastMIPLClassifier, **whole), bags, large_sets),
+        "large sets of images": (
+            quick(skmipl.MIPLMAClassifier, attention_dim=2, **whole),
+            images,
+            large_sets,
+        ),
+        "function": (quick(skmipl.CCClassifier, **short | {"augmentation": shrunk}), bags, target),
+        "module": (
+            quick(skmipl.CCClassifier, encoder=own_encoder(bags[0].shape[1]), **short),
+            bags,
+            candidates,
+        ),
+    }
+
+
+def shrunk(instances):
+    return instances * SHRINKAGE

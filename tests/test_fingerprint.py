@@ -9,7 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import Callback
 
 from skmipl import Bags
-from skmipl._utils.fingerprint import fingerprint, outline_of
+from skmipl._migrations._hashes import old_hashes
+from skmipl._utils.fingerprint import fingerprint
 
 
 def linear():
@@ -64,4 +65,4 @@ def test_whatever_changes_a_fit_changes_the_fingerprint(make):
 
 def test_the_outline_is_the_hash_that_older_files_hold():
     value = [{"a": 1.5}, np.arange(3.0), Bags([np.ones((2, 2))]), StandardScaler(with_std=False)]
-    assert outline_of(fingerprint(value)) == "2577c6dcd303"
+    assert old_hashes(value)[0] == "2577c6dcd303"

@@ -49,10 +49,6 @@ class TrainingSet:
         parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
         return TrainingSet(*parts)
 
-    def _identity(self) -> dict[str, Any]:
-        """Return what names a checkpoint. Older ones know of no grades."""
-        return {k: v for k, v in vars(self).items() if k == "groups" or v is not None}
-
 
 @parameters
 class Classifier(ClassifierMixin, Estimator, metaclass=ABCMeta):

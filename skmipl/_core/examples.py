@@ -52,7 +52,11 @@ def _read_rows_or_reduce(estimator: Any, X: Any, reset: bool) -> Bags:
     if reset:
         estimator._reduction_ = estimator.reduction or "mean"
     if kind == "bags":
-        return wrap_rows(reduce_bags(_read_bags(estimator, X, reset), estimator._reduction_))
+        rows = wrap_rows(
+            reduce_bags(bags := _read_bags(estimator, X, reset), estimator._reduction_)
+        )
+        vars(rows)["_summarized"] = bags  # by which older checkpoints are found
+        return rows
     return _as_rows(estimator, X, kind, reset)
 
 

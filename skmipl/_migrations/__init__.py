@@ -12,6 +12,8 @@ from typing import Any
 
 FORMAT_VERSION = 2
 
+AS_BUILT = object()  # in a checkpoint, stands for a part that the fit keeps as it has built it
+
 State = dict[str, Any]
 Step = Callable[[State], None]
 
@@ -22,8 +24,9 @@ def migration(*names: str, to: int = 2) -> Callable[[Step], Step]:
     """Register a function that changes a stored state, in place, into that of format ``to``.
 
     A name is that of one of our classes, and covers its subclasses, whose own steps come later.
-    "checkpoint of" before it names the state of a fit instead. "model.skops" names the parts of
-    that file. Estimators inside a state have already been brought up to date.
+    "checkpoint of" before it names the state of a fit instead, whose entry "fit" holds the file's
+    content, the estimator and its training set. "model.skops" names the parts of that file.
+    Estimators inside a state have already been brought up to date.
     """
 
     def register(step: Step) -> Step:

@@ -1,5 +1,7 @@
 """Stored networks, from before some of their parameters and attributes existed."""
 
+import numpy as np
+
 from skmipl._migrations import State, migration
 
 
@@ -8,3 +10,10 @@ def had_no_rare_evidence(state: State) -> None:
     """Give the first networks the only pooling that there was."""
     if "_weights" in state:
         state.setdefault("rare_evidence_", False)
+
+
+@migration("MIPLGP")
+def was_not_centred(state: State) -> None:
+    """Leave the classes of the first Gaussian processes as they were."""
+    if "classes_" in state:
+        state.setdefault("_centres_", np.zeros(len(state["classes_"])))

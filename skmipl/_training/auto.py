@@ -9,7 +9,6 @@ from typing import Any
 from torch import nn
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._training.settings import RECIPE
 from skmipl._utils.rules import inherited
 from skmipl.nn._augmentation import IMAGE_AUGMENTATIONS
 from skmipl.nn._encoders import DENSE_ENCODERS, IMAGE_ENCODERS
@@ -29,7 +28,6 @@ class Problem:
     warm: bool
     init: str
     n_false: float  # the mean number of false candidates of an example
-    recipe: int
 
     @property
     def images(self) -> bool:
@@ -38,12 +36,8 @@ class Problem:
 
     @property
     def is_ambiguous(self) -> bool:
-        """Whether the fit begins with large candidate sets, and no better guess.
-
-        The first recipe made no such difference, and its checkpoints must finish as they began.
-        """
-        is_fresh = self.init == "uniform" and not self.warm
-        return self.n_false > 1.5 and is_fresh and self.recipe > 1
+        """Whether the fit begins with large candidate sets, and no better guess."""
+        return self.n_false > 1.5 and self.init == "uniform" and not self.warm
 
 
 Choice = Callable[[Problem], Any]
@@ -112,7 +106,7 @@ def decay_by_bags(problem: Problem) -> float:
     return 0.05 if problem.images else min(max(50 / problem.n_examples, 0.05), 0.35)
 
 
-def decide(estimator: Any, data: TrainingSet, warm: bool, recipe: int = RECIPE) -> dict[str, Any]:
+def decide(estimator: Any, data: TrainingSet, warm: bool) -> dict[str, Any]:
     """Return an estimator's parameters without "auto", and what ``Settings`` needs of the data."""
     # A subclass with a constructor of its own may offer only some of the parameters.
     given = {field.name: getattr(estimator, field.name) for field in fields(estimator)}
@@ -129,7 +123,6 @@ def decide(estimator: Any, data: TrainingSet, warm: bool, recipe: int = RECIPE) 
         warm=warm,
         init=given.get("init", "uniform"),
         n_false=float(data.candidates.sum(axis=1).mean() - 1),
-        recipe=recipe,
     )
     # The user may go on changing their own module.
     encoder = choices.pop("encoder", lambda _: copy.deepcopy(given["encoder"]))(problem)

@@ -5,7 +5,6 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,63 +14,44 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback, PrintLog
 from skorch.history import History
 
-from skmipl._migrations import FORMAT_VERSION, check_format
+from skmipl._core.classifier import TrainingSet
+from skmipl._migrations import FORMAT_VERSION, check_format, lineage, upgrade
+from skmipl._migrations._checkpoint_names import earlier_checkpoints
 from skmipl._training.callbacks import EpochBar
-from skmipl._training.settings import RECIPE
 from skmipl._training.state import MismatchError, capture, decode, encode, plain_history, restore
 from skmipl._utils import rules as rule
 from skmipl._utils.files import load_torch, reporting_damage
-from skmipl._utils.fingerprint import changed_parameters, fingerprint, outline_of
-from skmipl._utils.messages import warn
+from skmipl._utils.fingerprint import changed_parameters, fingerprint
 from skmipl._utils.writing import remove_unfinished, write_whole
 
 FOLDER = rule.instance_of(str | PathLike, "a folder's path") | rule.NONE
 
 
-@dataclass(frozen=True)
-class Correction:
-    """A parameter that ``from_paper`` has changed since the first release, as ``_corrected``."""
-
-    name: str
-    new: Any
-    old: Any = None  # if it existed
-    optimizer: str | None = None  # that of from_paper, if the old value trained otherwise
-
-    def applies_to(self, parameters: dict[str, Any]) -> bool:
-        """Tell whether these are the corrected settings."""
-        is_published = self.optimizer in (None, parameters.get("optimizer"))
-        return is_published and parameters.get(self.name) == self.new
-
-    def undone(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Return the parameters as they were."""
-        others = {name: value for name, value in parameters.items() if name != self.name}
-        return others if self.old is None else parameters | {self.name: self.old}
-
-
 class CheckpointFile:
-    """The checkpoint of one fit. Its name is a hash, so other data or parameters get another."""
+    """The checkpoint of one fit. Its name is a hash, so other data or parameters get another.
 
-    def __init__(self, estimator: Any, *identity: Any) -> None:
-        parameters = changed_parameters(estimator)
-        parameters.pop("device", None)  # a fit may go on elsewhere
-        self.fit = fingerprint([parameters, identity])
-        folder, name = Path(estimator.checkpoint).expanduser(), type(estimator).__name__
-        # Older releases named the file by the outline. The first fit that matches it takes it over.
-        names, correction = [self.fit], getattr(estimator, "_corrected", None)
-        if correction is not None and correction.applies_to(parameters):
-            names.append(fingerprint([correction.undone(parameters), identity]))
-        for hashed in names:
-            self.path = folder / f"{name}-{outline_of(hashed)}.pt"
-            if self.path.exists() and self._read().get("fit", self.fit) == self.fit:
-                break
-        else:
-            hashed, self.path = self.fit, folder / f"{name}-{self.fit}.pt"
-        if hashed != self.fit and correction is not None and correction.optimizer:
-            warn(
-                f"{self.path} was begun before from_paper took {correction.name}="
-                f"{correction.new!r}. The fit goes on from it. For the corrected method, delete it."
-            )
-        self.recipe = self._read().get("recipe", 1) if self.path.exists() else RECIPE
+    ``decided`` holds what the fit chose when it began, such as its defaults and its scaling. It is
+    saved with each state, so that a release with other defaults still finishes the same fit.
+    """
+
+    def __init__(self, estimator: Any, data: TrainingSet, *identity: Any) -> None:
+        self.fit = fingerprint([changed_parameters(estimator), data, *identity])
+        folder, cls = Path(estimator.checkpoint).expanduser(), type(estimator)
+        self.path = folder / f"{cls.__name__}-{self.fit}.pt"
+        if not self.path.exists():
+            earlier = earlier_checkpoints(folder, estimator, (data, *identity))
+            # The first fit that matches such a file takes it over.
+            ours = (p for p in earlier if (c := _read(p))["format"] < 2 or c["fit"] == self.fit)
+            self.path = next(ours, self.path)
+        self.state: dict[str, Any] = {}
+        if self.path.exists():
+            content = _read(self.path)
+            names = [f"checkpoint of {name}" for name in lineage(cls)]
+            state = decode(content["state"]) | {"fit": (content, estimator, data)}
+            with self.restoring():
+                self.state = upgrade(state, content["format"], names, str(self.path))
+            del self.state["fit"]
+        self.decided: dict[str, Any] = self.state.pop("decided", {})
         remove_unfinished(self.path)
         # A folder that cannot be written should fail now, and not after a long epoch.
         folder.mkdir(parents=True, exist_ok=True)
@@ -80,25 +60,14 @@ class CheckpointFile:
     def save(self, state: dict[str, Any]) -> None:
         """Replace the checkpoint in one step."""
         # torch reports a full disk as an obscure RuntimeError, so it writes to memory.
-        content = io.BytesIO()
-        header = {"format": FORMAT_VERSION, "fit": self.fit, "recipe": self.recipe}
-        torch.save(header | {"state": encode(state)}, content)
+        content, whole = io.BytesIO(), encode(state | {"decided": self.decided})
+        torch.save({"format": FORMAT_VERSION, "fit": self.fit, "state": whole}, content)
         write_whole(self.path, content.getbuffer())
 
-    def load(self) -> Any:
-        """Return the last state saved, or None."""
-        return decode(self._read()["state"]) if self.path.exists() else None
-
-    def _read(self) -> dict[str, Any]:
-        with reporting_damage(f"The checkpoint {self.path} is damaged. Delete it to start afresh"):
-            # torch does not read its checksums, and can be told to leave them all at 0.
-            with zipfile.ZipFile(self.path) as archive:
-                if any(member.CRC for member in archive.infolist()) and archive.testzip():
-                    raise ValueError("a checksum is wrong")
-            content = load_torch(self.path)
-            version = content["format"]
-        check_format(version, f"The checkpoint {self.path}")
-        return content
+    def load(self) -> dict[str, Any]:
+        """Hand over the state that was found, which is empty for a new fit."""
+        state, self.state = self.state, {}
+        return state
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
@@ -110,6 +79,18 @@ class CheckpointFile:
                 f"The checkpoint {self.path} belongs to another fit: {error}. Delete it to start "
                 "afresh, or choose another folder."
             ) from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with reporting_damage(f"The checkpoint {path} is damaged. Delete it to start afresh"):
+        # torch does not read its checksums, and can be told to leave them all at 0.
+        with zipfile.ZipFile(path) as archive:
+            if any(member.CRC for member in archive.infolist()) and archive.testzip():
+                raise ValueError("a checksum is wrong")
+        content = load_torch(path)
+        version = content["format"]
+    check_format(version, f"The checkpoint {path}")
+    return content
 
 
 def first_seed(estimator: Any) -> rule.Seed:
@@ -126,19 +107,14 @@ class Resume(Callback):
 
     def on_train_begin(self, net: NeuralNet, **kwargs: Any) -> None:
         """Go back to the last epoch that was saved."""
-        if (state := self.file.load()) is None:
+        if not (state := self.file.load()):
             return
-        learning = [p.requires_grad for p in net.module_.parameters()]
         with self.file.restoring():
             restore(net.module_, state["network"], net.device)
             restore(net.criterion_, state["objective"], net.device)
             for name, callback in net.callbacks_:
                 if not isinstance(callback, PrintLog | EpochBar):
                     restore(callback, state["callbacks"][name], net.device)
-            # The name of an older file does not tell a frozen encoder from one that learns.
-            frozen_otherwise = learning != [p.requires_grad for p in net.module_.parameters()]
-            if frozen_otherwise and not net.criterion_.settings.callbacks:
-                raise MismatchError("other parameters are frozen in it")
         net.history = History(state["history"])
         net.optimizer_.load_state_dict(state["optimizer"])
         net.iterator_train__rng.bit_generator.state = state["batches"]

@@ -34,7 +34,7 @@ class PackedNet(NeuralNet):
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
             row = {f"{prefix}_loss": step["loss"].item(), f"{prefix}_batch_size": len(batch[0])}
-            self.history[-1]['batches'][-1].update(row)
+            self.history[-1]["batches"][-1].update(row)
             self.notify("on_batch_end", batch=batch, training=training, **step)
             count += 1
         self.history.record(f"{prefix}_batch_count", count)

@@ -10,9 +10,6 @@ from skmipl._training.optimizers import OptimizerFactory
 from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._encoders import MixedPrecision, make_encoder
 
-# Raised when a default changes so that an older checkpoint could not go on under it.
-RECIPE = 2
-
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -20,7 +17,7 @@ class Settings:
 
     A fit makes these, and hands them to ``_make_network`` and to its :class:`Objective`. Each
     parameter of :class:`BaseNetworkClassifier` that shapes the training is an attribute. An
-    estimator that lacks an optional one, or was stored before it existed, gets the default here.
+    estimator that lacks an optional one gets the default here.
 
     Attributes
     ----------
@@ -32,8 +29,6 @@ class Settings:
         Whether the network goes on from an earlier fit.
     seed : int
         A seed for whatever draws without torch.
-    recipe : int
-        The version of the default recipes. A fit from an older checkpoint has an older one.
     parameters : mapping
         All parameters by name, those of the method included.
 
@@ -51,7 +46,6 @@ class Settings:
     parameters: Mapping[str, Any]
     warm: bool
     seed: int
-    recipe: int = RECIPE
 
     encoder: str | nn.Module
     embedding_dim: int

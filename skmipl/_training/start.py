@@ -1,6 +1,7 @@
 """Everything between a training set and the first step."""
 
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,10 @@ from skmipl._training.leave_one_out import Guess, leave_one_out_guess
 from skmipl._training.net import PackedNet
 from skmipl._training.scaling import Scaling
 from skmipl._training.settings import Settings
+from skmipl._training.state import is_data
+from skmipl._utils.fingerprint import CHANGE_NO_RESULT
 from skmipl._utils.messages import name_items, warn
+from skmipl.exceptions import FitWarning
 from skmipl.model_selection import CandidateShuffleSplit
 from skmipl.nn._networks import Network
 
@@ -34,7 +38,8 @@ def hold_out(model: Any, data: TrainingSet, seed: int) -> tuple[np.ndarray, np.n
     if (lost := data.candidates[valid].any(axis=0) & ~data.candidates[train].any(axis=0)).any():
         warn(
             f"Every example of the {name_items('class', model.classes_[lost])} was held "
-            "out, so it cannot be learned. Lower validation_fraction, or do not stop early."
+            "out, so it cannot be learned. Lower validation_fraction, or do not stop early.",
+            FitWarning,
         )
     return train, valid
 
@@ -56,25 +61,24 @@ def prepare_net(
     if earlier is not None:
         _check_continues(model)
     model._settings_ = stage(decided)
-    settings = Settings._of(model._settings_, seed=seed, warm=earlier is not None)
     checkpoint = None
     if model.checkpoint is not None:
         changed = sorted(k for k, v in model._settings_.items() if _differ(v, decided.get(k)))
-        start = [earlier] if settings.warm else []
-        checkpoint = CheckpointFile(
-            model, train, valid, model.classes_.tolist(), seed, changed, *start
-        )
-        if checkpoint.recipe != settings.recipe:
-            model._settings_ = stage(decide(model, train, settings.warm, checkpoint.recipe))
-            of_fit = {"seed": seed, "warm": settings.warm, "recipe": checkpoint.recipe}
-            settings = Settings._of(model._settings_, **of_fit)
-    if not settings.warm:
+        identity = valid, model.classes_.tolist(), seed, changed, *([earlier] if earlier else [])
+        checkpoint = CheckpointFile(model, train, *identity)
+    kept = checkpoint.decided if checkpoint else {}
+    model._settings_ |= kept.get("settings", {})
+    settings = Settings._of(model._settings_, seed=seed, warm=earlier is not None)
+    if "moments" in kept:
+        model._moments_ = kept["moments"]
+    elif not settings.warm:
         model._moments_ = model._measure(train.bags, settings) if settings.standardize else ()
+    kept.update(settings=_plain(model._settings_), moments=model._moments_)
     scaling = Scaling(settings.shape, *model._moments_)
     data = BagDataset(train, scaling, device)
     held_out = BagDataset(valid, scaling, device) if len(valid.bags) else None
 
-    network = model._make_network(settings)
+    network = (as_decided(model) if checkpoint else model)._make_network(settings)
     if earlier is not None:
         _continue_from(earlier, network)
     guess = _first_guess(model, settings, data)
@@ -86,6 +90,19 @@ def prepare_net(
     elif settings.warm:  # the earlier fit may have had class weights
         network.expect(torch.full([settings.n_classes], 1 / settings.n_classes))
     return assemble_net(model, settings, network, objective, checkpoint)
+
+
+def as_decided(model: Any) -> Any:
+    """Return a twin with the parameters of the fit, whatever they or their defaults are by now."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model) | model._settings_)
+    return twin
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the objects, which only the user can have chosen."""
+    simple = {k: v for k, v in settings.items() if isinstance(v, str | Real | tuple | None)}
+    return {k: v for k, v in simple.items() if is_data(v) and k not in CHANGE_NO_RESULT}
 
 
 def _differ(one: Any, other: Any) -> bool:

@@ -9,6 +9,7 @@ from scipy import sparse
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 
+from skmipl._migrations import AS_BUILT
 from skmipl._utils.messages import name_items
 
 _OF_ANY_MODULE = vars(nn.Module()).keys()
@@ -36,8 +37,8 @@ def capture(owner: Any) -> dict[str, Any]:
         elif isinstance(value, np.random.RandomState):
             state[name] = value.get_state()
         elif isinstance(value, _STATEFUL):
-            state[name] = {key: v for key, v in value.state_dict().items() if _is_data(v)}
-        elif _is_data(value):
+            state[name] = {key: v for key, v in value.state_dict().items() if is_data(v)}
+        elif is_data(value):
             state[name] = value
     return state
 
@@ -47,6 +48,8 @@ def restore(owner: Any, state: dict[str, Any], device: torch.device) -> None:
     _check_names(owner, state)
     for name, value in state.items():
         present = getattr(owner, name, None)
+        if value is AS_BUILT:
+            continue
         if isinstance(present, nn.Module):
             restore(present, value, device)
         elif isinstance(present, nn.Parameter):
@@ -85,7 +88,7 @@ def _check_names(owner: Any, state: dict[str, Any]) -> None:
         key
         for key, value in present.items()
         if isinstance(value, nn.Module | Tensor | _GENERATOR | _STATEFUL)
-        or (ours and value is not None and _is_data(value))
+        or (ours and value is not None and is_data(value))
     }
     if missing := needed - state.keys():
         raise MismatchError(f"it lacks the {name_items('attribute', sorted(missing))} of {name}")
@@ -93,11 +96,12 @@ def _check_names(owner: Any, state: dict[str, Any]) -> None:
         raise MismatchError(f"{name} has no {name_items('attribute', sorted(unknown))}")
 
 
-def _is_data(value: Any) -> bool:
+def is_data(value: Any) -> bool:
+    """Tell whether a checkpoint can hold a value."""
     if isinstance(value, Mapping):
-        return all(map(_is_data, value.items()))
+        return all(map(is_data, value.items()))
     if isinstance(value, list | tuple):
-        return all(map(_is_data, value))
+        return all(map(is_data, value))
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biuf"
     return type(value) in (bool, int, float, str, type(None), Tensor, sparse.csr_array)

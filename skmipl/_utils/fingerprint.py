@@ -1,37 +1,22 @@
-"""Short hashes of parameters and data that are the same in every process."""
+"""A hash of parameters and data that is the same in every process."""
 
 import copy
-import dis
-import hashlib
+import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping, Set
-from functools import partial
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from joblib.hashing import NumpyHasher
 
 from skmipl.bags import Bags
 
+CHANGE_NO_RESULT = "checkpoint", "device", "n_jobs", "verbose"
+
 
 def fingerprint(value: Any) -> str:
-    """Hash by content, as "outline-whole". A pickle would record addresses and shared strings.
-
-    The outline leaves out the ``_details``. Older files hold it alone, so it must never change.
-    """
-    outline, whole = hashlib.sha256(), hashlib.sha256()
-    for part, is_detail in _parts(value, (), False):
-        content = part.encode(errors="replace") + b"\0" if isinstance(part, str) else part
-        (whole if is_detail else outline).update(content)
-        whole.update(b"d" if is_detail else b"o")
-    whole.update(outline.digest())
-    return f"{outline.hexdigest()[:12]}-{whole.hexdigest()[:12]}"
-
-
-def outline_of(hashed: str) -> str:
-    """Return the part of a fingerprint that older files hold."""
-    return hashed.partition("-")[0]
+    """Return joblib's hash of a value."""
+    return _Hasher().hash(value)
 
 
 def changed_parameters(estimator: Any) -> dict[str, Any]:
@@ -43,124 +28,79 @@ def changed_parameters(estimator: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in estimator.get_params(deep=False).items()
-        if name not in ("verbose", "checkpoint")
+        if name not in CHANGE_NO_RESULT
         and (name not in signature or fingerprint(value) != fingerprint(signature[name].default))
     }
 
 
-def _parts(value: Any, parents: tuple[int, ...], detail: bool) -> Iterator[tuple[Any, bool]]:
-    """Yield text or bytes, each with whether it belongs to a detail."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, str | bytes | int | float | None):
-        yield repr(value), detail
-        return
-    if id(value) in parents:
-        return
-    parents = (*parents, id(value))
-    if isinstance(value, np.ndarray) and value.dtype != object:
-        yield from ((f"{value.dtype} {value.shape}", detail), (value.tobytes(), detail))
-    elif isinstance(value, Bags):
-        yield f"{value.dtype} {value.instance_shape} {value.sizes.tolist()}", detail
-        yield from ((chunk.tobytes(), detail) for chunk in value.chunks())
-    else:
-        yield type(value).__name__, detail
-        for member in _members(value):
-            yield from _parts(member, parents, detail)
-        yield "end", detail
-    for member in _details(value):
-        yield from _parts(member, parents, True)
+class _Hasher(NumpyHasher):
+    """Reads by their content the objects whose pickle would fail, or record an accident."""
+
+    def save(self, value: Any) -> None:
+        if isinstance(value, np.ndarray) and (value.dtype == object or hasattr(value, "classes")):
+            value = [value.shape, value.tolist(), getattr(value, "classes", None)]
+        super().save(value.item() if isinstance(value, np.generic) else value)
+
+    def memoize(self, value: Any) -> None:
+        if not isinstance(value, tuple):  # whether equal tuples are one object is an accident
+            super().memoize(value)
+
+    def reducer_override(self, value: Any) -> Any:
+        if (content := _content(value)) is None:
+            return NotImplemented
+        return dict, (), [type(value).__name__, content]  # as a state, it may refer to itself
 
 
-def _details(value: Any) -> list[Any]:
-    """Return the state that ``_members`` does not show."""
+def _content(value: Any) -> Any:
+    if isinstance(value, type):  # by its package alone, since private files move
+        package = value.__module__.partition(".")[0]
+        return None if package == "builtins" else [package, value.__qualname__]
+    if isinstance(value, ModuleType):
+        return value.__name__
     if isinstance(value, FunctionType):
-        return [_constants_read_by(value)]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, type):
-        return []
+        code = value.__code__
+        used = {name: value.__globals__.get(name) for name in code.co_names}
+        return [
+            # The code of a named function changes with Python; a lambda has nothing else.
+            code if value.__name__ == "<lambda>" else value.__qualname__,
+            [value.__defaults__, value.__kwdefaults__],
+            [cell.cell_contents for cell in value.__closure__ or ()],
+            {k: v for k, v in used.items() if isinstance(v, str | int | float | np.generic)},
+        ]
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, Bags):
-        return [value.feature_names]
-    if isinstance(value, np.ndarray):
-        return [value.shape, getattr(value, "classes", None)]
-    if hasattr(value, "detach"):
-        return [value.requires_grad, str(value.dtype)]
+        each = [fingerprint(np.ascontiguousarray(bag)) for _, b in value.blocks() for bag in b]
+        return [each, value.feature_names]
     if hasattr(value, "get_params") and hasattr(value, "fit"):
-        state = value.__getstate__() or {}
         # A prefitted part survives cloning, and the settings of routing and output do too.
-        kept = ("_metadata_request", "_sklearn_output_config", "_weights")
-        return [{k: v for k, v in state.items() if k.endswith("_") or k in kept}]
-    if hasattr(value, "to_numpy"):
-        return [np.asarray(value.index)] if hasattr(value, "iloc") else []
-    if hasattr(value, "_modules"):  # the layers of a torch module run in their order
-        return [list(value._modules)]
-    if hasattr(value, "manual_seed"):
-        return [value.get_state()]
-    slots = [name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())]
-    return [getattr(value, name, None) for name in slots if not name.startswith("__")]
+        kept = "_metadata_request", "_sklearn_output_config", "_weights"
+        state = {k: v for k, v in (value.__getstate__() or {}).items() if k[-1] == "_" or k in kept}
+        return [changed_parameters(value), state]
+    if dataclasses.is_dataclass(value):  # a later release may add an optional field
+        return {name: member for name, member in vars(value).items() if member is not None}
+    if hasattr(value, "detach"):  # a torch tensor
+        return [value.detach().cpu().double().numpy(), str(value.dtype), value.requires_grad]
+    if hasattr(value, "_modules"):  # joblib sorts a dict, but layers run in their order
+        return [list(value._modules), vars(value)]
+    if hasattr(value, "to_numpy"):  # of pandas, polars or Arrow
+        index = list(value.index) if hasattr(value, "iloc") else None
+        return [list(getattr(value, "columns", ())), index, np.ascontiguousarray(value.to_numpy())]
+    if hasattr(value, "rvs") and hasattr(value, "dist"):  # it holds NumPy's global generator
+        return [value.dist.name, value.args, value.kwds]
+    if hasattr(value, "on_epoch_end"):  # a callback
+        return {name: unless_live(member) for name, member in vars(value).items()}
+    try:
+        value.__reduce_ex__(4)
+    except TypeError:  # a lock or an open file; pickle knows the built-in types by itself
+        return None if type(value).__module__ == "builtins" else []
+    return None
 
 
-def _constants_read_by(function: FunctionType) -> dict[str, Any]:
-    """Return the global numbers and text that a function reads, such as a loop's variable."""
-    steps = [(step.opname, step.argval) for step in dis.get_instructions(function)]
-    names = {name for op, name in steps if op == "LOAD_GLOBAL"}
-    names -= {name for op, name in steps if op == "STORE_GLOBAL"}  # a counter of its own
-    found = {name: function.__globals__.get(name) for name in names}
-    return {name: v for name, v in found.items() if isinstance(v, str | int | float | np.generic)}
-
-
-def _unless_live(value: Any) -> Any:
+def unless_live(value: Any) -> Any:
     """Stand in for what cannot be copied, such as a log writer, which no two runs share."""
     try:
         copy.deepcopy(value)
     except Exception:
         return type(value)
     return value
-
-
-def _members(value: Any) -> Any:
-    """Return what makes an object what it is."""
-    if isinstance(value, type):
-        return [value.__module__, value.__qualname__]
-    if isinstance(value, FunctionType):
-        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
-        # The byte code of a named function changes with Python; a lambda has nothing else.
-        code = value.__code__ if value.__name__ == "<lambda>" else None
-        return [
-            value.__qualname__,
-            code,
-            value.__defaults__,
-            enclosed,
-            *(value.__kwdefaults__ or {}).items(),
-        ]
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_consts, value.co_names]
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, Mapping):
-        return sorted(value.items(), key=lambda item: repr(item[0]))
-    if isinstance(value, Set):
-        return sorted(map(repr, value))
-    if isinstance(value, list | tuple | range | np.ndarray):
-        return value
-    if isinstance(value, np.random.RandomState):
-        return value.get_state()
-    if isinstance(value, np.random.Generator):
-        return [value.bit_generator.state]
-    if hasattr(value, "rvs") and hasattr(value, "dist"):  # it holds NumPy's global generator
-        return [value.dist.name, value.args, value.kwds]
-    if sparse.issparse(value):
-        return [value.shape, *sparse.find(value)]
-    if hasattr(value, "get_params") and hasattr(value, "fit"):
-        return [changed_parameters(value)]
-    if hasattr(value, "detach"):  # a torch tensor
-        return [value.detach().cpu().double().numpy()]
-    if hasattr(value, "to_numpy"):  # a DataFrame or a Series
-        return [list(getattr(value, "columns", ())), value.to_numpy()]
-    if hasattr(value, "__array__"):
-        return [np.asarray(value)]
-    if hasattr(value, "_identity"):
-        return [value._identity()]
-    if hasattr(value, "on_epoch_end") and vars(value):  # a callback
-        return [{name: _unless_live(member) for name, member in vars(value).items()}]
-    return [getattr(value, "__dict__", None) or repr(value).partition(" at 0x")[0]]

@@ -1,10 +1,20 @@
 """Reach the classifier inside a pipeline or a search."""
 
-from typing import Any
+from typing import Any, Literal
 
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+# What a class may declare in ``_roles``, for itself and its subclasses.
+Role = Literal[
+    "network",  # costly and noisy to fit
+    "stack",  # blends members on folds of its own
+    "out_of_fold",  # its fit leaves oof_proba_
+    "votes",  # y holds votes, and its fit leaves likelihood_ and confusions_
+    "multi_label",  # all labels of an example are true
+    "wrapper",  # estimator_ does the predicting
+]
 
 
 def unwrap(estimator: Any, X: Any = None) -> tuple[Any, Any]:
@@ -56,6 +66,19 @@ def steps_of(estimator: Any) -> list[Any]:
     return [estimator] if inner is None else [step for part in inner for step in steps_of(part)]
 
 
+def has_role(model: Any, role: Role) -> bool:
+    """Tell whether the class of this very model declares a role."""
+    return any(role in vars(cls).get("_roles", ()) for cls in type(model).__mro__)
+
+
+def find_role(estimator: Any, role: Role) -> Any:
+    """Return the outermost model on the way to the final one that has a role, or None."""
+    if has_role(estimator, role):
+        return estimator
+    inner = _inside(estimator)
+    return find_role(inner[-1], role) if inner else None
+
+
 def find_holder(estimator: Any, attribute: str) -> Any:
     """Return the outermost model on the way to the final one that has an attribute, or None."""
     if attribute in getattr(estimator, "__dict__", {}):
@@ -70,7 +93,9 @@ def _inside(estimator: Any) -> list[Any] | None:
     own = getattr(estimator, "__dict__", {})  # a frozen estimator shows its content's attributes
     if "best_estimator_" in own:
         return [estimator.best_estimator_]
-    if "estimator_" in own and hasattr(type(estimator), "_is_transparent"):
+    if "estimator_" in own and (
+        hasattr(type(estimator), "_is_transparent") or has_role(estimator, "wrapper")
+    ):
         return [estimator.estimator_]
     # A wrapper that has fitted something of its own is the model.
     if own.get("estimator") is not None and "classes_" not in own and hasattr(estimator, "predict"):
@@ -92,4 +117,4 @@ def fit_keyword(model: Any, name: str) -> str | None:
 
 def is_multi_label(estimator: Any) -> bool:
     """Tell whether one of our models takes all labels of an example to be true."""
-    return getattr(steps_of(estimator)[-1], "_all_labels_are_true", False)
+    return has_role(steps_of(estimator)[-1], "multi_label")

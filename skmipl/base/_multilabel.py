@@ -31,7 +31,7 @@ class BaseMultiLabelClassifier(Classifier):
     True
     """
 
-    _all_labels_are_true: ClassVar = True
+    _roles: ClassVar = {"multi_label"}
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict a probability for each label.

@@ -22,7 +22,7 @@ from skmipl._training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerFactory
 from skmipl._training.runtime import interruptible, seeded, trainable
 from skmipl._training.scaling import Scaling, measure
 from skmipl._training.settings import Settings
-from skmipl._training.start import Stage, hold_out, prepare_net
+from skmipl._training.start import Stage, as_decided, hold_out, prepare_net
 from skmipl._training.state import plain_history
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
@@ -182,6 +182,7 @@ class BaseNetworkClassifier(Classifier):
     verbose: int = 0
     random_state: rule.Seed = None
 
+    _roles: ClassVar = {"network"}
     _auto: ClassVar[dict[str, auto.Choice]] = {
         "encoder": auto.by_kind("mlp", "cnn"),
         "augmentation": auto.by_kind(None, "shift"),
@@ -311,11 +312,9 @@ class BaseNetworkClassifier(Classifier):
         weights, history = vars(self).pop("_weights", None), vars(self).pop("_history", None)
         if weights is None:
             return
-        # The network is that of the fit, whatever set_params has changed since.
-        as_fitted, settings = object.__new__(type(self)), Settings._of(self._settings_)
-        as_fitted.__dict__.update(vars(self) | self._settings_)
+        settings = Settings._of(self._settings_)
         with seeded(0, CPU), trainable():
-            network = as_fitted._make_network(settings).eval()
+            network = as_decided(self)._make_network(settings).eval()
         network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()})
         self.net_ = assemble_net(self, settings, network).initialize()
         self.net_.history = History(history)

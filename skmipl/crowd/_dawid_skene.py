@@ -48,6 +48,7 @@ class AnnotatorModel(Estimator):
     classes: Any = None
     separator: str | None = ";"
 
+    _roles: ClassVar = {"votes"}
     _rules: ClassVar = {"shrinkage": rule.NON_NEGATIVE, "separator": rule.TEXT | rule.NONE}
 
     def _keep(self, votes: Votes, annotators: Annotators) -> None:

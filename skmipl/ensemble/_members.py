@@ -15,7 +15,7 @@ from skmipl._core.examples import ROWS_OR_REDUCED_BAGS, kind_of
 from skmipl._core.wrapper import fit_extras
 from skmipl._utils.blending import safe_log
 from skmipl._utils.parallel import run_each
-from skmipl._utils.unwrap import fit_keyword, unwrap
+from skmipl._utils.unwrap import fit_keyword, has_role, unwrap
 from skmipl._utils.validation import length
 from skmipl.bags import Bags
 from skmipl.bags._rows import reduce_bags
@@ -54,7 +54,7 @@ class Member:
     @property
     def is_network(self) -> bool:
         """Whether it is costly and noisy, so that the mean of its folds beats another fit."""
-        return hasattr(unwrap(self.estimator)[0], "max_epochs")
+        return has_role(unwrap(self.estimator)[0], "network")
 
 
 def scores_of(model: Any, X: Any) -> np.ndarray:
@@ -95,7 +95,7 @@ def _seeded(estimator: Any, number: int) -> Any:
     """Start each fold's network elsewhere, so that their errors cancel."""
     model = clone(estimator)
     final = unwrap(model)[0]
-    if hasattr(final, "max_epochs") and isinstance(getattr(final, "random_state", None), Integral):
+    if has_role(final, "network") and isinstance(getattr(final, "random_state", None), Integral):
         final.set_params(random_state=(final.random_state + number) % 2**32)
     return model
 

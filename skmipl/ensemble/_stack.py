@@ -55,6 +55,7 @@ class Stack(BaseCandidateClassifier):
 
     n_jobs: int | None = None
 
+    _roles: ClassVar = {"stack", "out_of_fold"}
     _takes_weights: ClassVar = True
     _rules: ClassVar = {"n_jobs": rule.N_JOBS}
 

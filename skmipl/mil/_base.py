@@ -52,7 +52,7 @@ class MultiInstanceClassifier(BaseBagClassifier, BaseExactClassifier):
 
     _auto: ClassVar = {
         "max_epochs": auto.epochs(20, steps=200),
-        "cumulative": lambda problem: problem.recipe > 1,
+        "cumulative": lambda problem: True,
     }
     _rules: ClassVar = {"ordered": BOOLEAN, "cumulative": BOOLEAN}
 

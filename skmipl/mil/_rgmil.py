@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
-from skmipl._training.checkpoint import Correction
 from skmipl._training.runtime import seeded
 from skmipl._utils.rules import BOOLEAN, published_name
 from skmipl.base import Batch, Objective, Settings, parameters
@@ -70,7 +69,6 @@ class RGMILClassifier(MultiInstanceClassifier):
     train_regressor: bool = True
 
     _objective: ClassVar = _BranchLoss
-    _corrected: ClassVar = Correction("cumulative", False)
     _rules: ClassVar = {"train_regressor": BOOLEAN}
 
     @classmethod

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 from torch import Tensor
 
 from skmipl._training import auto
-from skmipl._training.checkpoint import Correction
 from skmipl._utils.rules import NON_NEGATIVE, one_of
 from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
 from skmipl.base._attention import ANNEALED, STANDARDIZED
@@ -103,7 +102,6 @@ class CDLClassifier(BaseAttentionClassifier):
 
     _objective: ClassVar = _CalibratableLoss
     _auto: ClassVar = STANDARDIZED | {"max_epochs": auto.epochs(50, steps=650)}
-    _corrected: ClassVar = Correction("batch_size", 13, old=1, optimizer="nesterov")
     _rules: ClassVar = ANNEALED | {
         "competitor": one_of("non_candidate", "candidate"),
         "gamma": NON_NEGATIVE,

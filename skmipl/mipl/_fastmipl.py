@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from skmipl._training import auto
-from skmipl._training.checkpoint import Correction
 from skmipl._utils import rules as rule
 from skmipl.base import (
     BaseBagClassifier,
@@ -200,7 +199,6 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         "mean_lr_factor": auto.with_our_rate(1.0, images=0.03, vectors=0.03),
         "weight_decay": auto.decay(auto.if_ambiguous(auto.decay_by_bags, images=0.3, vectors=0.15)),
     }
-    _corrected: ClassVar = Correction("start", "unscaled", optimizer="nesterov")
     _rules: ClassVar = {
         "likelihood": rule.one_of("softmax", "linear"),
         "start": rule.one_of("scaled", "unscaled"),

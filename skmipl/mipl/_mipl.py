@@ -164,7 +164,7 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         return label_instances(self.instance_scores(bags), chosen, self.classes_, background)
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
-        by_rank = settings.shape[0] <= auto.WIDE or settings.recipe == 1
+        by_rank = settings.shape[0] <= auto.WIDE
         return measure_gently(bags, settings.shape, by_rank)
 
     def _make_network(self, settings: Settings) -> EvidenceNetwork:

@@ -84,7 +84,7 @@ class CommonEvidence(EvidenceLoss):
 
     def build(self, network: EvidenceNetwork) -> None:
         super().build(network)
-        if self.data.sizes.max() > _MOST_COMMON and self.settings.recipe > 1:
+        if self.data.sizes.max() > _MOST_COMMON:
             self.working = WorkingSet(self.data, _MOST_COMMON, NO_ROWS, self.settings.seed)
             self.batches_from = self.working.data
         seed = int(torch.randint(2**31, ()))

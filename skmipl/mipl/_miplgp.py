@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from torch import Tensor
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._training.checkpoint import FOLDER, CheckpointFile, Correction, first_seed
+from skmipl._training.checkpoint import FOLDER, CheckpointFile, first_seed
 from skmipl._training.optimizers import OptimizerFactory
 from skmipl._training.runtime import trainable
 from skmipl._training.scaling import Scaling, measure
@@ -156,7 +156,6 @@ class MIPLGP(BaseCandidateClassifier):
     verbose: int = 0
     random_state: rule.Seed = None
 
-    _corrected: ClassVar = Correction("center_classes", False)
     _rules: ClassVar = {
         "n_inducing": rule.POSITIVE_INT | rule.NONE,
         "nu": rule.Rule("0.5, 1.5 or 2.5", lambda nu: nu in (0.5, 1.5, 2.5)),
@@ -204,12 +203,14 @@ class MIPLGP(BaseCandidateClassifier):
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
         rng, device = make_rng(first_seed(self)), resolve_precise_device(self.device)
+        checkpoint = None if self.checkpoint is None else CheckpointFile(self, data)
+        decided = checkpoint.decided if checkpoint else {}
         # The kernel ignores a shift, and single precision needs centred values.
-        mean, scale = measure(data.bags, self.instance_shape_)
+        mean, scale = decided.setdefault("moments", measure(data.bags, self.instance_shape_))
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
+        centred = decided.setdefault("center_classes", bool(self.center_classes))
         with trainable():
             fit = Fit(self, data, self._scaling, device, rng)
-            checkpoint = None if self.checkpoint is None else CheckpointFile(self, data)
             posterior = fit.run(checkpoint)
         n_shared = len(self.classes_) + (self.negative_class == "always")
         self._nu_, self._draws_ = self.nu, rng.standard_normal((self.n_draws, n_shared))
@@ -222,14 +223,13 @@ class MIPLGP(BaseCandidateClassifier):
         centres = at_mean.clamp(min=1e-30).log().mean(dim=0).cpu().numpy()
         # A class without any candidate is unlikely everywhere, and should stay so.
         centres = np.where(data.candidates.any(axis=0), centres - centres.max(), 0)
-        began_uncentred = checkpoint is not None and checkpoint.recipe == 1
-        self._centres_ = centres * bool(self.center_classes and not began_uncentred)
+        self._centres_ = centres * centred
         best = np.maximum.reduceat(at_mean.cpu().numpy(), first_rows(data.bags.sizes))
         return best * np.exp(-self._centres_)
 
     def _log_proba(self, bags: Bags) -> np.ndarray:
         best = np.maximum.reduceat(self._scores(bags), first_rows(bags.sizes))
-        return log_softmax(np.log(best.clip(min=1e-300)) - getattr(self, "_centres_", 0), axis=1)
+        return log_softmax(np.log(best.clip(min=1e-300)) - self._centres_, axis=1)
 
     def _scores(self, bags: Bags) -> np.ndarray:
         chunks = self._probabilities(bags, self._averages_)

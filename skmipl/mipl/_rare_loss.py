@@ -84,7 +84,7 @@ def evidence_loss(
     parts = estimator, settings, network, data, held_out
     if settings.warm and network.offset is not None:
         return RareEvidence(screen(data, settings.seed)[1], *parts, guess)
-    undecided = settings.init != "uniform" and not settings.warm and settings.recipe > 1
+    undecided = settings.init != "uniform" and not settings.warm
     if undecided and (found := find_rare_evidence(data, guess, settings.seed)):
         return RareEvidence(found[1], *parts, found[0])
     return CommonEvidence(*parts, guess)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from tqdm.auto import tqdm
 
+from skmipl._migrations._results import renew_hashes
 from skmipl._utils import rules as rule
 from skmipl._utils.fingerprint import fingerprint
 from skmipl._utils.messages import warn
@@ -125,11 +126,12 @@ def compare(
     scorer = get_scorer(scoring) if isinstance(scoring, str) else scoring
     jobs = list(_plan(estimators, datasets, cv, scorer, random_state))
     file = None if path is None else Path(path)
-    stored = {} if file is None else finished(read_records(file))
-    if file is not None:
+    stored = {}
+    if file is not None:  # a path that cannot be written fails before any fit
+        add_records(file, [], lambda records: renew_hashes(records, jobs, scorer))
+        stored = finished(read_records(file))
         for cell, *_ in jobs:
             check_resumable(file, stored, cell)
-        add_records(file, [])  # a path that cannot be written fails before any fit
 
     pending = {key_of(job[0]): job for job in jobs if key_of(job[0]) not in stored}
     progress = {"total": len(jobs), "initial": len(jobs) - len(pending), "disable": not verbose}

@@ -1,13 +1,12 @@
 """The file in which a comparison keeps its finished cells, one JSON object a line."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from skmipl._utils.fingerprint import outline_of
 from skmipl._utils.writing import remove_unfinished, write_whole
 
 Record = dict[str, Any]
@@ -44,12 +43,12 @@ def read_records(path: Path) -> dict[Key, Record]:
     return records
 
 
-def add_records(path: Path, new: Iterable[Record]) -> None:
+def add_records(path: Path, new: Iterable[Record], edit: Callable[..., Any] = list) -> None:
     """Add to what the file holds by now, which other processes may have added to."""
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):
-        records = read_records(path)
+        edit((records := read_records(path)).values())
         for record in new:
             done = finished(records)
             check_resumable(path, done, record)
@@ -70,7 +69,7 @@ def check_resumable(path: Path, done: dict[Key, Record], wanted: Record) -> None
         for what, value in wanted["fingerprints"].items():
             # Another estimator's result has its own parameters, but is paired with this one's.
             applies = what != "parameters" or key == key_of(wanted)
-            if applies and done[key]["fingerprints"].get(what) not in (value, outline_of(value)):
+            if applies and done[key]["fingerprints"].get(what) != value:
                 estimator, dataset, split = key
                 raise ValueError(
                     f"Cannot resume from {path}: its result for {estimator!r} on {dataset!r}, "

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-from skmipl._training.checkpoint import Correction
 from skmipl._utils import rules as rule
 from skmipl.base import BaseCandidateClassifier, BaseRowClassifier, Objective, parameters
 from skmipl.pll._published import REAL_SETS, published, real_set
@@ -89,7 +88,6 @@ class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
     warm_inference: bool = False
 
     _objective: ClassVar = _either_form
-    _corrected: ClassVar = Correction("warm_inference", True, optimizer="sgd")
     _rules: ClassVar = {
         "form": rule.one_of("program", "paper"),
         "n_neighbors": rule.POSITIVE_INT,

@@ -1,5 +1,6 @@
 """From a folder of slides to a folder of features."""
 
+import hashlib
 import os
 from collections import Counter
 from dataclasses import replace
@@ -12,7 +13,6 @@ from sklearn.utils import Bunch
 from tqdm.auto import tqdm
 
 from skmipl._utils import rules as rule
-from skmipl._utils.fingerprint import fingerprint, outline_of
 from skmipl._utils.messages import import_extra, name_items, warn
 from skmipl._utils.parallel import run_each
 from skmipl.bag_generators import Patches
@@ -179,7 +179,20 @@ def _record_of(recipe: Recipe) -> dict[str, Any]:
     else:
         name, weights = type(given).__name__, weights or [repr(given)]
     scale = {"mpp": float(recipe.mpp or 0), "tile_size": recipe.tile_size}
-    return {"encoder": name, "encoder_weights": outline_of(fingerprint(weights)), **scale}
+    return {"encoder": name, "encoder_weights": _digest(weights), **scale}
+
+
+def _digest(weights: list[Any]) -> str:
+    """Hash arrays or text. Feature files record the result, so it must never change."""
+    digest = hashlib.sha256(b"list\0")
+    for part in weights:
+        is_text = isinstance(part, str)
+        digest.update(
+            f"{part!r}\0".encode() if is_text else f"{part.dtype} {part.shape}\0".encode()
+        )
+        digest.update(b"" if is_text else part.tobytes())
+    digest.update(b"end\0")
+    return digest.hexdigest()[:12]
 
 
 def _finished(

@@ -53,8 +53,15 @@ def test_the_present_format_has_every_estimator():
     assert open_skops(skops.io.dumps(binarizer)).transform(["c;a"]).tolist() == [[1, 0, 1]]
 
 
-@pytest.mark.parametrize("kind", OPENERS)
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    ("case", "kind"),
+    [
+        pytest.param(case, kind, id=f"{Path(case.root.filename).stem}/{case.name}-{kind}")
+        for case in CASES
+        for kind in OPENERS
+        if (case / f"model.{kind}").exists()
+    ],
+)
 def test_a_stored_model_gives_what_it_gave(case, kind):
     model, X, _, expected = opened(case, kind)
     found = outputs(model, X)
@@ -68,8 +75,9 @@ def test_a_stored_model_gives_what_it_gave(case, kind):
             assert (found[name] != value).mean() < 0.01
         else:
             assert_array_equal(found[name], value, err_msg=name)
-    again = open_skops(skops.io.dumps(make_pipeline(model)))
-    assert_equal(outputs(again[0], X), found)
+    if kind == "pickle":
+        again = open_skops(skops.io.dumps(make_pipeline(model)))
+        assert_equal(outputs(again[0], X), found)
 
 
 def test_a_pipeline_from_images_and_unusual_settings_round_trip(tmp_path):

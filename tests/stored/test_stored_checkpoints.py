@@ -9,24 +9,29 @@ import numpy as np
 import pytest
 import torch
 from helpers import ALL_CLASSIFIERS
-from interrupted_fits import fits, own_encoder, published_fits, results
+from interrupted_fits import decided_fits, fits, own_encoder, published_fits, results
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
+from skmipl._migrations import FORMAT_VERSION
 from skmipl._training import checkpoint
 from skmipl._training.checkpoint import CheckpointFile
 from skmipl._training.state import restore as real_restore
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
-HALFWAY = {
-    case.name: case
-    for path in sorted(Path(__file__).parent.glob("format*_interrupted*.zip"))
-    for case in zipfile.Path(path).iterdir()
-}
+
+def cases_in(pattern):
+    archives = sorted(Path(__file__).parent.glob(pattern), key=lambda path: path.stem)
+    return {f"{p.stem}/{case.name}": case for p in archives for case in zipfile.Path(p).iterdir()}
+
+
+ALL_HALFWAY = cases_in("format*_interrupted*.zip")
+HALFWAY = {case.name: case for case in cases_in("format1_interrupted*.zip").values()}
+DECIDED = cases_in("format*_decided*.zip")
 NEARLY_DONE = zipfile.Path(Path(__file__).with_name("format1.zip"))
 N_FEATURES = pickle.loads((HALFWAY["role"] / "case.pickle").read_bytes())[0].shape[1]
-FITS = fits(N_FEATURES)
+FITS, DECIDED_FITS = fits(N_FEATURES), decided_fits()
 
 
 def resume(model, case, folder):
@@ -40,20 +45,35 @@ def resume(model, case, folder):
     return model, X, expected
 
 
-def check_resumes(name, folder):
-    model, X, expected = resume(FITS[name], HALFWAY[name], folder)
+def check_resumes(name, folder, case=None):
+    model, X, expected = resume(FITS[name], case or HALFWAY[name], folder)
     for what, value in results(model, X).items():
         assert_allclose(value, expected[what], rtol=5e-4, atol=5e-4, err_msg=what)
 
 
-def test_every_estimator_with_checkpoints_has_a_stored_one():
-    names = HALFWAY.keys()
+def share_of_error(model, X, expected):
+    """Return how far the probabilities are off, as a share of how far uniform ones would be."""
+    wanted = expected["predict_proba"]
+    return (
+        np.abs(model.predict_proba(X) - wanted).sum() / np.abs(1 / wanted.shape[1] - wanted).sum()
+    )
+
+
+def test_the_present_format_has_a_checkpoint_of_every_estimator():
+    names = {case.name for case in cases_in(f"format{FORMAT_VERSION}_interrupted*.zip").values()}
     assert names >= {cls.__name__ for cls in ALL_CLASSIFIERS if hasattr(cls, "checkpoint")}
 
 
-@pytest.mark.parametrize("name", HALFWAY)
-def test_a_fit_from_halfway_reaches_its_model(name, tmp_path):
-    check_resumes(name, tmp_path)
+@pytest.mark.parametrize("case", ALL_HALFWAY.values(), ids=ALL_HALFWAY)
+def test_a_fit_from_halfway_reaches_its_model(case, tmp_path):
+    check_resumes(case.name, tmp_path, case)
+
+
+@pytest.mark.parametrize("case", DECIDED.values(), ids=DECIDED)
+def test_a_fit_keeps_the_course_that_its_release_chose(case, tmp_path):
+    fit = resume(DECIDED_FITS[case.name][0], case, tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1
+    assert share_of_error(*fit) < 0.02
 
 
 @pytest.mark.parametrize("name", published_fits())
@@ -63,8 +83,8 @@ def test_a_checkpoint_outlives_a_corrected_recipe(name, tmp_path):
     with pytest.warns(UserWarning, match="before from_paper") if is_corrected else nullcontext():
         model, X, expected = resume(published_fits()[name], case, tmp_path)
     assert len(list(tmp_path.iterdir())) == 1
-    tolerance = 0.1 if is_corrected or name == "large sets" else 1e-3  # other batches or draws
-    assert np.abs(model.predict_proba(X) - expected["predict_proba"]).mean() < tolerance
+    # The corrected CDL takes other batches.
+    assert share_of_error(model, X, expected) < (0.1 if name == "CDL" else 0.02)
 
 
 def forget_whatever_has(attribute):

@@ -1,0 +1,62 @@
+"""Find the checkpoints of format 1, which had other names."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skmipl._migrations import lineage
+from skmipl._migrations._hashes import old_hashes, old_parameters
+from skmipl._utils.messages import warn
+from skmipl.bags._rows import wrap_rows
+from skmipl.exceptions import SetupWarning
+
+# What from_paper gives now, and what it gave before, where None stands for nothing. Those that
+# name their optimiser trained otherwise then.
+_CORRECTED: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "CDLClassifier": ({"batch_size": 13, "optimizer": "nesterov"}, {"batch_size": 1}),
+    "FastMIPLClassifier": ({"start": "unscaled", "optimizer": "nesterov"}, {"start": None}),
+    "MIPLGP": ({"center_classes": False}, {"center_classes": None}),
+    "RGMILClassifier": ({"cumulative": False}, {"cumulative": None}),
+    "VALENClassifier": ({"warm_inference": True, "optimizer": "sgd"}, {"warm_inference": None}),
+}
+
+
+def earlier_checkpoints(folder: Path, estimator: Any, identity: tuple[Any, ...]) -> Iterator[Path]:
+    """Yield the files that an earlier release may have written for a fit."""
+    name = type(estimator).__name__
+    if not any(len(path.stem) < len(name) + 32 for path in folder.glob(f"{name}-*.pt")):
+        return  # which saves a pass over the data
+    if (bags := vars(identity[0].bags).get("_summarized")) and bags._matrix() is None:
+        table = np.array([_summary(bag, estimator._reduction_) for bag in bags])
+        sets = (replace(s, bags=wrap_rows(table)[s.bags._starts]) for s in identity[:2])
+        identity = (*sets, *identity[2:])
+
+    def files(parameters: dict[str, Any]) -> list[Path]:
+        paths = [folder / f"{name}-{hashed}.pt" for hashed in old_hashes([parameters, identity])]
+        return [path for path in paths if path.exists()]
+
+    given = {k: v for k, v in old_parameters(estimator).items() if k != "device"}
+    yield from files(given)
+    for now, before in filter(None, map(_CORRECTED.get, lineage(type(estimator)))):
+        if all(given.get(key) == value for key, value in now.items()):
+            undone = {k: v for k, v in (given | before).items() if k not in before or v is not None}
+            for path in files(undone):
+                if "optimizer" in now:
+                    taken = ", ".join(f"{key}={now[key]!r}" for key in before)
+                    warn(
+                        f"{path} was begun before from_paper took {taken}. The fit goes on from "
+                        "it. For the corrected method, delete it.",
+                        SetupWarning,
+                    )
+                yield path
+
+
+def _summary(bag: np.ndarray, reduction: str) -> np.ndarray:
+    """Reduce a bag as format 1 did, to the last bit."""
+    if reduction == "mean":
+        return np.add.reduceat(bag, [0], dtype=np.float64)[0] / len(bag)
+    parts = (np.mean, np.std) if reduction == "meanstd" else (np.max, np.min)
+    return np.concatenate([part(bag.astype(np.float64), axis=0) for part in parts])

@@ -1,0 +1,92 @@
+"""Runs of the command, whose models, features and predictions make.py keeps."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from scans import write_scan
+
+from skmipl._command import main
+from skmipl.slides import extract_features
+
+NAMES = np.array(["ant", "bee", "cow"])
+RIDGE = "--estimator KernelRidge"
+# For each run: what follows "skmipl fit", and what follows "skmipl predict RUN".
+RUNS = {
+    "networks kept": ("wide --labels wide.csv --param max_epochs=12", "wide"),
+    "networks dropped": ("narrow --labels narrow.csv --param max_epochs=1", "narrow"),
+    "votes": (f"narrow --labels votes.csv --votes ann ben cy {RIDGE}", "narrow"),
+    "multi-label": (
+        "narrow --labels narrow.csv --multi-label --param max_epochs=2 --param embedding_dim=4",
+        "narrow",
+    ),
+    "by patient": (
+        f"narrow --labels patients.csv --by-patient {RIDGE}",
+        "narrow --patients patients.csv",
+    ),
+    "table": (f"table.csv {RIDGE}", "table.csv"),
+    "slides": (
+        "tiles --labels slides.csv --estimator MIPL --param max_epochs=2 --param embedding_dim=4",
+        "tiles --geojson",
+    ),
+}
+
+
+def extract(slides, out):
+    layer = torch.nn.Linear(3, 2, bias=False)
+    layer.weight.data = torch.tensor([[1.0, 0.0, -1.0], [0.5, 0.25, 0.0]])
+    encoder = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), layer)
+    return extract_features(slides, out, encoder, tile_size=128, verbose=0)
+
+
+def write_cohort(name, n_bags, n_features):
+    """Write bags and their candidates. With few features, the class lies in their spread."""
+    rng, target = np.random.default_rng(0), np.arange(n_bags) // 2 % 3
+    bags = rng.integers(-2, 3, (n_bags, 4, n_features)).astype(np.float32)
+    if n_features > 3:
+        bags[np.arange(n_bags), 0, target] += 6
+    else:
+        bags[np.arange(n_bags), :, target] = 0
+    Path(name).mkdir()
+    for number, bag in enumerate(bags):
+        np.save(f"{name}/s{number}.npy", bag)
+    labels = [
+        f"{NAMES[t]};{NAMES[t - 1]}" if n % 5 == 0 else NAMES[t] for n, t in enumerate(target)
+    ]
+    sheet = pd.DataFrame({"slide": [f"s{n}" for n in range(n_bags)], "label": labels})
+    sheet.assign(patient=[f"p{n // 2}" for n in range(n_bags)]).to_csv(f"{name}.csv", index=False)
+    return bags, target
+
+
+def write_inputs():
+    write_cohort("wide", 18, 65)
+    bags, target = write_cohort("narrow", 72, 3)
+    sheet = pd.read_csv("narrow.csv")
+    sheet.assign(label=NAMES[target]).to_csv("patients.csv", index=False)
+    votes = {"ann": NAMES[target], "ben": NAMES[target], "cy": NAMES[np.roll(target, 1)]}
+    sheet.drop(columns="label").assign(**votes).to_csv("votes.csv", index=False)
+    rows = sheet[:18].loc[np.arange(18).repeat(4)].reset_index(drop=True)
+    rows.join(pd.DataFrame(np.vstack(bags[:18]), columns=[*"xyz"])).to_csv("table.csv", index=False)
+    stains = ["pink", "blue"] * 3
+    for number, stain in enumerate(stains):
+        write_scan(Path(f"scans/t{number}.tiff"), stain, tissue=np.s_[: 128 * (2 + number), :256])
+    extract("scans", "tiles")
+    slides = pd.DataFrame({"slide": [f"t{n}" for n in range(6)], "label": stains})
+    slides.to_csv("slides.csv", index=False)
+
+
+def files_of_runs():
+    """Return the inputs under data/, and each run's model and predictions under its name."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write_inputs()
+        files = {f"data/{p.as_posix()}": p.read_bytes() for p in Path().rglob("*.*")}
+        for name, (fit, predict) in RUNS.items():
+            for line in f"fit {fit} --out run", f"predict run {predict} --out new":
+                assert main([*line.split(), "--quiet", "--overwrite"]) == 0
+            files[f"{name}/arguments.txt"] = predict.encode()
+            for path in Path("run/model.skops"), Path("new/predictions.csv"):
+                files[f"{name}/{path.name}"] = path.read_bytes()
+    return files
