@@ -186,7 +186,7 @@ class BagDataset(Dataset):
                 release_free_memory()
             return instances
         if len(bags) == 1 and members is None:
-            return self.resident.narrow(0, self._starts[bags[0]], self.sizes[bags[0]]).clone()
+            return self.resident.narrow_copy(0, self._starts[bags[0]], self.sizes[bags[0]])
         return self.resident.index_select(0, send(self._rows(bags, members), self.device))
 
     def _load(self, bags: Bags, device: torch.device | None = None) -> Tensor:

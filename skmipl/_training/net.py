@@ -1,12 +1,12 @@
 """The skorch net, adapted to packed batches at its seams."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import Callback
-from skorch.utils import TeeGenerator
 from torch import Tensor
 
 from skmipl._training.batches import BagDataset, Batch
@@ -15,31 +15,35 @@ from skmipl._training.batches import BagDataset, Batch
 class PackedNet(NeuralNet):
     """Trains a ``Network`` under an ``Objective``, keeping skorch's loop and callbacks."""
 
-    def notify(self, method_name: str, **arguments: Any) -> None:
-        """Call a hook, but not on callbacks that ignore it, which would show in small steps."""
-        getattr(self, method_name)(self, **arguments)
-        ignoring = getattr(Callback, method_name)
-        for _, callback in self.callbacks_:
-            if getattr(hook := getattr(callback, method_name), "__func__", None) is not ignoring:
-                hook(self, **arguments)
-
     def run_single_epoch(
         self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
     ) -> None:
-        """Do as skorch does, without its searches through each batch and the history."""
+        """Do as skorch does, with nothing looked up anew at each step, as steps may be tiny."""
         if iterator is None:
             return
-        count = 0
+        begin, end = self._hooks("on_batch_begin"), self._hooks("on_batch_end")
+        if training:
+            step_fn = partial(step_fn, hooks=self._hooks("on_grad_computed"))
+        rows = self.history[-1]["batches"]
+        n_earlier = len(rows)
         for batch in iterator:
-            self.notify("on_batch_begin", batch=batch, training=training)
+            rows.append(row := {})
+            for hook in begin:
+                hook(self, batch=batch, training=training)
             step = step_fn(batch)
-            row = {f"{prefix}_loss": step["loss"].item(), f"{prefix}_batch_size": len(batch[0])}
-            self.history[-1]["batches"][-1].update(row)
-            self.notify("on_batch_end", batch=batch, training=training, **step)
-            count += 1
-        self.history.record(f"{prefix}_batch_count", count)
+            row[f"{prefix}_loss"], row[f"{prefix}_batch_size"] = step["loss"].item(), len(batch[0])
+            for hook in self.on_batch_end, *end:
+                hook(self, batch=batch, training=training, **step)
+        self.history.record(f"{prefix}_batch_count", len(rows) - n_earlier)
 
-    def train_step(self, batch: tuple[Batch, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+    def _hooks(self, name: str) -> list[Any]:
+        """Return this method of each callback that does something in it."""
+        hooks = (getattr(callback, name) for _, callback in self.callbacks_)
+        return [h for h in hooks if getattr(h, "__func__", None) is not getattr(Callback, name)]
+
+    def train_step(
+        self, batch: tuple[Batch, Tensor], hooks: Iterable[Any] = (), **fit_params: Any
+    ) -> dict[str, Tensor]:
         """Take a step of the optimiser, which may evaluate the batch several times."""
         steps = []
 
@@ -48,8 +52,9 @@ class PackedNet(NeuralNet):
                 for parameter in group["params"]:
                     parameter.grad = None
             steps.append(self.train_step_single(batch))
-            named = TeeGenerator(self.get_all_learnable_params())
-            self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
+            for hook in hooks:
+                named = list(self.get_all_learnable_params())
+                hook(self, named_parameters=named, batch=batch, training=True)
             return steps[-1]["loss"]
 
         self.optimizer_.step(evaluate)

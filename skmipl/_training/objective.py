@@ -169,7 +169,8 @@ class Objective(nn.Module, Generic[Owner]):
 
     def average(self, losses: Tensor, batch: Batch) -> Tensor:
         """Return the weighted mean of the losses of a batch."""
-        return self.weigh(losses, batch).mean()
+        weighed = self.weigh(losses, batch)
+        return weighed.squeeze() if weighed.numel() == 1 else weighed.mean()  # shows in a step
 
     def augmented(self, instances: Tensor) -> Tensor:
         """Apply the estimator's ``augmentation``."""
