@@ -15,7 +15,7 @@ from skmipl._core.splitters import CandidateKFold, CandidateSplitter, read_any_l
 from skmipl._labels.groups import number_groups
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import name_items
-from skmipl._utils.validation import check_lengths
+from skmipl._utils.validation import check_lengths, pair_rows
 
 Fold = tuple[np.ndarray, np.ndarray]
 FEWEST_SITES = 3  # with two, each model would learn from a single site
@@ -158,6 +158,7 @@ def make_folds(
     >>> folds[0][0].tolist(), folds.n_withheld, folds.fold.tolist()
     ([0, 1, 2], 1, [-1, -1, -1, -1, 0, 0])
     """
+    y, groups, sites = pair_rows(X, y=y, groups=groups, sites=sites)
     labels, classes = read_any_labels(y, classes)
     check_lengths(X=X, y=y if hasattr(y, "iloc") else labels, groups=groups, sites=sites)
     patients = None if groups is None else number_groups(groups)

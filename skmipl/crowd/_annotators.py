@@ -1,11 +1,14 @@
 """The annotator model of Dawid and Skene, fitted by expectation-maximisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from skmipl._labels.scores import read_verified
 from skmipl._labels.votes import Votes
 from skmipl._utils.messages import name_items, warn
+from skmipl.exceptions import DataWarning, FitWarning
 
 MOST_CONFUSIONS = 50_000_000  # numbers in the matrices of all annotators
 
@@ -33,20 +36,24 @@ def check_votes(votes: Votes) -> None:
             f"{n_annotators:,} annotators and {n_classes:,} classes need more than the limit of "
             f"{MOST_CONFUSIONS:,} confusions. Check that the votes hold labels, and not ids."
         )
-    counts = votes.counts()
+    counts = _evidence(votes)
     if (chosen := counts.any(axis=0)).sum() < 2:
         raise ValueError(
             f"At least two classes are needed, but every vote is {votes.classes[chosen].item()!r}."
         )
     if not chosen.all():
-        warn(f"Nobody chose the {name_items('class', votes.classes[~chosen])}. It keeps a column.")
+        warn(
+            f"Nobody chose the {name_items('class', votes.classes[~chosen])}. It keeps a column.",
+            FitWarning,
+        )
     if len(counts) >= 10 and not counts[:-1, counts[-1] > 0].any() and counts[-1].any():
         last = name_items("example", votes.tasks[-1:])
-        warn(f"No other example has the labels of {last}. Is it a total?")
+        warn(f"No other example has the labels of {last}. Is it a total?", DataWarning)
     if (silent := ~counts.any(axis=1)).any():
         warn(
             f"There is no vote for {name_items('example', votes.tasks[silent])}. Every class is "
-            "taken to be possible there."
+            "taken to be possible there.",
+            DataWarning,
         )
 
 
@@ -63,14 +70,16 @@ def fit_annotators(
     ``prior`` has the class probabilities of each example before its votes are seen. Without it,
     all examples share the class frequencies.
     """
-    counts, n_classes = votes.counts(), len(votes.classes)
-    chosen = counts.any(axis=0)
+    counts, n_classes = _evidence(votes), len(votes.classes)
+    allowed = np.broadcast_to(counts.any(axis=0), counts.shape)
+    if votes.truth is not None:
+        allowed = np.where(votes.truth[:, None] < 0, allowed, counts > 0)
     posterior = counts / counts.sum(axis=1, keepdims=True).clip(1e-300) if start is None else start
     before, n_iter = -np.inf, 0
     while (n_iter := n_iter + 1) <= max_iter:
         confusions = _confusions(votes, posterior, shrinkage)
         logs = votes.matrix @ np.log(confusions.swapaxes(1, 2).reshape(-1, n_classes))
-        logs[:, ~chosen] = -np.inf
+        logs[~allowed] = -np.inf
         top = logs.max(axis=1, keepdims=True)
         likelihood = np.exp(logs - top)
         joint = likelihood * (posterior.mean(axis=0) if prior is None else prior).clip(1e-10)
@@ -80,6 +89,23 @@ def fit_annotators(
             break
         before = fit
     return Annotators(confusions, likelihood, posterior, min(n_iter, max_iter))
+
+
+def _evidence(votes: Votes) -> np.ndarray:
+    """Count the votes for each class, but let an expert's answer replace them."""
+    if votes.truth is None:
+        return votes.counts()
+    answers = np.eye(len(votes.classes))[votes.truth]
+    return np.where(votes.truth[:, None] < 0, votes.counts(), answers)
+
+
+def with_verified(votes: Votes, verified: Any) -> Votes:
+    """Take the votes on the verified examples for true, unless an expert has answered."""
+    if verified is None:
+        return votes
+    mask = read_verified(verified, counts := _evidence(votes))
+    known = np.full(len(votes), -1) if votes.truth is None else votes.truth
+    return replace(votes, truth=np.where(mask, counts.argmax(axis=1), known))
 
 
 def _confusions(votes: Votes, posterior: np.ndarray, shrinkage: float) -> np.ndarray:

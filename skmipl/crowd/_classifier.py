@@ -23,9 +23,10 @@ from skmipl._utils.validation import (
     check_lengths,
     check_sample_weight,
     make_rng,
+    pair_rows,
 )
 from skmipl.base import BaseCandidateClassifier, parameters
-from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators
+from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators, with_verified
 from skmipl.crowd._dawid_skene import AnnotatorModel
 
 
@@ -91,6 +92,7 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
     n_jobs: int | None = None
     random_state: rule.Seed = 0
 
+    _takes_votes: ClassVar = True
     _rules: ClassVar = {
         "n_rounds": rule.POSITIVE_INT,
         "cv": rule.FOLDS,
@@ -114,9 +116,9 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
         X : sequence of length n_samples
             The examples, as the estimator takes them.
         y : table or path
-            The votes, in any form of :meth:`DawidSkene.fit`. A wide table without ids is paired
-            with X by position. The tasks of a long one are the index of X, or else its row
-            numbers; :func:`read_votes` matches other ids.
+            The votes, in any form of :meth:`DawidSkene.fit`. A table that names its tasks is
+            paired with the ids or the index of X, and refused if there are none; see
+            :func:`read_votes`. Any other is paired by position.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each example for the classifier. All votes count for the annotators.
         groups : array-like of shape (n_samples,), default=None
@@ -134,13 +136,19 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
         with fitting(self):
             declared = getattr(unwrap(self.estimator)[0], "classes", None)
             classes = declared if self.classes is None else self.classes
-            check_votes(votes := votes_for(X, y, classes, self.separator))
-            check_lengths(X=X, sample_weight=sample_weight, groups=groups)
+            known = {"groups": groups, "sites": sites, "verified": verified}
+            sample_weight, groups, sites, verified = pair_rows(
+                X, sample_weight=sample_weight, **known
+            )
+            check_lengths(
+                X=X, sample_weight=sample_weight, groups=groups, sites=sites, verified=verified
+            )
+            check_votes(votes := with_verified(votes_for(X, y, classes, self.separator), verified))
             extras = {
                 "sample_weight": None if sample_weight is None else np.asarray(sample_weight),
                 "groups": None if groups is None else number_groups(groups),
                 "sites": None if sites is None else name_sites(sites),
-                "verified": verified,
+                "verified": None if votes.truth is None else votes.truth >= 0,
             }
             learner, rng = _Learner(self.estimator, votes.classes), make_rng(self.random_state)
             annotators, scores = fit_annotators(votes, self.shrinkage, 100, 1e-6), []
@@ -177,6 +185,7 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             A value from 0 to 1; higher is better.
         """
         check_is_fitted(self)
+        (sample_weight,) = pair_rows(X, sample_weight=sample_weight)
         counts = votes_for(X, y, self.classes_, self.separator, extend=True).counts()
         agreeing = counts[np.arange(len(counts)), self.predict_proba(X).argmax(axis=1)]
         weight, totals = check_sample_weight(sample_weight, len(counts)), counts.sum(axis=1)

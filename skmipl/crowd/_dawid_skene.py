@@ -6,10 +6,10 @@ import numpy as np
 
 from skmipl._core.estimator import Estimator, fitting
 from skmipl._labels.votes import Votes
+from skmipl._tables.votes import as_votes
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators
-from skmipl.crowd._files import as_votes
 
 
 @parameters

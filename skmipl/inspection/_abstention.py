@@ -1,14 +1,15 @@
 """Accuracy against the share of examples that get an answer."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from skmipl._utils.messages import warn
+from skmipl.exceptions import ReliabilityWarning
 from skmipl.inspection._display import Display, as_text
-from skmipl.uncertainty._beliefs import infer_truth
-from skmipl.uncertainty._inputs import read_predictions
+from skmipl.uncertainty import estimate_accuracy
 
 
 @dataclass(eq=False)
@@ -71,11 +72,14 @@ class AbstentionDisplay(Display):
         AbstentionDisplay
             The drawn display.
         """
-        labels, proba, _ = read_predictions(y, proba, classes)
-        beliefs = infer_truth(labels, proba)
-        if beliefs.doubt:
-            warn(f"This curve may be far off: {beliefs.doubt}. Draw it from true labels.")
-        right = beliefs.posterior[np.arange(len(proba)), proba.argmax(axis=1)]
+        with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+            estimate = estimate_accuracy(y, proba, classes=classes)
+        if estimate.doubt:
+            message = f"This curve may be far off: {estimate.doubt}. Draw it from true labels."
+            warn(message, ReliabilityWarning)
+        tested = estimate.posterior.any(axis=1)
+        right = estimate.chance_right[tested]
+        proba = np.asarray(proba)[tested]
         negated, step = np.unique(-proba.max(axis=1), return_inverse=True)
         counts, hits = np.bincount(step).cumsum(), np.bincount(step, right).cumsum()
         return cls(counts / len(proba), hits / counts, -negated, name).plot(ax)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._labels.scores import is_candidate, read_probabilities
 from skmipl._utils.validation import check_order, check_sample_weight
-from skmipl.metrics._inputs import is_candidate, read_probabilities
 
 
 def _mean(values: np.ndarray, sample_weight: Any) -> float:
@@ -50,7 +50,7 @@ def covering_rate(y: Any, y_pred: Any, *, classes: Any = None, sample_weight: An
 
 
 def approximated_accuracy(
-    y: Any, y_proba: Any, *, classes: Any = None, sample_weight: Any = None
+    y: Any, proba: Any, *, classes: Any = None, sample_weight: Any = None
 ) -> float:
     """Estimate accuracy by the model's own belief that each prediction is the true candidate.
 
@@ -62,10 +62,10 @@ def approximated_accuracy(
     ----------
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
         A candidate matrix, which may be weighted, label sets, or exact labels.
-    y_proba : array-like of shape (n_samples, n_classes)
+    proba : array-like of shape (n_samples, n_classes)
         The predicted probabilities. Columns that are named for classes are matched by name.
     classes : array-like of shape (n_classes,), default=None
-        The class of each column of ``y_proba``. By default, the classes of ``y``.
+        The class of each column of ``proba``. By default, the classes of ``y``.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each example.
 
@@ -84,8 +84,8 @@ def approximated_accuracy(
     >>> round(approximated_accuracy([[1, 1, 0]], [[0.6, 0.2, 0.2]]), 2)
     0.75
     """
-    check_order(y=y, y_proba=y_proba, sample_weight=sample_weight)
-    candidates, proba = read_probabilities(y, y_proba, classes)
+    check_order(y=y, proba=proba, sample_weight=sample_weight)
+    candidates, proba, _ = read_probabilities(y, proba, classes)
     allowed = candidates * proba
     top = allowed[np.arange(len(proba)), proba.argmax(axis=1)]
     share = np.divide(top, allowed.sum(axis=1), out=np.zeros_like(top), where=top > 0)
@@ -93,7 +93,7 @@ def approximated_accuracy(
 
 
 def candidate_log_loss(
-    y: Any, y_proba: Any, *, classes: Any = None, sample_weight: Any = None
+    y: Any, proba: Any, *, classes: Any = None, sample_weight: Any = None
 ) -> float:
     """Compute the mean of ``-log`` of the probability given to each candidate set.
 
@@ -103,10 +103,10 @@ def candidate_log_loss(
     ----------
     y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
         A candidate matrix, which may be weighted, label sets, or exact labels.
-    y_proba : array-like of shape (n_samples, n_classes)
+    proba : array-like of shape (n_samples, n_classes)
         The predicted probabilities. Columns that are named for classes are matched by name.
     classes : array-like of shape (n_classes,), default=None
-        The class of each column of ``y_proba``. By default, the classes of ``y``.
+        The class of each column of ``proba``. By default, the classes of ``y``.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each example.
 
@@ -125,7 +125,7 @@ def candidate_log_loss(
     >>> round(candidate_log_loss([[1, 1, 0]], [[0.25, 0.25, 0.5]]), 3)
     0.693
     """
-    check_order(y=y, y_proba=y_proba, sample_weight=sample_weight)
-    candidates, proba = read_probabilities(y, y_proba, classes)
+    check_order(y=y, proba=proba, sample_weight=sample_weight)
+    candidates, proba, _ = read_probabilities(y, proba, classes)
     mass = np.clip((candidates * proba).sum(axis=1), np.finfo(np.float64).eps, 1)
     return _mean(-np.log(mass), sample_weight)

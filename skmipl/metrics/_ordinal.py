@@ -7,6 +7,7 @@ from sklearn.utils import check_array
 
 from skmipl._utils.messages import warn
 from skmipl._utils.validation import check_lengths
+from skmipl.exceptions import ReliabilityWarning
 
 
 def intraclass_correlation(y_true: Any, y_pred: Any) -> float:
@@ -38,7 +39,10 @@ def intraclass_correlation(y_true: Any, y_pred: Any) -> float:
     check_lengths(y_true=y_true, y_pred=y_pred)
     ratings = check_array(np.column_stack([y_true, y_pred]), dtype=float, ensure_min_samples=2)
     if not np.ptp(ratings, axis=0).any():
-        warn("The intraclass correlation is undefined, as every rater is constant.")
+        warn(
+            "The intraclass correlation is undefined, as every rater is constant.",
+            ReliabilityWarning,
+        )
         return np.nan
     covariance, n_raters = np.cov(ratings.T), ratings.shape[1]
     # The mean covariance of two raters over their mean variance equals the ratio of mean squares.

@@ -7,23 +7,22 @@ from sklearn.metrics import coverage_error, label_ranking_average_precision_scor
 from sklearn.utils import check_array
 
 from skmipl._labels.parsing import parse_labels
+from skmipl._labels.scores import match_columns
 from skmipl._utils.validation import check_order, check_sample_weight
-from skmipl.metrics._inputs import match_columns
 
 
-def one_error(
-    y_true: Any, y_score: Any, *, classes: Any = None, sample_weight: Any = None
-) -> float:
+def one_error(y_true: Any, proba: Any, *, classes: Any = None, sample_weight: Any = None) -> float:
     """Compute the share of examples whose top label is not among their true ones.
 
     Parameters
     ----------
     y_true : array-like of shape (n_samples, n_classes), or sequence of label sets
         All true labels. Examples without any are left out.
-    y_score : array-like of shape (n_samples, n_classes)
-        The score of each label. Columns that are named for labels are matched by name.
+    proba : array-like of shape (n_samples, n_classes)
+        The probability of each label, or any score that ranks alike.
+        Columns that are named for labels are matched by name.
     classes : array-like of shape (n_classes,), default=None
-        The label of each column of ``y_score``.
+        The label of each column of ``proba``.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each example.
 
@@ -38,13 +37,13 @@ def one_error(
     >>> one_error([[1, 0, 1], [0, 1, 0]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
     0.5
     """
-    truth, scores, weight = _labelled_rows(y_true, y_score, classes, sample_weight)
+    truth, scores, weight = _labelled_rows(y_true, proba, classes, sample_weight)
     wrong = (~truth & (scores == scores.max(axis=1, keepdims=True))).any(axis=1)
     return float(np.average(wrong, weights=weight))
 
 
 def normalized_coverage(
-    y_true: Any, y_score: Any, *, classes: Any = None, sample_weight: Any = None
+    y_true: Any, proba: Any, *, classes: Any = None, sample_weight: Any = None
 ) -> float:
     """Compute the share of the labels that are ranked above the last true one.
 
@@ -55,10 +54,11 @@ def normalized_coverage(
     ----------
     y_true : array-like of shape (n_samples, n_classes), or sequence of label sets
         All true labels. Examples without any are left out.
-    y_score : array-like of shape (n_samples, n_classes)
-        The score of each label. Columns that are named for labels are matched by name.
+    proba : array-like of shape (n_samples, n_classes)
+        The probability of each label, or any score that ranks alike.
+        Columns that are named for labels are matched by name.
     classes : array-like of shape (n_classes,), default=None
-        The label of each column of ``y_score``.
+        The label of each column of ``proba``.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each example.
 
@@ -73,20 +73,20 @@ def normalized_coverage(
     >>> normalized_coverage([[1, 0, 1, 0]], [[0.9, 0.5, 0.2, 0.1]])
     0.5
     """
-    truth, scores, weight = _labelled_rows(y_true, y_score, classes, sample_weight)
+    truth, scores, weight = _labelled_rows(y_true, proba, classes, sample_weight)
     return float((coverage_error(truth, scores, sample_weight=weight) - 1) / truth.shape[1])
 
 
-def ranking_precision(y: Any, y_score: Any, *, classes: Any, sample_weight: Any) -> float:
+def ranking_precision(y: Any, proba: Any, *, classes: Any, sample_weight: Any) -> float:
     """Return the papers' average precision: for single positives, their mean reciprocal rank."""
-    truth, scores, weight = _labelled_rows(y, y_score, classes, sample_weight)
+    truth, scores, weight = _labelled_rows(y, proba, classes, sample_weight)
     return float(label_ranking_average_precision_score(truth, scores, sample_weight=weight))
 
 
-def _labelled_rows(y: Any, y_score: Any, classes: Any, sample_weight: Any) -> list[np.ndarray]:
-    check_order(y=y, y_score=y_score, sample_weight=sample_weight)
-    scores = check_array(y_score, input_name="y_score")
-    labels, scores, _ = match_columns(y, classes, y_score, scores, "y_score", several=True)
+def _labelled_rows(y: Any, proba: Any, classes: Any, sample_weight: Any) -> list[np.ndarray]:
+    check_order(y=y, proba=proba, sample_weight=sample_weight)
+    scores = check_array(proba, input_name="proba")
+    labels, scores, _ = match_columns(y, classes, proba, scores, "proba", several=True)
     truth, last = labels > 0, 2 * min(scores.min(), 0) - 1
     scores = np.where(np.isnan(labels), 2 * last, scores)  # an unknown entry outranks nothing
     unseen = (parse_labels(y, several=True)[0] > 0).sum(axis=1) > truth.sum(axis=1)

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skmipl._labels.parsing import for_model, parse_labels
+from skmipl._labels.scores import read_probabilities
 from skmipl._utils.rules import one_of
-from skmipl._utils.validation import check_order
+from skmipl._utils.validation import check_sample_weight, pair_rows
 from skmipl.metrics._calibration import expected_calibration_error
 from skmipl.metrics._candidates import approximated_accuracy, candidate_log_loss, covering_rate
 from skmipl.metrics._ranking import ranking_precision
@@ -22,10 +24,14 @@ class _Definition:
     needs_truth: bool = False
 
 
-def _estimated_accuracy(*arguments: Any, **keywords: Any) -> float:
-    from skmipl.uncertainty._accuracy import estimated_accuracy  # which imports this package
+def _estimated_accuracy(y: Any, proba: Any, *, classes: Any, sample_weight: Any) -> float:
+    from skmipl.uncertainty._beliefs import infer_truth  # which imports this package
 
-    return estimated_accuracy(*arguments, **keywords)
+    labels, proba, _ = read_probabilities(y, proba, classes)
+    weight, known = check_sample_weight(sample_weight, len(proba)), labels.any(axis=1)
+    posterior = infer_truth(labels[known], proba[known]).posterior
+    right = posterior[np.arange(len(posterior)), proba[known].argmax(axis=1)]
+    return float(right @ weight[known] / weight.sum())
 
 
 _DEFINITIONS = {
@@ -64,7 +70,7 @@ class Scorer:
             if (parse_labels(true_labels)[0].sum(axis=1) > 1).any():
                 raise ValueError("true_labels holds candidate sets; expected one label each.")
             y = true_labels
-        check_order(X=X, y=y, sample_weight=sample_weight)
+        y, sample_weight = pair_rows(X, y=y, sample_weight=sample_weight)
         predictions, y = getattr(estimator, definition.method)(X), for_model(y, estimator)
         return definition.sign * definition.metric(
             y, predictions, classes=estimator.classes_, sample_weight=sample_weight

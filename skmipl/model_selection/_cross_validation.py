@@ -10,11 +10,12 @@ from sklearn.base import clone
 from skmipl._core.fold_fits import predict_out_of_fold
 from skmipl._core.folds import Folds, make_folds, name_sites
 from skmipl._core.out_of_fold import OutOfFold
+from skmipl._core.splitters import read_any_labels
 from skmipl._core.wrapper import fit_extras
 from skmipl._labels.parsing import parse_labels
-from skmipl._tables.votes import as_votes
+from skmipl._tables.votes import votes_for
 from skmipl._utils.unwrap import find_holder, is_multi_label, unwrap
-from skmipl._utils.validation import check_order
+from skmipl._utils.validation import pair_rows
 
 
 def cross_val_proba(
@@ -72,8 +73,9 @@ def cross_val_proba(
     >>> cross_val_proba(PLKNNClassifier(), bags.data, bags.candidates, cv=3).shape
     (60, 3)
     """
-    check_order(**{"X": X, "y": y, "groups": groups, "sites": sites} | (params or {}))
-    labels, classes = _read_labels(estimator, y)
+    y, labels, classes = _read_labels(estimator, X, y)
+    groups, sites, verified = pair_rows(X, groups=groups, sites=sites, verified=verified)
+    params = dict(zip(params or {}, pair_rows(X, **params or {}), strict=True))
     known = {"groups": groups, "sites": sites}
     if isinstance(cv, Folds):
         OutOfFold(np.zeros((len(cv.units), 0)), cv).check(X, groups)
@@ -82,7 +84,7 @@ def cross_val_proba(
     else:
         several = is_multi_label(estimator)
         folds = make_folds(cv, X, labels, classes=classes, multi_label=several, **known)
-    params = fit_extras(estimator, None, verified=verified, **known) | (params or {})
+    params = fit_extras(estimator, None, verified=verified, **known) | params
     return predict_out_of_fold(estimator, X, y, folds, classes, params, n_jobs)
 
 
@@ -138,7 +140,11 @@ def fit_out_of_fold(
     ([0, 1, 2], (60, 3))
     """
     known = {"groups": groups, "sites": sites, "verified": verified}
-    model = clone(estimator).fit(X, y, **fit_extras(estimator, sample_weight, **known))
+    known = dict(zip(known, pair_rows(X, **known), strict=True))
+    model, sites = (
+        clone(estimator).fit(X, y, **fit_extras(estimator, sample_weight, **known)),
+        known["sites"],
+    )
     # Not the probabilities of a pipeline's last step, since the others have seen every fold.
     if "oof_proba_" in vars(model) and isinstance(cv, Integral) and cv == 5:
         own = model.oof_proba_
@@ -151,12 +157,12 @@ def fit_out_of_fold(
     return model, cross_val_proba(estimator, X, y, cv=cv, n_jobs=n_jobs, params=params, **known)
 
 
-def _read_labels(estimator: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Read y as the estimator will."""
+def _read_labels(estimator: Any, X: Any, y: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Return y in the order of X, and its matrix and classes as the estimator will read them."""
     model = unwrap(estimator)[0]
-    declared = getattr(model, "classes", None)
-    if (crowd := find_holder(estimator, "n_rounds")) is not None and hasattr(crowd, "separator"):
-        votes = as_votes(y, declared if crowd.classes is None else crowd.classes, crowd.separator)
-        counts = votes.counts() + 1e-9
-        return counts / counts.max(axis=1, keepdims=True), votes.classes
-    return parse_labels(y, declared, weighted=True, several=is_multi_label(model))
+    declared, crowd = getattr(model, "classes", None), find_holder(estimator, "separator")
+    if getattr(crowd, "_takes_votes", False):
+        y = votes_for(X, y, declared if crowd.classes is None else crowd.classes, crowd.separator)
+        return replace(y, is_named=False), *read_any_labels(y)
+    (y,) = pair_rows(X, y=y)
+    return y, *parse_labels(y, declared, weighted=True, several=is_multi_label(model))

@@ -3,16 +3,20 @@
 from skmipl._utils.declaration import publish
 from skmipl.uncertainty._accuracy import AccuracyEstimate, estimate_accuracy
 from skmipl.uncertainty._conformal import ConformalClassifier
+from skmipl.uncertainty._figures import Figure
 from skmipl.uncertainty._novelty import NoveltyDetector
-from skmipl.uncertainty._review import find_label_issues, review_order
+from skmipl.uncertainty._review import SettledLabels, find_label_issues, review_order, settle_labels
 
 __all__ = [
     "AccuracyEstimate",
     "ConformalClassifier",
+    "Figure",
     "NoveltyDetector",
+    "SettledLabels",
     "estimate_accuracy",
     "find_label_issues",
     "review_order",
+    "settle_labels",
 ]
 
 publish(__name__)

@@ -13,10 +13,10 @@ from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import warn
 from skmipl._utils.unwrap import find_holder
-from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
+from skmipl._utils.validation import check_lengths, check_sample_weight, pair_rows
 from skmipl.model_selection import fit_out_of_fold
+from skmipl.uncertainty._audit import check_audit_size
 from skmipl.uncertainty._beliefs import infer_truth
-from skmipl.uncertainty._inputs import check_audit_size
 
 
 @parameters
@@ -118,6 +118,7 @@ class ConformalClassifier(Wrapper):
             self._adopt(model)
             self.classes_, crowd = np.asarray(model.classes_), find_holder(model, "likelihood_")
             given = for_model(y, model) if crowd is None else crowd.likelihood_
+            (given,), (sample_weight,) = pair_rows(X, y=given), pair_rows(X, weight=sample_weight)
             beliefs = infer_truth(parse_labels(given, self.classes_, weighted=True)[0], proba)
             if beliefs.doubt:
                 warn(
@@ -154,8 +155,8 @@ class ConformalClassifier(Wrapper):
                 self._adopt(self.estimator)
                 self.classes_ = np.asarray(self.estimator.classes_)
             proba = self.predict_proba(X)
+            (true_labels,) = pair_rows(X, true_labels=true_labels)
             truth = true_columns(for_model(true_labels, self), self.classes_)
-            check_order(X=X, true_labels=true_labels)
             check_lengths(X=proba, true_labels=truth)
             check_audit_size(len(truth), self.confidence_level)
             rank = int((len(truth) + 1) * (1 - self.confidence_level) + 1e-9)

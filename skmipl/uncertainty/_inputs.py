@@ -1,66 +1,102 @@
-"""Weak labels, probabilities and audits, as the functions of this package take them."""
+"""Weak labels, probabilities and what else is known of the examples, checked and lined up."""
 
-import math
-from collections.abc import Mapping
-from numbers import Integral
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from skmipl._labels.parsing import true_columns
-from skmipl._utils.messages import name_items
-from skmipl.metrics._inputs import read_named_probabilities
+from skmipl._core.folds import name_sites
+from skmipl._core.out_of_fold import OutOfFold
+from skmipl._labels.groups import number_groups
+from skmipl._labels.matching import find_columns
+from skmipl._labels.parsing import is_plain_matrix, parse_labels
+from skmipl._labels.scores import read_probabilities, read_verified
+from skmipl._utils.messages import name_items, warn
+from skmipl._utils.validation import check_lengths
+from skmipl.exceptions import DataWarning
 
 
-def read_predictions(y: Any, proba: Any, classes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return labels and probabilities with the same columns, and the classes of those."""
-    labels, values, classes = read_named_probabilities(y, proba, classes, name="proba")
+@dataclass(frozen=True)
+class Predictions:
+    """Held-out probabilities, and all that is known of their examples."""
+
+    labels: np.ndarray  # (n_samples, n_classes), boolean or weights
+    proba: np.ndarray
+    classes: np.ndarray
+    groups: np.ndarray  # numbers; without groups, each example has its own
+    sites: np.ndarray | None  # text
+    verified: np.ndarray
+    tested: np.ndarray  # published splits need not test every example
+    folds: Any = None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every example has one label."""
+        return np.count_nonzero(self.labels) == len(self.labels)
+
+    @property
+    def sources(self) -> np.ndarray:
+        """Number the sites if there are several, or else the groups."""
+        if self.sites is None or len(set(self.sites)) < 5:
+            return self.groups
+        return np.unique(self.sites, return_inverse=True)[1]
+
+    def __iter__(self) -> Any:
+        return iter((self.labels, self.proba, self.classes))
+
+    def __getitem__(self, rows: np.ndarray) -> "Predictions":
+        names = "labels", "proba", "groups", "sites", "verified", "tested"
+        parts = {name: part for name in names if (part := getattr(self, name)) is not None}
+        return replace(self, **{name: part[rows] for name, part in parts.items()})
+
+
+def read_predictions(
+    y: Any, proba: Any, classes: Any, groups: Any = None, sites: Any = None, verified: Any = None
+) -> Predictions:
+    """Take groups and sites from the folds if none are given, and refuse those that they divide."""
+    folds, tested = proba.folds if isinstance(proba, OutOfFold) else None, None
+    if folds is not None:
+        proba.check(groups=groups)
+        tested = folds.fold >= 0
+        proba = np.where(np.isnan(proba) & ~tested[:, None], 1 / proba.shape[1], proba)
+        sites = folds.sites if sites is None else sites
+    check_lengths(
+        y=y if hasattr(y, "iloc") else None, groups=groups, sites=sites, verified=verified
+    )
+    labels, values, classes = _with_new_classes(y, proba, classes)
     if len(classes) < 2:
         raise ValueError("proba has one column, but at least two classes are needed.")
     if len(empty := np.flatnonzero(~labels.any(axis=1))):
         raise ValueError(f"No label of {name_items('example', empty)} has a column in proba.")
-    return labels, values, classes
+    check_lengths(y=labels, groups=groups, sites=sites, verified=verified)
+    units = np.arange(len(labels)) if folds is None else folds.units
+    return Predictions(
+        labels,
+        values,
+        classes,
+        units if groups is None else number_groups(groups),
+        None if sites is None else name_sites(sites),
+        read_verified(verified, labels),
+        np.ones(len(labels), bool) if tested is None else tested,
+        folds,
+    )
 
 
-def read_audit(
-    audited: Any, y: Any, n_samples: int, classes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the audited rows and their true columns."""
-    if not (isinstance(audited, Mapping) or hasattr(audited, "iloc")):
-        raise ValueError(
-            "audited must map row numbers to true labels, as dict(zip(rows, labels)) does; got "
-            f"{type(audited).__name__}."
-        )
-    rows = list(audited.keys())
-    if hasattr(audited, "iloc") and hasattr(y, "iloc"):
-        if not (y.index.is_unique and audited.index.isin(y.index).all()):
-            raise ValueError(
-                "The index of audited must name rows in that of y, which must be unique. For row "
-                "numbers, pass a dict."
+def _with_new_classes(
+    y: Any, proba: Any, classes: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give a column of zeros to each class that y names and the model lacks."""
+    is_named = hasattr(y, "columns") or len(getattr(y, "shape", ())) < 2
+    if classes is not None and is_named and not hasattr(proba, "columns") and np.ndim(proba) == 2:
+        labels, found = parse_labels(y, weighted=True)
+        is_new = find_columns(found.tolist(), classes := np.asarray(classes)) < 0
+        if not is_plain_matrix(y) and not is_new.all() and (is_new & labels.any(axis=0)).any():
+            new = found[is_new & labels.any(axis=0)]
+            warn(
+                f"y has the {name_items('class', new)}, which the model does not know. It counts "
+                "as wrong there.",
+                DataWarning,
             )
-        rows = y.index.get_indexer(audited.index).tolist()
-    if odd := [
-        row for row in rows if not (isinstance(row, Integral) and 0 <= int(row) < n_samples)
-    ]:
-        raise ValueError(
-            f"audited has the {name_items('key', odd)}, but its keys must be row numbers from 0 to "
-            f"{n_samples - 1}."
-        )
-    if len(set(rows)) < len(rows):
-        raise ValueError("audited gives a row twice.")
-    labels = [label for _, label in audited.items()]
-    try:
-        return np.array(rows, int), true_columns(labels, classes) if rows else np.arange(0)
-    except ValueError as error:
-        raise ValueError(
-            f"audited must hold one of the classes for each row. Counting its entries: {error}"
-        ) from None
-
-
-def check_audit_size(n_audited: int, level: float) -> None:
-    """Refuse an audit that could be faultless even if the promise were broken."""
-    if n_audited < (needed := math.ceil(level / (1 - level) - 1e-9)):
-        raise ValueError(
-            f"An audit of {n_audited} is too small for a confidence level of {level:g}, which "
-            f"needs at least {needed} true labels. Audit more examples, or lower confidence_level."
-        )
+            proba = np.pad(np.asarray(proba), [(0, 0), (0, len(new))])
+            classes = np.concatenate([classes, new])
+    return read_probabilities(y, proba, classes)

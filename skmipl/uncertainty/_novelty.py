@@ -15,7 +15,7 @@ from skmipl._core.wrapper import PROBABILISTIC
 from skmipl._labels.groups import number_groups
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
-from skmipl._utils.validation import check_lengths
+from skmipl._utils.validation import check_lengths, pair_rows
 from skmipl.bags._bags import Bags
 from skmipl.model_selection import CandidateKFold, fit_out_of_fold
 from skmipl.uncertainty import _distances as distances
@@ -99,6 +99,7 @@ class NoveltyDetector(OutlierMixin, Estimator):
         with fitting(self):
             self._kind_ = kind_of(X)
             bags = self._read(X, reset=True)
+            (groups,) = pair_rows(X, groups=groups)
             check_lengths(X=X, groups=groups)
             units = np.arange(len(bags)) if groups is None else number_groups(groups)
             if (count := units.max() + 1) < 5:

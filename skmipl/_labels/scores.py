@@ -10,6 +10,7 @@ from skmipl._labels.matrix import column_names
 from skmipl._labels.parsing import align, check_classes, is_plain_matrix, parse_labels
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.validation import check_lengths
+from skmipl.exceptions import DataWarning
 
 
 def match_columns(
@@ -30,7 +31,8 @@ def match_columns(
         if set(header) == set(classes.tolist()) and not is_numbering(header):
             warn(
                 f"{name} has the {name_items('column', header)}, and is paired by position with "
-                "the columns of y, which have no names. Name those with classes=."
+                "the columns of y, which have no names. Name those with classes=.",
+                DataWarning,
             )
         return candidates, values, classes
     if header and pairs_by_name(header, classes, name):
@@ -49,29 +51,22 @@ def match_columns(
 
 
 def read_probabilities(
-    y: Any, y_proba: Any, classes: Any, weighted: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return candidates and probabilities with the same rows and columns."""
-    return read_named_probabilities(y, y_proba, classes, weighted)[:2]
-
-
-def read_named_probabilities(
-    y: Any, y_proba: Any, classes: Any, weighted: bool = True, name: str = "y_proba"
+    y: Any, table: Any, classes: Any, weighted: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the class of each column too."""
-    proba = np.asarray(y_proba, dtype=np.float64)
+    """Return candidates and probabilities with the same rows and columns, and their classes."""
+    proba = np.asarray(table, dtype=np.float64)
     if proba.ndim != 2:
         raise ValueError(
-            f"{name} has shape {proba.shape}; expected (n_samples, n_classes), as predict_proba "
+            f"proba has shape {proba.shape}; expected (n_samples, n_classes), as predict_proba "
             "returns."
         )
     valid = (proba >= 0).all(axis=1) & np.isclose(proba.sum(axis=1), 1, atol=1e-3)
     if not valid.all():
         raise ValueError(
-            f"{name} must be non-negative and sum to 1 in each row, which fails for "
+            "proba must be non-negative and sum to 1 in each row, which fails for "
             f"{name_items('example', np.flatnonzero(~valid))}."
         )
-    return match_columns(y, classes, y_proba, proba, name, weighted=weighted)
+    return match_columns(y, classes, table, proba, "proba", weighted=weighted)
 
 
 def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
@@ -99,9 +94,24 @@ def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
     if names and not is_numbering(names) and set(names) >= set(predicted.tolist()):
         warn(
             f"y_pred is read as positions in y, counted from 0, but y was made for the "
-            f"{name_items('class', names)}. Say which is meant with classes=estimator.classes_."
+            f"{name_items('class', names)}. Say which is meant with classes=estimator.classes_.",
+            DataWarning,
         )
     if classes is None and known.dtype.kind == "U":
         texts = [*known.tolist(), *predicted[columns < 0].tolist()]
         warn_of_look_alikes(texts, "classes", "spell them alike; if not, pass classes=.")
     return candidates[np.arange(len(y_pred)), columns[which]] * (columns[which] >= 0)
+
+
+def read_verified(verified: Any, labels: np.ndarray) -> np.ndarray:
+    """Return the mask of the labels that are certainly true, each of which must be one class."""
+    if verified is None:
+        return np.zeros(len(labels), bool)
+    if (mask := np.asarray(verified)).ndim != 1 or not np.isin(mask, [0, 1]).all():
+        raise ValueError("verified must be a mask, with True or False for each example.")
+    if len(several := np.flatnonzero((mask == 1) & ((labels > 0).sum(axis=1) != 1))):
+        raise ValueError(
+            f"y has several labels, or none, for the verified {name_items('example', several)}. A verified "
+            "example has one, its true class."
+        )
+    return mask == 1
