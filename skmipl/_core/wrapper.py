@@ -27,7 +27,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     estimator: Any = field(kw_only=False)
 
-    _is_transparent: ClassVar = True
+    _roles: ClassVar = {"wrapper"}
     _rules: ClassVar = {"estimator": PROBABILISTIC}
     __metadata_request__fit: ClassVar = dict.fromkeys(["groups", "sites", "verified"], True)
 

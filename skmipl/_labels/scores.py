@@ -111,7 +111,7 @@ def read_verified(verified: Any, labels: np.ndarray) -> np.ndarray:
         raise ValueError("verified must be a mask, with True or False for each example.")
     if len(several := np.flatnonzero((mask == 1) & ((labels > 0).sum(axis=1) != 1))):
         raise ValueError(
-            f"y has several labels, or none, for the verified {name_items('example', several)}. A verified "
-            "example has one, its true class."
+            f"y has several labels, or none, for the verified {name_items('example', several)}. A "
+            "verified example has one, its true class."
         )
     return mask == 1

@@ -18,7 +18,7 @@ from skmipl._labels.groups import number_groups
 from skmipl._tables.votes import votes_for
 from skmipl._utils import rules as rule
 from skmipl._utils.blending import class_shares, gain_over_shares, safe_log
-from skmipl._utils.unwrap import fit_keyword, unwrap
+from skmipl._utils.unwrap import fit_keyword, has_role, unwrap
 from skmipl._utils.validation import (
     check_lengths,
     check_sample_weight,
@@ -92,7 +92,7 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
     n_jobs: int | None = None
     random_state: rule.Seed = 0
 
-    _takes_votes: ClassVar = True
+    _roles: ClassVar = {"out_of_fold"}
     _rules: ClassVar = {
         "n_rounds": rule.POSITIVE_INT,
         "cv": rule.FOLDS,
@@ -222,7 +222,7 @@ class _Learner(BaseEstimator):
     @property
     def judges_itself(self) -> bool:
         """Whether it is a bare stack. In a pipeline, earlier steps would have seen every fold."""
-        return hasattr(self.model, "_fit_members")
+        return has_role(self.model, "stack")
 
     def targets(self, annotators: Annotators) -> np.ndarray:
         """Return y for the model. One of candidates brings its own prior, and needs no other."""

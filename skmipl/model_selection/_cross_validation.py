@@ -14,7 +14,7 @@ from skmipl._core.splitters import read_any_labels
 from skmipl._core.wrapper import fit_extras
 from skmipl._labels.parsing import parse_labels
 from skmipl._tables.votes import votes_for
-from skmipl._utils.unwrap import find_holder, is_multi_label, unwrap
+from skmipl._utils.unwrap import find_role, has_role, is_multi_label, unwrap
 from skmipl._utils.validation import pair_rows
 
 
@@ -146,7 +146,7 @@ def fit_out_of_fold(
         known["sites"],
     )
     # Not the probabilities of a pipeline's last step, since the others have seen every fold.
-    if "oof_proba_" in vars(model) and isinstance(cv, Integral) and cv == 5:
+    if has_role(model, "out_of_fold") and isinstance(cv, Integral) and cv == 5:
         own = model.oof_proba_
         if getattr(own, "folds", None) is None:
             return model, np.asarray(own).view(OutOfFold)
@@ -160,8 +160,8 @@ def fit_out_of_fold(
 def _read_labels(estimator: Any, X: Any, y: Any) -> tuple[Any, np.ndarray, np.ndarray]:
     """Return y in the order of X, and its matrix and classes as the estimator will read them."""
     model = unwrap(estimator)[0]
-    declared, crowd = getattr(model, "classes", None), find_holder(estimator, "separator")
-    if getattr(crowd, "_takes_votes", False):
+    declared, crowd = getattr(model, "classes", None), find_role(estimator, "votes")
+    if crowd is not None:
         y = votes_for(X, y, declared if crowd.classes is None else crowd.classes, crowd.separator)
         return replace(y, is_named=False), *read_any_labels(y)
     (y,) = pair_rows(X, y=y)

@@ -12,7 +12,7 @@ from skmipl._labels.parsing import for_model, parse_labels, true_columns
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import warn
-from skmipl._utils.unwrap import find_holder
+from skmipl._utils.unwrap import find_role
 from skmipl._utils.validation import check_lengths, check_sample_weight, pair_rows
 from skmipl.model_selection import fit_out_of_fold
 from skmipl.uncertainty._audit import check_audit_size
@@ -76,6 +76,7 @@ class ConformalClassifier(Wrapper):
     cv: Any = 5
     n_jobs: int | None = None
 
+    _roles: ClassVar = {"out_of_fold"}
     _rules: ClassVar = {"confidence_level": rule.FRACTION, "cv": CV, "n_jobs": rule.N_JOBS}
 
     def fit(
@@ -116,7 +117,7 @@ class ConformalClassifier(Wrapper):
                 self.estimator, X, y, sample_weight=sample_weight, **known, **folds
             )
             self._adopt(model)
-            self.classes_, crowd = np.asarray(model.classes_), find_holder(model, "likelihood_")
+            self.classes_, crowd = np.asarray(model.classes_), find_role(model, "votes")
             given = for_model(y, model) if crowd is None else crowd.likelihood_
             (given,), (sample_weight,) = pair_rows(X, y=given), pair_rows(X, weight=sample_weight)
             beliefs = infer_truth(parse_labels(given, self.classes_, weighted=True)[0], proba)

@@ -54,7 +54,7 @@ def test_weights_are_read_as_a_likelihood_and_exact_labels_as_the_truth():
 
 def test_sets_that_depend_on_the_example_draw_a_warning():
     with pytest.warns(UserWarning, match="far off.*resembles"):
-        assert "contradict" in str(estimate_accuracy(plausible, proba))
+        assert "cannot settle" in str(estimate_accuracy(plausible, proba))
     with pytest.warns(UserWarning, match="far off"):
         AbstentionDisplay.from_predictions(plausible, proba)
     with pytest.warns(UserWarning, match="conformalize"):

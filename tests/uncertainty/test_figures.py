@@ -70,7 +70,8 @@ def test_more_slides_of_the_same_patients_narrow_nothing(sharpen):
 
 
 def test_groups_and_sites_come_from_the_folds_which_must_respect_them():
-    (y, X), patient = sample(60, 2), np.arange(60) // 2
+    (y, X), patient = sample(60, 6), np.arange(60) // 2
+    y = y.clip(0, 1)
     proba = cross_val_proba(PLKNNClassifier(), X, y, groups=patient, sites=patient % 3)
     result = estimate_accuracy(y, proba)
     assert result.to_dict() == estimate_accuracy(y, proba, groups=patient).to_dict()
@@ -84,7 +85,8 @@ def test_groups_and_sites_come_from_the_folds_which_must_respect_them():
 
 
 def test_examples_that_no_split_tests_do_not_count():
-    y, X = sample(60, 2)
+    y, X = sample(60, 6)
+    y = y.clip(0, 1)
     folds = make_folds([(np.arange(40), np.arange(40, 60))], X, y, published=True)
     result = estimate_accuracy(y, proba := cross_val_proba(PLKNNClassifier(), X, y, cv=folds))
     assert result.accuracy == estimate_accuracy(y[40:], proba[40:]).accuracy
