@@ -98,7 +98,6 @@ def test_common_slips_in_an_outside_class_are_named():
         def __init__(self, max_epochs=2):
             self.max_epochs = max_epochs
 
-    assert OwnConstructor().fit(X, S).n_iter_ == 2
     with pytest.raises(TypeError, match=r"no parameter 'classes'.*@parameters"):
         check_classifier(OwnConstructor())
 
@@ -218,7 +217,7 @@ def test_graded_labels_reach_the_loss_and_the_first_weights():
 @pytest.mark.parametrize("cls", ALL_CLASSIFIERS)
 def test_our_methods_stand_on_a_short_chain_of_bases(cls):
     bases = [base for base in cls.__mro__[1:] if base.__module__.startswith("skmipl")]
-    assert len(bases) <= 5
+    assert len(bases) <= 6  # down to the Estimator, which transformers share
     assert any(base.__module__ == "skmipl.base" for base in bases)
 
 

@@ -112,12 +112,11 @@ class TestColumnsOfScores:
         with pytest.warns(UserWarning, match="columns 2, 0, 1, and is paired by position"):
             assert candidate_log_loss(EYE, pd.DataFrame(PROBA, columns=[2, 0, 1])) == LOSS
 
-    def test_predictions_that_could_be_labels_or_positions(self):
+    def test_predictions_are_labels_and_never_positions(self):
         y = named_candidates(EYE, [1, 2, 3])
-        with pytest.warns(UserWarning, match="y_pred is read as positions"):
-            assert covering_rate(y, [1, 2, 2]) == pytest.approx(1 / 3)
-        assert covering_rate(y, [1, 2, 2], classes=[1, 2, 3]) == pytest.approx(2 / 3)
-        assert covering_rate(y, [0, 1, 2]) == 1
+        assert covering_rate(y, [1, 2, 2]) == pytest.approx(2 / 3)
+        with pytest.raises(ValueError, match="y_pred has the labels 0, 1, 2"):
+            covering_rate(y, [0, 1, 2])
 
 
 class TestColumnsOfCandidates:
@@ -134,11 +133,11 @@ class TestColumnsOfCandidates:
         assert_array_equal(parse_labels(pl.DataFrame(EYE), [2, 0, 1])[0], EYE)
 
     @pytest.mark.parametrize("classes", ["abc", [3, 5, 7]])
-    def test_without_classes_a_model_still_numbers_the_columns(self, classes):
+    def test_without_classes_a_model_takes_the_names_of_the_columns(self, classes):
         data = cohort(classes)
         model = fitted(data)
-        assert_array_equal(model.classes_, np.arange(3))
-        assert_array_equal(data.classes[model.predict(data.data)], data.target)
+        assert_array_equal(model.classes_, list(classes))
+        assert_array_equal(model.predict(data.data), data.target)
         assert model.score(data.data, data.candidates) == 1
 
     @pytest.mark.parametrize("classes", [None, list("abc"), list("xyz"), [1, 2, 3]])

@@ -112,7 +112,7 @@ def training_columns(y: Any, candidates: np.ndarray) -> tuple[Any, ...] | None:
 def for_model(y: Any, model: Any) -> Any:
     """Return y for ``parse_labels(y, model.classes_)``, matched to the model's training columns.
 
-    ``classes_`` cannot do that alone, as it may number or rename those columns.
+    ``classes_`` cannot do that alone, as ``classes=`` may have renamed those columns.
     """
     model, _ = unwrap(model)
     names, trained = column_names(y), getattr(model, "_column_names_", None)
@@ -248,9 +248,10 @@ def _scale_weights(weights: np.ndarray, allowed: bool) -> np.ndarray:
 
 def _name_columns(y: Any, width: int, classes: np.ndarray | None) -> np.ndarray:
     """Return the label that each column of a matrix stands for."""
-    numbered, header = np.arange(width), list(getattr(y, "columns", ()))
+    header = list(getattr(y, "columns", ()))
     if classes is None:
-        return numbered if is_numbering(header) else check_classes(header, "The header of y")
+        names = column_names(y) or header
+        return np.arange(width) if is_numbering(names) else check_classes(names, "The header of y")
     if len(header) == len(classes) and set(header) == set(classes.tolist()):
         return np.array(header)
     if names := read_header(header, classes):

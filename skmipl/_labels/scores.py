@@ -90,13 +90,6 @@ def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
             f"{name_items('class', known)}. Name the columns of a candidate matrix with "
             "classes=estimator.classes_."
         )
-    names = column_names(y) if classes is None else None
-    if names and not is_numbering(names) and set(names) >= set(predicted.tolist()):
-        warn(
-            f"y_pred is read as positions in y, counted from 0, but y was made for the "
-            f"{name_items('class', names)}. Say which is meant with classes=estimator.classes_.",
-            DataWarning,
-        )
     if classes is None and known.dtype.kind == "U":
         texts = [*known.tolist(), *predicted[columns < 0].tolist()]
         warn_of_look_alikes(texts, "classes", "spell them alike; if not, pass classes=.")

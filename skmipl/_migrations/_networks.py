@@ -17,3 +17,10 @@ def was_not_centred(state: State) -> None:
     """Leave the classes of the first Gaussian processes as they were."""
     if "classes_" in state:
         state.setdefault("_centres_", np.zeros(len(state["classes_"])))
+
+
+@migration("LabelwiseClassifier")
+def had_no_queries(state: State) -> None:
+    """Give the first fits the only head that there was."""
+    if "_settings_" in state:
+        state["_settings_"] = {"head": "layer"} | state["_settings_"]

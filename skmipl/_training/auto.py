@@ -108,9 +108,7 @@ def decay_by_bags(problem: Problem) -> float:
 
 def decide(estimator: Any, data: TrainingSet, warm: bool) -> dict[str, Any]:
     """Return an estimator's parameters without "auto", and what ``Settings`` needs of the data."""
-    # A subclass with a constructor of its own may offer only some of the parameters.
     given = {field.name: getattr(estimator, field.name) for field in fields(estimator)}
-    given |= estimator.get_params(deep=False)
     choices = {k: v for k, v in inherited(type(estimator), "_auto").items() if _is_auto(given, k)}
     problem = Problem(
         n_examples=len(data.bags),

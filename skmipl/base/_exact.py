@@ -7,6 +7,7 @@ import numpy as np
 from skmipl._core.classifier import Classifier
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
+from skmipl.exceptions import SetupWarning
 
 
 @parameters
@@ -65,5 +66,6 @@ class BaseExactClassifier(Classifier):
         if (np.sort(classes) != classes).any():
             warn(
                 "classes is not sorted, but scikit-learn's scorers of probabilities, such as "
-                "roc_auc, assume that it is. To choose the positive class, pass y == 'its name'."
+                "roc_auc, assume that it is. To choose the positive class, pass y == 'its name'.",
+                SetupWarning,
             )

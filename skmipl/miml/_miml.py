@@ -16,11 +16,11 @@ from skmipl._utils.validation import check_lengths, check_order
 from skmipl.bags import Bags
 from skmipl.bags._rows import pick_instances
 from skmipl.base import BaseBagClassifier, Settings, parameters
+from skmipl.base._positive_losses import OBJECTIVES, LossOptions
 from skmipl.miml._objective import chosen_objective
 from skmipl.mipl._instance_labels import with_background
 from skmipl.mipl._stages import CALIBRATION_FRACTION, MOST_RARE
 from skmipl.nn._presence import PresenceNetwork
-from skmipl.spmll._losses import OBJECTIVES, LossOptions
 
 
 @parameters

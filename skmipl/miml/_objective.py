@@ -10,14 +10,13 @@ from torch import Tensor
 
 from skmipl._training.batches import BagDataset
 from skmipl.base import Batch, Objective
+from skmipl.base._positive_losses import OBJECTIVES, LabelObjective
 from skmipl.mipl._screen import screen_labels
 from skmipl.mipl._stages import MOST_RARE, Staged
 from skmipl.mipl._working_set import WorkingSet
 from skmipl.nn._links import SIGMOID
 from skmipl.nn._networks import Output
 from skmipl.nn._presence import PresenceNetwork
-from skmipl.spmll._base import LabelObjective
-from skmipl.spmll._losses import OBJECTIVES
 
 if TYPE_CHECKING:
     from skmipl.miml._miml import MIMLClassifier

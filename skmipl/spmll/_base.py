@@ -1,6 +1,6 @@
 """What the single-positive classifiers share: independent labels, and a rule that picks some."""
 
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor
@@ -8,42 +8,17 @@ from torch import Tensor
 from skmipl._core.classifier import TrainingSet
 from skmipl._core.examples import ROWS
 from skmipl._training import auto
-from skmipl._training.batches import BagDataset
 from skmipl._training.start import Stage
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import name_items
 from skmipl.base import (
     BaseMultiLabelClassifier,
     BaseNetworkClassifier,
-    Batch,
-    Objective,
     Settings,
     parameters,
 )
 from skmipl.nn._augmentation import Augmentation
-from skmipl.nn._losses import candidate_log_loss
 from skmipl.nn._networks import Network, RowNetwork
-
-Owner = TypeVar("Owner", bound=BaseMultiLabelClassifier)
-
-
-class LabelObjective(Objective[Owner]):
-    """An objective on observed positives, which ``batch.candidates`` holds."""
-
-    follows_predictions = False
-
-    def __init__(
-        self, estimator: Owner, settings: Settings, network: Any, data: BagDataset, *others: Any
-    ) -> None:
-        if not settings.warm:
-            # A fixed offset gives each label its frequency, which a decayed bias would not reach.
-            network.offset = ((data.candidates.sum(dim=0) + 1) / (len(data) + 2)).logit()
-        super().__init__(estimator, settings, network, data, *others)
-
-    def validation_losses(self, logits: Tensor, batch: Batch) -> Tensor:
-        """Ask only that the observed labels lead, since the others are not known to be false."""
-        is_empty = ~batch.candidates.any(dim=1, keepdim=True)
-        return candidate_log_loss(logits, batch.candidates | is_empty)
 
 
 @parameters

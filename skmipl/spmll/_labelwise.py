@@ -75,8 +75,8 @@ class LabelwiseClassifier(SinglePositiveBase):
 
 
 def has_queries(settings: Settings) -> bool:
-    """Tell which head a fit has. Those stored before there was a choice have the layer."""
-    return settings.parameters.get("head") == "queries"
+    """Tell which head a fit has."""
+    return settings.parameters["head"] == "queries"
 
 
 def backbone_rate(objective: Any) -> dict[str, float]:

@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from skmipl._utils import rules as rule
 from skmipl.base import Batch, parameters
+from skmipl.base._positive_losses import LabelObjective
 from skmipl.nn._augmentation import Augmentation
 from skmipl.nn._labelwise import LabelwiseNetwork, binary_loss
 from skmipl.nn._memory import Queue
-from skmipl.spmll._base import LabelObjective
 from skmipl.spmll._labelwise import IMAGE_SETS, LabelwiseClassifier, backbone_rate
 
 _PROJECTION, _TEMPERATURE = 128, 0.5

@@ -11,8 +11,8 @@ from skmipl._core.classifier import TrainingSet
 from skmipl._training import auto
 from skmipl._utils import rules as rule
 from skmipl.base import Batch, parameters
+from skmipl.base._positive_losses import LabelObjective
 from skmipl.nn._labelwise import LabelwiseNetwork, binary_loss
-from skmipl.spmll._base import LabelObjective
 from skmipl.spmll._labelwise import IMAGE_SETS, LabelwiseClassifier, backbone_rate
 
 _N_DRAWS = 10  # averaged before scoring, which is one draw of a smaller spread

@@ -3,8 +3,8 @@
 from typing import Any, ClassVar
 
 from skmipl.base import Objective, parameters
+from skmipl.base._positive_losses import OBJECTIVES, LossOptions
 from skmipl.spmll._base import SinglePositiveBase
-from skmipl.spmll._losses import OBJECTIVES, LossOptions
 
 
 def _chosen_loss(estimator: "SinglePositiveClassifier", *parts: Any) -> Objective:

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from skmipl._utils import rules as rule
 from skmipl._utils.graph import nearest_neighbors, normalized_adjacency
 from skmipl.base import Batch, parameters
+from skmipl.base._positive_losses import LabelObjective
 from skmipl.nn._devices import send
 from skmipl.nn._labelwise import binary_loss
 from skmipl.nn._portable import adaptive_pool
 from skmipl.nn._variational import GraphEncoder, dirichlet_divergence, draw_dirichlet
-from skmipl.spmll._base import LabelObjective, SinglePositiveBase
+from skmipl.spmll._base import SinglePositiveBase
 
 _WIDTH, _THUMBNAIL = 64, 16
 # The number of labels, smoothing, enhancement_fraction and unobserved_weight.

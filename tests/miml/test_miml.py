@@ -8,11 +8,11 @@ from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import GridSearchCV
 
 from skmipl import MIMLClassifier, MIPLClassifier
+from skmipl.base._positive_losses import OBJECTIVES
 from skmipl.datasets import load_arff, load_bag_folder, load_bag_table, load_mat
 from skmipl.inspection import EmbeddingDisplay, EvidenceDisplay
 from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit, compare, cross_val_proba
 from skmipl.nn._presence import odds_against_the_rest
-from skmipl.spmll._losses import OBJECTIVES
 from skmipl.testing import check_classifier
 
 NAMES = np.array(["ant", "bee", "cow"])

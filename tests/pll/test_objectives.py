@@ -15,7 +15,7 @@ from skmipl import pll
 from skmipl.nn import _variational
 from skmipl.nn._memory import ConfidenceWindow, Readiness
 from skmipl.nn._transport import sinkhorn
-from skmipl.pll import _crosel, _papi, _solar, _valen_forms
+from skmipl.pll import _crosel, _papi, _solar, _valen
 
 X = torch.tensor(np.random.default_rng(0).normal(size=(6, 4)), dtype=torch.float32)
 S = torch.tensor([[1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 1, 1], [0, 1, 0], [1, 1, 0]]).float()
@@ -290,7 +290,7 @@ def test_stream_purify_trains_waiting_examples_on_uniform_weights(cls):
 
 def valen_after_warmup(monkeypatch, **params):
     """Replace the draw by a smooth function of the concentrations, so that it can be repeated."""
-    monkeypatch.setattr(_valen_forms, "draw_dirichlet", lambda alpha: alpha.softmax(1))
+    monkeypatch.setattr(_valen, "draw_dirichlet", lambda alpha: alpha.softmax(1))
     case = Case(pll.VALENClassifier, warmup_fraction=0.3, n_neighbors=2, **params)
     p = case.p(X)
     assert_close(case.check(CE(W, p).mean()), R(p))

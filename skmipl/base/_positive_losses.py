@@ -1,18 +1,44 @@
 """The single-positive losses of Cole et al. (CVPR 2021) and Zhou et al. (ECCV 2022)."""
 
 from math import log
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from skmipl._training.batches import BagDataset, Batch
+from skmipl._training.objective import Objective
+from skmipl._training.settings import Settings
 from skmipl._utils import rules as rule
+from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import warn
-from skmipl.base import BaseMultiLabelClassifier, Batch, parameters
+from skmipl.base._multilabel import BaseMultiLabelClassifier
+from skmipl.exceptions import SetupWarning
 from skmipl.nn._labelwise import binary_loss
+from skmipl.nn._losses import candidate_log_loss
 from skmipl.nn._networks import Output
-from skmipl.spmll._base import LabelObjective
+
+Owner = TypeVar("Owner", bound=BaseMultiLabelClassifier)
+
+
+class LabelObjective(Objective[Owner]):
+    """An objective on observed positives, which ``batch.candidates`` holds."""
+
+    follows_predictions = False
+
+    def __init__(
+        self, estimator: Owner, settings: Settings, network: Any, data: BagDataset, *others: Any
+    ) -> None:
+        if not settings.warm:
+            # A fixed offset gives each label its frequency, which a decayed bias would not reach.
+            network.offset = ((data.candidates.sum(dim=0) + 1) / (len(data) + 2)).logit()
+        super().__init__(estimator, settings, network, data, *others)
+
+    def validation_losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Ask only that the observed labels lead, since the others are not known to be false."""
+        is_empty = ~batch.candidates.any(dim=1, keepdim=True)
+        return candidate_log_loss(logits, batch.candidates | is_empty)
 
 
 def _positive_loss(logits: Tensor, batch: Batch) -> Tensor:
@@ -46,7 +72,8 @@ class _ExpectedPositives(_Loss):
         if self.estimator.expected_labels is None:
             warn(
                 f"loss={self.estimator.loss!r} trains towards expected_labels, which is not given. "
-                f"Using the {self.expected:.3g} observed per example, which is too few."
+                f"Using the {self.expected:.3g} observed per example, which is too few.",
+                SetupWarning,
             )
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
