@@ -23,7 +23,7 @@ from skmipl._labels.parsing import (
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.unwrap import is_multi_label
-from skmipl._utils.validation import check_lengths, check_order, check_sample_weight
+from skmipl._utils.validation import check_lengths, check_sample_weight, pair_rows
 from skmipl.bags._bags import Bags
 from skmipl.exceptions import FitWarning
 
@@ -185,10 +185,10 @@ class Classifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
             The share of predictions that are among their example's labels. A weighted candidate
             counts with its weight, relative to the highest of its example.
         """
+        y, sample_weight = pair_rows(X, y=y, sample_weight=sample_weight)
         best = self._choose(self.predict_log_proba(X))
         known = for_model(y, self), self.classes_
         candidates, _ = parse_labels(*known, skip_unknown=True, weighted=True)
-        check_order(X=X, y=y, sample_weight=sample_weight)
         check_lengths(X=best, y=candidates)
         weight = check_sample_weight(sample_weight, len(best))
         return float(np.average(candidates[np.arange(len(best)), best], weights=weight))
@@ -222,6 +222,7 @@ def _read_training_set(
     model: Classifier, X: Any, y: Any, sample_weight: Any, groups: Any, warm: bool
 ) -> TrainingSet:
     """Validate the arguments of ``fit``, and record the features and classes on the model."""
+    y, sample_weight, groups = pair_rows(X, y=y, sample_weight=sample_weight, groups=groups)
     try:
         bags = model._read_examples(X, reset=not warm)
         if warm:
@@ -247,7 +248,6 @@ def _read_training_set(
             "exact labels; pass y.ravel() to silence this.",
             DataConversionWarning,
         )
-    check_order(X=X, y=y, sample_weight=sample_weight, groups=groups)
     check_lengths(X=bags, y=labels, groups=groups)
     weight = check_sample_weight(sample_weight, len(bags))
     groups = None if groups is None else number_groups(groups)

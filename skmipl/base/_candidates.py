@@ -7,7 +7,7 @@ import numpy as np
 from skmipl._core.classifier import Classifier, TrainingSet
 from skmipl._labels.parsing import discover_labels, for_model, parse_labels
 from skmipl._utils.declaration import parameters
-from skmipl._utils.validation import check_lengths, check_order
+from skmipl._utils.validation import check_lengths, pair_rows
 
 
 @parameters
@@ -68,9 +68,8 @@ class BaseCandidateClassifier(Classifier):
         ndarray of shape (n_samples,)
             Values of ``classes_``.
         """
-        log_proba = self.predict_log_proba(X)
+        (y,), log_proba = pair_rows(X, y=y), self.predict_log_proba(X)
         candidates, _ = parse_labels(for_model(y, self), self.classes_, weighted=True)
-        check_order(X=X, y=y)
         check_lengths(X=log_proba, y=candidates)
         return self.classes_[_restrict(log_proba, candidates).argmax(axis=1)]
 

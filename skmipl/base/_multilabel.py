@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from skmipl._core.classifier import Classifier
 from skmipl._labels.parsing import discover_labels, for_model
 from skmipl._utils.declaration import parameters
-from skmipl._utils.validation import check_order
+from skmipl._utils.validation import pair_rows
 from skmipl.metrics._ranking import ranking_precision
 
 
@@ -81,7 +81,7 @@ class BaseMultiLabelClassifier(Classifier):
             For single positives, their mean reciprocal rank.
         """
         scores = self.predict_log_proba(X)
-        check_order(X=X, y=y, sample_weight=sample_weight)
+        y, sample_weight = pair_rows(X, y=y, sample_weight=sample_weight)
         y = for_model(y, self)
         return ranking_precision(y, scores, classes=self.classes_, sample_weight=sample_weight)
 
