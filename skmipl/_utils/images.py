@@ -61,10 +61,25 @@ def read_image(source: Any, name: str, max_pixels: int | None = None) -> np.ndar
         pixels = as_numbers(source, name)
         _check_axes(pixels.shape, name)
         _check_size(pixels.shape[0], pixels.shape[1], name, max_pixels)
+    return _as_rgb(pixels, name)
+
+
+def _as_rgb(pixels: np.ndarray, name: str) -> np.ndarray:
     image = _to_unit_range(np.atleast_3d(pixels), name)
     if image.shape[2] in (2, 4):
         image = image[..., :-1] * image[..., -1:] + (1 - image[..., -1:])
     return image.repeat(3, axis=2) if image.shape[2] == 1 else image
+
+
+def read_image_bytes(path: Path, name: str, max_pixels: int, remedy: str) -> np.ndarray:
+    """Return a file's picture likewise in 8 bits, which takes a quarter of the memory."""
+    try:
+        pixels = _decode(path, name, max_pixels)
+    except _TooLargeError as error:
+        raise ValueError(f"{name} has over {max_pixels:,} pixels. {remedy}") from error
+    if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
+        return pixels
+    return np.rint(255 * _as_rgb(pixels, name)).astype(np.uint8)
 
 
 def _is_pillow(source: Any) -> bool:

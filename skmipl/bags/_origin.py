@@ -1,6 +1,7 @@
 """What a file of features records about how they were made."""
 
 import io
+import os
 import re
 from collections.abc import Iterable, Mapping
 from itertools import combinations
@@ -9,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._migrations._feature_files import source_inside
 from skmipl._utils.files import MAX_BYTES
 from skmipl.bags._array_files import open_arrays
 
+SOURCES, THUMBNAILS = "sources", "thumbnails"  # the folders beside the files
 _ORIGIN = re.compile(
     r"the encoder (?P<name>.*) \((identity (?P<identity>\w+))?(, )?(weights (?P<weights>.*))?\), "
     r"(?P<tiles>with tiles .*)",
@@ -63,20 +66,45 @@ def read_record(path: str | Path) -> dict[str, Any]:
         return dict(getattr(arrays.names, "attrs", {}))
 
 
-def read_thumbnails(paths: list[str], shapes: list[tuple[int, int]]) -> np.ndarray | None:
-    """Return the slides of these shapes side by side and in small, if their files hold them."""
-    contents = []
-    for path in paths:
-        with open_arrays(Path(path), MAX_BYTES) as arrays:
-            if describe_origin(getattr(arrays.names, "attrs", {})) is None:
-                return None
-            contents.append(arrays.get("thumbnail")[:].tobytes())
-    import PIL.Image
+def read_source(path: Path) -> tuple[str | None, bytes | None]:
+    """Return the path of a file's scan, and its picture as a JPEG, if they lie beside the file."""
+    with open_arrays(path, MAX_BYTES) as arrays:
+        if (digest := getattr(arrays.names, "attrs", {}).get("slide_digest")) is None:
+            return source_inside(arrays)
+    note, picture = source_files(path.resolve(), str(digest))
+    return (
+        os.fsdecode(note.read_bytes()) if note.is_file() else None,
+        picture.read_bytes() if picture.is_file() else None,
+    )
 
-    pillow, (heights, widths) = PIL.Image, np.transpose(shapes)
-    scale = 1500 / max(heights.max(), widths.sum())
-    edges, heights = (np.ceil(scale * v).astype(int) for v in (np.r_[0, widths.cumsum()], heights))
-    canvas = pillow.new("RGB", (edges[-1], heights.max()), "white")
-    for content, left, width, height in zip(contents, edges, np.diff(edges), heights, strict=False):
-        canvas.paste(pillow.open(io.BytesIO(content)).resize((max(width, 1), height)), (left, 0))
-    return np.asarray(canvas, np.float32) / 255
+
+def source_files(path: Path, digest: str) -> tuple[Path, Path]:
+    """Return where those two lie. The digest keeps them from another scan's features."""
+    stem = path.parent / SOURCES / f"{path.stem}.{digest[:8]}"
+    return Path(f"{stem}.txt"), Path(f"{stem}.jpg")
+
+
+def read_thumbnails(paths: list[str], shapes: list[tuple[int, int]]) -> np.ndarray | None:
+    """Return the slides of these shapes side by side and in small, if all have a picture."""
+    from PIL import Image
+
+    contents = [read_source(Path(path))[1] for path in paths]
+    if not all(contents):
+        return None
+    pictures = [Image.open(io.BytesIO(content or b"")) for content in contents]
+    return np.asarray(side_by_side_pictures(pictures, shapes, 1500), np.float32) / 255
+
+
+def side_by_side_pictures(pictures: list[Any], shapes: list[tuple[int, int]], side: int) -> Any:
+    """Lay pictures of slides of these shapes in a row, no longer than ``side`` and not enlarged."""
+    from PIL import Image
+
+    heights, widths = np.transpose(shapes)
+    scale = max(picture.width / width for picture, width in zip(pictures, widths, strict=True))
+    scale = min(scale, side / max(heights.max(), widths.sum()))
+    edges, heights = (np.rint(scale * v).astype(int) for v in (np.r_[0, widths.cumsum()], heights))
+    canvas = Image.new("RGB", (max(edges[-1], 1), max(heights.max(), 1)), "white")
+    for picture, left, width, height in zip(pictures, edges, np.diff(edges), heights, strict=False):
+        picture.draft("RGB", size := (max(width, 1), max(height, 1)))
+        canvas.paste(picture.resize(size, Image.Resampling.BILINEAR), (left, 0))
+    return canvas

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from skmipl._utils.files import MAX_BYTES
 from skmipl.bags._array_files import open_arrays
 from skmipl.bags._regions import Regions
 
 
 def read_tiles(path: Path, n_tiles: int, max_bytes: float) -> Regions | None:
-    """Return the squares of the instances in a file, or None if it has no coordinates."""
+    """Return the boxes of the instances in a file, or None if it has no coordinates."""
     # slideflow keeps centres in an index; the others keep top left corners.
     indexes = [path.with_suffix(".index.npz"), path.with_suffix(".index.npy")]
     patches = path.parent.parent / "patches" / f"{path.stem}_patches.h5"
@@ -23,18 +23,49 @@ def read_tiles(path: Path, n_tiles: int, max_bytes: float) -> Regions | None:
                 break
     else:
         return None
-    side = attributes.get("patch_size_level0")
-    if "um" in str(attributes.get("unit")) and {"tile_size_px", "tile_size_um"} <= set(attributes):
-        side = attributes["tile_size_px"]  # STAMP records no size of the slide's own pixels
-        corners = corners * (side / attributes["tile_size_um"])
+    (left, top), side = _offset(attributes) or (0, 0), attributes.get("patch_size_level0")
+    if mpp := _unit(attributes):
+        corners, side = corners / mpp, round(attributes.get("tile_size_um", 0) / mpp)
     elif attributes.get("patch_level") == 0:
         side = side or attributes.get("patch_size")
-    corners = corners[:, ::-1].round().astype(np.int64)  # from (x, y) to (top, left)
+    corners = corners[:, ::-1].round().astype(np.int64) - [top, left]  # from (x, y)
     side = int(side or _spacing(corners, attributes))
-    boxes = np.hstack([corners, corners + side]) - centred * (side // 2)
-    height, width = boxes[:, 2:].max(axis=0).clip(1)
-    shape = attributes.get("level0_height", height), attributes.get("level0_width", width)
-    return Regions(boxes, shape)
+    sides = int(attributes.get("patch_height_level0", side)), side
+    boxes = np.hstack([corners, corners + sides]) - centred * (side // 2)
+    height, width = (
+        attributes.get(f"bounds_{name}", attributes.get(f"level0_{name}", end))
+        for name, end in zip(("height", "width"), boxes[:, 2:].max(axis=0).clip(1), strict=True)
+    )
+    return Regions(boxes, (height, width))
+
+
+def read_frame(path: Path) -> tuple[tuple[int, int] | None, float | None]:
+    """Tell how a file's regions lie on its scan.
+
+    Return the x and y at which they begin, if the file records the scanned part, and their
+    micrometres per pixel, if those pixels are not the scan's own.
+    """
+    with open_arrays(path, MAX_BYTES) as arrays:
+        attributes = _attributes(arrays.get("coords")) if "coords" in arrays.names else {}
+    return _offset(attributes), _unit(attributes)
+
+
+def _offset(attributes: dict[str, Any]) -> tuple[int, int] | None:
+    if "bounds_x" not in attributes:
+        return None
+    return int(attributes["bounds_x"]), int(attributes["bounds_y"])
+
+
+def _unit(attributes: dict[str, Any]) -> float | None:
+    """STAMP records micrometres, and no size of the slide's own pixels. Its tiles' stand in."""
+    if "um" not in str(attributes.get("unit")):
+        return None
+    sized = {"tile_size_px", "tile_size_um"} <= set(attributes)
+    return float(attributes["tile_size_um"] / attributes["tile_size_px"]) if sized else 1.0
+
+
+def _attributes(coords: Any) -> dict[str, Any]:
+    return {**coords.file.attrs, **coords.attrs} if hasattr(coords, "attrs") else {}
 
 
 def _read_coords(coords: Any, n_tiles: int) -> tuple[np.ndarray, dict[str, Any]]:
@@ -43,11 +74,13 @@ def _read_coords(coords: Any, n_tiles: int) -> tuple[np.ndarray, dict[str, Any]]
         raise ValueError(f"its coordinates are {coords.dtype} {coords.shape}, for {n_tiles} tiles")
     if not np.isfinite(corners := np.asarray(coords[:], np.float64).reshape(-1, 2)).all():
         raise ValueError("its coordinates hold NaN or infinity")
-    return corners, {**coords.file.attrs, **coords.attrs} if hasattr(coords, "attrs") else {}
+    return corners, _attributes(coords)
 
 
 def _spacing(corners: np.ndarray, attributes: dict[str, Any]) -> int:
     """Return the commonest step to the nearest tile. ``patch_size`` may be of another level."""
+    from scipy.spatial import KDTree
+
     if len(distinct := np.unique(corners, axis=0)) == 1:
         return attributes.get("patch_size", 256)
     steps = KDTree(distinct).query(distinct, k=2, p=np.inf)[0][:, 1]

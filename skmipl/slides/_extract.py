@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,12 @@ from sklearn.utils import Bunch
 from tqdm.auto import tqdm
 
 from skmipl._utils import rules as rule
-from skmipl._utils.messages import import_extra, name_items, warn
+from skmipl._utils.messages import import_extra, warn
 from skmipl._utils.parallel import run_each
 from skmipl.bag_generators import Patches
 from skmipl.bags._origin import describe_origin, read_record
+from skmipl.slides._finding import find_slides
 from skmipl.slides._one_slide import Recipe, extract_slide
-from skmipl.slides._slide import is_slide
 
 _COARSEST_USUAL = 4  # micrometres per pixel
 _SHARED = "encoder", "batch_size", "device", "trust_remote_code", "n_jobs", "verbose"
@@ -116,7 +115,7 @@ def extract_features(
     if encoder is None:
         raise ValueError("extract_features needs an encoder, such as 'facebook/dinov2-small'.")
     import_extra("openslide", "slides")
-    sources, out = _list_slides(slides), Path(out).expanduser().resolve()
+    sources, out = find_slides(slides).slides, Path(out).expanduser().resolve()
     if mpp is not None and mpp > _COARSEST_USUAL:
         warn(f"Tiles at {mpp:g} µm per pixel are very coarse. A magnification of 20 is about 0.5.")
     is_shown = bool(verbose) and effective_n_jobs(n_jobs) == 1
@@ -143,29 +142,6 @@ def extract_features(
         lines = (f"\n- {sources[name].name}: {why}." for name, why in sorted(result.failed.items()))
         warn(f"{len(result.failed)} of the {len(sources)} slides gave no features:{''.join(lines)}")
     return result
-
-
-def _list_slides(slides: Any) -> dict[str, Path]:
-    """Return the files by their ids."""
-    files, slides = [], [slides] if isinstance(slides, str | os.PathLike) else list(slides)
-    for given in slides:
-        if (path := Path(given).expanduser().absolute()).is_dir():
-            files += sorted(filter(is_slide, path.iterdir()))
-        elif path.exists():
-            files.append(path)
-        else:
-            raise FileNotFoundError(f"There is no slide or folder {str(given)!r}.")
-    if not files:
-        raise FileNotFoundError(
-            f"There are no slides in {', '.join(map(str, slides))}. Inner folders are not searched."
-        )
-    ids = [file.stem.removesuffix(".ome") for file in files]
-    counts = Counter(name.casefold() for name in ids)
-    if clashing := [
-        str(f) for f, name in zip(files, ids, strict=True) if counts[name.casefold()] > 1
-    ]:
-        raise ValueError(f"The {name_items('slide', clashing)} would share a file of features.")
-    return dict(zip(ids, files, strict=True))
 
 
 def _record_of(recipe: Recipe) -> dict[str, Any]:

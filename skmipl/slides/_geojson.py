@@ -2,78 +2,59 @@
 
 import colorsys
 import json
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from skmipl._utils.writing import write_whole
-from skmipl.slides._evidence import SlideEvidence, evidence_by_slide, output_paths
+import numpy as np
+from sklearn.utils import gen_batches
+
+from skmipl._utils.messages import option
+from skmipl._utils.writing import writing_whole
+from skmipl.bags._tiles import read_frame
+from skmipl.slides._pictures import on_scan, open_scan
+
+_RING = [1, 0, 3, 0, 3, 2, 1, 2, 1, 0]  # x and y of five corners, from top, left, bottom and right
+_TILE = (
+    '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[[%d,%d],[%d,%d],[%d,%d],'
+    '[%d,%d],[%d,%d]]]},"properties":{"objectType":"tile",%s"measurements":{'
+)
 
 
-def write_geojson(
-    estimator: Any, X: Any, out: str | PathLike[str], *, overwrite: bool = False
-) -> list[Path]:
-    """Write the tiles of each slide with their evidence, for QuPath to import.
-
-    A tile has the measurement "evidence <class>" for each class, and is classified as the one for
-    which it has the most. Its corners are in pixels of the slide's finest level.
-
-    Parameters
-    ----------
-    estimator : estimator
-        A fitted classifier that has ``instance_scores``, alone or inside others.
-    X : Bags
-        Lazy bags with tile coordinates, from :func:`~skmipl.datasets.load_bag_folder`.
-    out : path
-        The folder in which to write ``<slide>.geojson``.
-    overwrite : bool, default=False
-        Whether to replace earlier files.
-
-    Returns
-    -------
-    list of Path
-        The files, one for each slide.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> from PIL import Image
-    >>> from torch import nn
-    >>> from skmipl import MIPLClassifier, datasets, slides
-    >>> folder = pathlib.Path((scratch := tempfile.TemporaryDirectory()).name)
-    >>> for name in "orchid", "plum":
-    ...     Image.new("RGB", (448, 224), name).save(folder / f"{name}.png")
-    >>> _ = slides.extract_features(folder, folder, nn.AdaptiveAvgPool2d(1), mpp=None, verbose=0)
-    >>> X = datasets.load_bag_folder(folder, None).data
-    >>> model = MIPLClassifier(max_epochs=1).fit(X, ["a", "b"])
-    >>> [path.name for path in slides.write_geojson(model, X, folder)]
-    ['orchid.geojson', 'plum.geojson']
-    >>> scratch.cleanup()
-    """
-    paths = output_paths(X, out, ".geojson", overwrite)
-    for path, slide in zip(paths, evidence_by_slide(estimator, X), strict=True):
-        collection = {"type": "FeatureCollection", "features": _tiles(slide)}
-        write_whole(path, json.dumps(collection, separators=(",", ":"), allow_nan=False).encode())
-    return paths
+def save_geojson(path: Path, slide: Any, slides: Any) -> None:
+    """Write a SlideEvidence. Filling one pattern is many times faster than dumping dicts."""
+    if not np.isfinite(slide.scores).all():
+        raise ValueError(f"The evidence of {slide.name!r} holds NaN or infinity.")
+    rings = _as_qupath_counts(slide, slides)[:, _RING]
+    names = (json.dumps(f"evidence {label}").replace("%", "%%") for label in slide.classes)
+    pattern = _TILE + ",".join(f"{name}:%.6g" for name in names) + "}}}"
+    kinds = [*map(_classification, range(len(slide.classes)), slide.classes), ""]
+    with writing_whole(path) as partial, partial.open("w", encoding="ascii") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        for rows in gen_batches(len(rings), 4096):
+            columns = (values[rows].tolist() for values in (rings, slide.labels, slide.scores))
+            tiles = (pattern % (*r, kinds[k], *s) for r, k, s in zip(*columns, strict=True))
+            file.write("," * bool(rows.start) + ",".join(tiles))
+        file.write("]}")
 
 
-def _tiles(slide: SlideEvidence) -> list[dict[str, Any]]:
-    names = [f"evidence {label}" for label in slide.classes]
-    hues = (colorsys.hsv_to_rgb(0.618 * n % 1, 0.8, 0.85) for n in range(len(names)))
-    kinds = [
-        {"name": str(label), "color": [round(255 * part) for part in colour]}
-        for label, colour in zip(slide.classes, hues, strict=True)
-    ]
-    tiles = []
-    for (top, left, bottom, right), scores in zip(
-        slide.regions.boxes.tolist(), slide.scores, strict=True
-    ):
-        ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
-        properties = {
-            "objectType": "tile",
-            "classification": kinds[scores.argmax()],
-            "measurements": {n: float(f"{s:.6g}") for n, s in zip(names, scores, strict=True)},
-        }
-        geometry = {"type": "Polygon", "coordinates": [ring]}
-        tiles.append({"type": "Feature", "geometry": geometry, "properties": properties})
-    return tiles
+def _classification(number: int, label: Any) -> str:
+    colour = [round(255 * part) for part in colorsys.hsv_to_rgb(0.618 * number % 1, 0.8, 0.85)]
+    return f'"classification":{json.dumps({"name": str(label), "color": colour})},'
+
+
+def _as_qupath_counts(slide: Any, slides: Any) -> np.ndarray:
+    """Return the boxes in the scan's pixels, without the margin that QuPath leaves out."""
+    offset, mpp = read_frame(slide.path)
+    if offset is not None:
+        return slide.regions.boxes
+    try:
+        with open_scan(slide.path, slides) as scan:
+            left, top = scan.bounds[:2]
+            return on_scan(slide.path, slide.regions.boxes, scan) - [top, left] * 2
+    except (FileNotFoundError, ImportError, ValueError) as error:
+        if not mpp:  # most scans have no margin
+            return slide.regions.boxes
+        raise ValueError(
+            f"The tiles of {slide.name!r} cannot be placed: their coordinates are micrometres, and "
+            f"only the scan has the scale. Pass its folder as {option('slides')} ({error})."
+        ) from error

@@ -11,7 +11,8 @@ from tqdm.auto import tqdm
 
 from skmipl._utils.writing import remove_unfinished, write_whole, writing_whole
 from skmipl.bags._lazy import read_ahead
-from skmipl.slides._slide import Slide
+from skmipl.slides._slide import Slide, on_white
+from skmipl.slides._scale import recorded_scale
 from skmipl.slides._tissue import as_jpeg, outlined, tile_corners, tissue_mask
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ def extract_slide(recipe: Recipe, source: Path, target: Path, record: dict[str, 
 
 
 def _extract(slide: Slide, recipe: Recipe, target: Path, record: dict[str, Any]) -> None:
+    slide.width, slide.height = slide.reader.size
+    slide.mpp = getattr(recorded_scale(slide.reader), "across", None)
     scale, shape = slide.mpp or recipe.slide_mpp, (slide.height, slide.width)
     side = recipe.tile_size
     if recipe.mpp is not None:
@@ -66,7 +69,11 @@ def _extract(slide: Slide, recipe: Recipe, target: Path, record: dict[str, Any])
         side = max(1, round(recipe.tile_size * recipe.mpp / scale))
     if slide.width * slide.height / side**2 > _MOST_TILES:
         raise ValueError(f"it would have more than the limit of {_MOST_TILES:,} tiles. Raise mpp=")
-    overview = slide.overview(max(min(side / 12, max(shape) / 400), max(shape) / 3000, 1))
+    overview = on_white(
+        slide.overview(
+            max(min(side / 12, max(shape) / 400), max(shape) / 3000, 1), (0, 0, *slide.reader.size)
+        )[0]
+    )
     corners = tile_corners(tissue_mask(np.asarray(overview)), shape, side, recipe.min_tissue)
     overview.thumbnail((1500, 1500))
     shown = as_jpeg(outlined(overview, corners, side, slide.width))
@@ -111,7 +118,7 @@ def _encode(slide: Slide, corners: np.ndarray, side: int, recipe: Recipe) -> Ite
 
     def batches() -> Iterator[Any]:
         for rows in gen_batches(len(corners), recipe.batch_size):
-            tiles = np.stack([slide.read(x, y, (side, side), size) for x, y in corners[rows]])
+            tiles = np.stack([slide.read((x, y, side, side), size) for x, y in corners[rows]])
             yield tiles / np.float32(255), corners[rows]
 
     encoder = recipe.open_encoder()

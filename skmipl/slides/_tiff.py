@@ -1,0 +1,201 @@
+"""The TIFF files that OpenSlide misreads or refuses: OME-TIFF, QPTIFF, and those without tiles."""
+
+import re
+import threading
+from contextlib import nullcontext
+from functools import lru_cache
+from itertools import product
+from math import ceil, prod
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from skmipl._utils.files import reporting_damage
+from skmipl._utils.messages import import_extra
+from skmipl.slides._readers import CACHE_BYTES, Reader, overlap
+
+_MOST_IN_SEGMENT = 2**30  # bytes that must be decoded in one piece
+_GREY, _RGB, _YCBCR, _JPEG = 1, 2, 6, 7  # TIFF's codes
+_UNITS = {"nm": 1e-3, "µm": 1, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_RESOLUTION_UNITS = {2: 25_400, 3: 1e4}
+_COLOURS = {0xFF0000: "r", 0x00FF00: "g", 0x0000FF: "b"}
+
+
+def is_tiff(path: Path) -> bool:
+    """Go by the first bytes."""
+    with path.open("rb") as file:
+        return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+class TiffReader(Reader):
+    """The largest image of a file. Check ``is_usual`` and then call ``prepare``."""
+
+    def __init__(self, path: Path) -> None:
+        tifffile = import_extra("tifffile", "slides")
+        with reporting_damage():
+            self._file = file = tifffile.TiffFile(path)
+            try:
+                self._series = max(file.series, key=lambda series: _area(series.keyframe))
+            except BaseException:
+                file.close()
+                raise
+        self._page = page = self._series.keyframe
+        self.size = page.imagewidth, page.imagelength
+        self.bounds = 0, 0, *self.size
+        kinds = _GREY, _RGB, *[_YCBCR] * (page.compression == _JPEG)
+        upright = page.tags.valueof("Orientation", 1) == 1
+        # Pillow knows palettes, CMYK, floats and turned pictures.
+        self.is_usual = page.photometric in kinds and upright and page.dtype in ("u1", "u2")
+        special = file.is_ome or file.is_qpi or file.is_imagej or page.subifds
+        self.is_plain = not special and len(self._series) == 1 and page.dtype == "u1"
+
+    def prepare(self) -> None:
+        """Find the levels, the colours and the scale."""
+        series, page, file = self._series, self._page, self._file
+        with reporting_damage():
+            self._levels = [list(level.pages) for level in series.levels]
+            described, channels, self.magnification = _described(file, self.size)
+        if any(p is None or p.parent is not file for pages in self._levels for p in pages):
+            raise ValueError("its planes lie in several files. Save it as one OME-TIFF file")
+        self._order = _colour_order(series, channels)
+        self._bits = int(described.get("SignificantBits", page.bitspersample))
+        self._bits = min(max(self._bits, 8), page.bitspersample)
+        self.is_assembled = len(series) > 1 or self._bits not in (8, 16) or self._order[0] > 0
+        self.downsamples = tuple(self.size[0] / p[0].keyframe.imagewidth for p in self._levels)
+        self.mpp = _scale(file, page, described)
+        others = [_area(other.keyframe) for other in file.series if other is not series]
+        self.n_other_images = sum(area > _area(page) / 3 for area in others)
+        segment = prod(page.chunks) * page.dtype.itemsize
+        if segment > _MOST_IN_SEGMENT and not page.is_final:
+            raise ValueError(
+                f"it is compressed in pieces of {segment:,} bytes, over the limit of "
+                f"{_MOST_IN_SEGMENT:,}. Save it with tiles"
+            )
+        self._lock = threading.RLock()
+        self._segment = lru_cache(max(len(series), CACHE_BYTES // segment))(self._decode)
+
+    def read(self, left: int, top: int, level: int, width: int, height: int) -> np.ndarray:
+        """Read a region."""
+        corner = round(top / self.downsamples[level]), round(left / self.downsamples[level])
+        page, region = self._levels[level][0].keyframe, np.zeros((height, width, 4), np.uint8)
+        inner, (rows, columns) = overlap(corner, (height, width), page.shaped[2:4])
+        if rows.start < rows.stop and columns.start < columns.stop:
+            with reporting_damage():
+                planes, scanned = self._planes(level, rows, columns)
+            for colour, plane in enumerate(self._order):
+                values = planes[plane]
+                if values.itemsize > 1:
+                    values = np.rint(values * np.float32(255 / (2**self._bits - 1))).clip(0, 255)
+                region[inner][..., colour] = values
+            region[inner][..., 3] = planes[-1] >> page.bitspersample - 8 if _alpha(page) else 255
+            region[inner][..., 3] *= scanned
+        return region
+
+    def _planes(self, level: int, rows: slice, columns: slice) -> tuple[list[Any], np.ndarray]:
+        """Return every channel of a region inside the image, and where the file has any."""
+        shape = rows.stop - rows.start, columns.stop - columns.start
+        planes, scanned = [], np.ones(shape, bool)
+        for number, frame in enumerate(self._levels[level]):
+            page = frame.keyframe
+            n_apart, _, height, width, n_together = page.shaped
+            if page.is_final:  # neither compressed nor tiled
+                kind, path = (
+                    page.dtype.newbyteorder(self._file.byteorder),
+                    self._file.filehandle.path,
+                )
+                whole = np.memmap(path, kind, "r", frame.dataoffsets[0], page.shaped)
+                planes += [
+                    c for part in whole[:, 0, rows, columns] for c in np.moveaxis(part, 2, 0)
+                ]
+                continue
+            tall, wide = (page.tilelength, page.tilewidth) if page.is_tiled else (0, width)
+            tall = tall or min(page.rowsperstrip, height)
+            n_down, n_across = ceil(height / tall), ceil(width / wide)
+            values = np.zeros((n_apart, *shape, n_together), page.dtype)
+            for apart, row, column in product(
+                range(n_apart),
+                range(rows.start // tall, ceil(rows.stop / tall)),
+                range(columns.start // wide, ceil(columns.stop / wide)),
+            ):
+                # All threads need the same strips, which only one should decode.
+                with nullcontext() if page.is_tiled else self._lock:
+                    found = self._segment(level, number, (apart * n_down + row) * n_across + column)
+                corner = row * tall - rows.start, column * wide - columns.start
+                inner, outer = overlap(corner, (tall, wide), shape)
+                if found is None:
+                    scanned[outer] = False
+                else:
+                    values[apart][outer] = found[0][inner]
+            planes += [channel for part in values for channel in np.moveaxis(part, 2, 0)]
+        return planes, scanned
+
+    def _decode(self, level: int, number: int, index: int) -> np.ndarray | None:
+        frame, handle = self._levels[level][number], self._file.filehandle
+        if not frame.databytecounts[index]:
+            return None
+        with self._lock:
+            handle.seek(frame.dataoffsets[index])
+            content = handle.read(min(frame.databytecounts[index], handle.size))
+        return frame.keyframe.decode(content, index, jpegtables=frame.jpegtables)[0]
+
+    def close(self) -> None:
+        """Let go of the file, and of the decoded pixels."""
+        vars(self).pop("_segment", None)
+        self._file.close()
+
+
+def _area(page: Any) -> int:
+    return page.imagewidth * page.imagelength
+
+
+def _alpha(page: Any) -> bool:
+    return page.samplesperpixel in (2, 4) and page.extrasamples in ((1,), (2,))
+
+
+def _described(file: Any, size: tuple[int, int]) -> tuple[dict[str, str], list[Any], float]:
+    """Return what OME's XML says of the pixels of this size, their channels and magnification."""
+    root = ElementTree.fromstring(file.ome_metadata or "<OME/>")
+    pixels = root.find(f".//{{*}}Pixels[@SizeX='{size[0]}'][@SizeY='{size[1]}']")
+    if pixels is None:
+        return {}, [], 0.0
+    powers = {o.get("NominalMagnification", "0") for o in root.iterfind(".//{*}Objective")}
+    channels = [channel.attrib for channel in pixels.iterfind("{*}Channel")]
+    return pixels.attrib, channels, float(powers.pop()) if len(powers) == 1 else 0.0
+
+
+def _scale(file: Any, page: Any, described: dict[str, str]) -> tuple[float, float]:
+    across, down = (
+        float(described.get(f"PhysicalSize{axis}", 0))
+        * _UNITS.get(described.get(f"PhysicalSize{axis}Unit", "µm").replace("μ", "µ"), 0)
+        for axis in "XY"
+    )
+    if across:
+        return across, down or across
+    unit = str((file.imagej_metadata or {}).get("unit")).replace("\\u00B5", "µ")
+    length = _UNITS.get(unit) or _RESOLUTION_UNITS.get(page.resolutionunit, 0)
+    across, down = (length / dots if dots else 0.0 for dots in page.resolution)
+    return across, down
+
+
+def _colour_order(series: Any, channels: list[dict[str, str]]) -> list[int]:
+    """Return the planes that hold red, green and blue, or refuse what is no such picture."""
+    page, sizes = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
+    n_planes = len(series) * (page.samplesperpixel - _alpha(page))
+    n_planes = 3 if len(series) == 1 and page.photometric != _GREY else n_planes
+    if sizes.get("Z", 1) * sizes.get("T", 1) > 1 or n_planes not in (1, 3):
+        raise ValueError(
+            f"it has the axes {series.axes} of sizes {series.shape}, and not one picture in red, "
+            "green and blue. Save one plane of it as RGB"
+        )
+    names = [channel.get("Name", "").lower() for channel in channels]
+    dyed = any(c.get("Fluor") for c in channels) or re.search("dapi|hoechst", " ".join(names))
+    if dyed and page.photometric == _GREY:
+        raise ValueError(f"its channels {names} are of fluorescence. Save it as RGB to encode it")
+    by_name = [(re.findall(r"\b(r|g|b)(?:ed|reen|lue)?\b", name) or [""])[0] for name in names]
+    by_colour = [_COLOURS.get(int(c.get("Color", 0)) >> 8 & 0xFFFFFF, "") for c in channels]
+    for found in by_name, by_colour:
+        if sorted(found) == ["b", "g", "r"]:
+            return [found.index(colour) for colour in "rgb"]
+    return [0, 1, 2] if n_planes == 3 else [0, 0, 0]
