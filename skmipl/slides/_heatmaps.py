@@ -72,9 +72,11 @@ def draw_panels(
     regions, n_tiles = displays[0].regions, max(map(len, tiles))
     aspect = 0.5 if regions is None else np.clip(np.divide(*regions.image_shape), 0.35, 1.2)
     heights = [3.7 * aspect + 0.5, *[4.2 / max(n_tiles, 2)] * bool(n_tiles)]
-    import matplotlib.figure
 
-    make = matplotlib.figure.Figure
+    import io
+
+    from matplotlib.figure import Figure
+
     figure = Figure((4.5 * len(displays), sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(heights), len(displays), height_ratios=heights, wspace=0.06)
     for column, (display, own) in enumerate(zip(displays, tiles, strict=True)):
