@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skmipl._utils.rules import POSITIVE_INT
-from skmipl._utils.unwrap import find_holder
+from skmipl._utils.unwrap import find_role
 from skmipl.inspection._display import Display, as_text
 
 
@@ -66,7 +66,7 @@ class AnnotatorDisplay(Display):
             The drawn display.
         """
         POSITIVE_INT.check("max_annotators", max_annotators, cls.__name__)
-        if (model := find_holder(estimator, "confusions_")) is None:
+        if (model := find_role(estimator, "votes")) is None or not hasattr(model, "confusions_"):
             raise ValueError("AnnotatorDisplay needs a fitted DawidSkene or CrowdClassifier.")
         shown = np.argsort(-model.n_votes_, kind="stable")[:max_annotators]
         shown = shown[np.argsort(-model.annotator_quality_[shown].round(9), kind="stable")]

@@ -115,9 +115,15 @@ class EvidenceDisplay(Display):
         """
         one_of("evidence", "attention").check("kind", kind, "EvidenceDisplay")
         PROBABILITY.check("alpha", alpha, "EvidenceDisplay")
-        found = evidence_of(estimator, X, index, label, kind, image)
-        style = limits or found.limits, found.title, cmap, alpha
-        return cls(found.values, found.regions, found.image, *style).plot(ax)
+        X = listed(estimator, X)
+        if not isinstance(index, int | np.integer) or not -length(X) <= index < length(X):
+            raise ValueError(f"index={index!r} is not a position among {length(X)} examples.")
+        if isinstance(first := steps_of(estimator)[0], BagGenerator):
+            first._read(X[index], index)  # so that an error names its position in X
+        model, bag = unwrap(estimator, example := _safe_indexing(X, [index]))
+        values, scale, title = _explain(model, bag, kind, label)
+        regions, picture = backdrop(estimator, example, Bags(bag), image, index)
+        return cls(values, regions, picture, limits or scale, title, cmap, alpha).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         low, high = self.limits or scale_of(np.asarray(self.values))
@@ -158,35 +164,29 @@ class EvidenceDisplay(Display):
         ax.figure.colorbar(colours, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
 
 
-def evidence_of(
-    estimator: Any, X: Any, index: int, label: Any, kind: str = "evidence", image: Any = None
-) -> EvidenceDisplay:
-    """Return the display of one example, not yet drawn."""
-    first = steps_of(estimator)[0]
-    X = list_images(X) if isinstance(first, BagGenerator) else X
-    if not isinstance(index, int | np.integer) or not -length(X) <= index < length(X):
-        raise ValueError(f"index={index!r} is not a position among {length(X)} examples.")
-    if isinstance(first, BagGenerator):
-        first._read(X[index], index)  # so that an error names its position in X
-    example = _safe_indexing(X, [index])
-    model, given = unwrap(estimator, example)
-    values, limits, title = _explain(model, given, kind, label)
+def listed(estimator: Any, X: Any) -> Any:
+    """Return X with an entry for each example, which a folder of images has not."""
+    return list_images(X) if isinstance(steps_of(estimator)[0], BagGenerator) else X
+
+
+def backdrop(
+    estimator: Any, example: Any, bag: Bags, image: Any = None, index: int = 0
+) -> tuple[Regions | None, np.ndarray | None]:
+    """Return where the instances of one example lie, and the picture under them, if known."""
     steps = steps_of(estimator)
     cutting = [n for n, step in enumerate(steps) if isinstance(step, BagGenerator)]
     if image is None and cutting:
         for step in steps[: cutting[0]]:
             example = step.transform(example)
         image = list_images(example)[0]
-    bags = Bags(given)
-    if bags.regions:
+    if regions := bag.regions:
         picture = (
-            thumbnail_of(bags) if image is None else read_image(image, name_image(image, index))
+            thumbnail_of(bag) if image is None else read_image(image, name_image(image, index))
         )
-        return EvidenceDisplay(values, bags.regions[0], picture, limits, title)
+        return regions[0], picture
     if image is not None:
         raise ValueError("The bags have no regions, so they cannot be drawn over an image.")
-    regions, picture = _side_by_side(bags[0]) if len(bags.instance_shape) == 3 else (None, None)
-    return EvidenceDisplay(values, regions, picture, limits, title)
+    return _side_by_side(bag[0]) if len(bag.instance_shape) == 3 else (None, None)
 
 
 def _explain(

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from skmipl._labels.parsing import true_columns
-from skmipl._utils.unwrap import steps_of
+from skmipl._utils.unwrap import has_role, steps_of
 from skmipl._utils.validation import check_lengths
 from skmipl.inspection._display import Display, refuse_multi_label
 
@@ -71,7 +71,7 @@ class LabelWeightsDisplay(Display):
         from skmipl._training.callbacks import LabelWeightRecorder  # imports torch
 
         *transformers, model = map(clone, steps_of(estimator))
-        if not hasattr(model, "callbacks"):
+        if not has_role(model, "network"):
             raise ValueError(
                 f"{type(model).__name__} does not train in epochs, so it has no label weights to "
                 "follow. Its final ones are in label_distributions_."

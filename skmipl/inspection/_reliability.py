@@ -86,7 +86,7 @@ class ReliabilityDisplay(Display):
     def from_predictions(
         cls,
         y_true: Any,
-        y_proba: Any,
+        proba: Any,
         *,
         n_bins: int = 15,
         classes: Any = None,
@@ -99,7 +99,7 @@ class ReliabilityDisplay(Display):
         ----------
         y_true : array-like of shape (n_samples,)
             The true labels.
-        y_proba : array-like of shape (n_samples, n_classes)
+        proba : array-like of shape (n_samples, n_classes)
             The predicted probabilities. Columns that are named for classes are matched by name.
         n_bins : int, default=15
             The number of equally wide bins.
@@ -115,7 +115,7 @@ class ReliabilityDisplay(Display):
         ReliabilityDisplay
             The drawn display.
         """
-        return cls(*calibration_bins(y_true, y_proba, n_bins, classes, None), name).plot(ax)
+        return cls(*calibration_bins(y_true, proba, n_bins, classes, None), name).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         error = f"ECE {self.shares @ np.abs(self.accuracy - self.confidence):.3f}"

@@ -1,110 +1,209 @@
-"""The figures and sentences of a report."""
+"""The figures of a report, and what they say."""
 
-import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
-from skmipl._utils.messages import name_items
-from skmipl.report._queue import Review
-from skmipl.uncertainty import estimate_accuracy, find_label_issues
+from skmipl.report._cases import Cases
+from skmipl.uncertainty import AccuracyEstimate, Figure
 
-FEW_BAGS = 10  # of a class
-_MOST_IN_MATRIX = 25  # classes
+_MOST_IN_MATRIX = 40  # classes
+_MOST_CHANGES = 300  # rows
 
 
-def one_label(review: Review, audited: Any) -> dict[str, Any]:
+def one_label(
+    cases: Cases,
+    estimate: AccuracyEstimate,
+    predicted: np.ndarray,
+    others: Mapping[str, AccuracyEstimate],
+    baselines: Mapping[str, AccuracyEstimate],
+) -> dict[str, Any]:
     """Say how often the prediction is right, and what is taken for what."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This estimate of accuracy")  # the report says it
-        result = estimate_accuracy(
-            review.labels, review.proba, audited=audited, classes=review.classes
+    names, support = list(map(str, estimate.classes.tolist())), estimate.support
+    commonest, chance = support.max() / support.sum(), 1 / np.sum(support >= 0.5).clip(1)
+    # Where one class dominates, a model that names no other has a high accuracy.
+    is_lopsided = commonest >= (0.6 if chance >= 0.5 else 0.5)
+    measure, guess = ("balanced_accuracy", chance) if is_lopsided else ("accuracy", commonest)
+    figure = getattr(estimate, measure)
+    is_useful = figure.low > guess
+    verdict = f"The model is {'' if is_useful else 'not '}clearly better than "
+    if is_lopsided:
+        verdict = (
+            f"One class, {names[support.argmax()]}, makes up {commonest:.0%} of the "
+            f"{cases.words.bag}s, so go by balanced accuracy, which counts every class equally: "
+            f"{figure.value:.0%} ({figure.low:.0%} to {figure.high:.0%}). {verdict}guessing, "
+            f"which gives {guess:.0%}."
         )
-    names, errors = review.classes.tolist(), result.confusion * (1 - np.eye(len(review.classes)))
-    shares = result.confusion / result.support.clip(1e-9)[:, None]
-    worst = np.column_stack(np.unravel_index(np.argsort(-errors, axis=None)[:5], errors.shape))
-    return {
-        "accuracy": result,
-        "baseline": result.support.max() / result.support.sum(),
-        "per_class": list(zip(names, result.support, result.recall, result.precision, strict=True)),
-        "confusions": [
-            (names[a], names[b], errors[a, b], shares[a, b]) for a, b in worst if errors[a, b] >= 1
-        ],
-        "matrix": list(zip(names, shares, strict=True)) if len(names) <= _MOST_IN_MATRIX else None,
-    }
+    else:
+        verdict += f"always naming the commonest class, which is right for {guess:.0%}."
+    by_class = list(zip(names, estimate.by_class.values(), strict=True))
+    if not is_useful:
+        verdict += " Do not rely on it."
+    elif missed := [name for name, row in by_class if row["recall"].high < 0.5]:
+        verdict += f" But it misses most {cases.words.bag}s of {in_words(missed)}."
 
-
-def several_labels(review: Review) -> dict[str, Any]:
-    """Say how many of the listed labels are found, and which are named in their place."""
-    present, said = review.labels == 1, review.predicted & ~np.isnan(review.labels)
-    hits, names = (present & said).sum(axis=0), review.classes.tolist()
-    listed, claimed = present.sum(axis=0), said.sum(axis=0)
-    swaps = (present & ~said).T.astype(float) @ (said & ~present)
-    worst = np.column_stack(np.unravel_index(np.argsort(-swaps, axis=None)[:5], swaps.shape))
-    recall, precision = (hits / np.where(total, total, np.nan) for total in (listed, claimed))
-    return {
-        "recall": hits.sum() / listed.sum(),
-        "precision": hits.sum() / (claimed.sum() or np.nan),
-        "baseline": present.sum() / (~np.isnan(review.labels)).sum(),
-        "per_class": list(zip(names, listed, recall, precision, strict=True)),
-        "confusions": [
-            (names[a], names[b], swaps[a, b], swaps[a, b] / listed[a])
-            for a, b in worst
-            if swaps[a, b]
-        ],
-        "matrix": None,
-    }
-
-
-def cautions(review: Review, groups: Any, sites: Any) -> list[str]:
-    """Return what in the data could make the figures mislead."""
-    found, counts = [], review.settled.sum(axis=0)
-    if sites is not None:
-        found += _about_sites(review, np.asarray(sites).astype(str), groups)
-    if counts.min() < FEW_BAGS:
-        rare = name_items("class", review.classes[counts < FEW_BAGS])
-        found.append(
-            f"There are under {FEW_BAGS} bags of the {rare}, too few to learn or judge from."
-        )
-    if not review.is_multi_label:
-        missing = find_label_issues(review.labels, review.proba).sum()
-        if missing > max(2, 0.08 * len(review.labels)):
-            found.append(f"For {missing:,} bags the true class may not be among the given labels.")
-    if groups is None:
-        found.append(
-            "No patients or other groups were given. If several bags come from one source, the "
-            "figures above are too good."
-        )
-    if sites is None:
-        found.append("No hospitals or sites were given, so their influence could not be checked.")
-    return found
-
-
-def _about_sites(review: Review, sites: np.ndarray, groups: Any) -> list[str]:
-    """Look for a model that could recognise the scanner instead of the disease."""
-    known = sites != ""
-    names, which = np.unique(sites[known], return_inverse=True)
-    if len(names) < 2:
-        return ["All bags come from one site, so nothing shows how the model does elsewhere."]
-    settled, table = review.settled[known], np.zeros((len(names), len(review.classes)))
-    np.add.at(table, which, settled)
-    totals, sizes = table.sum(axis=0), table.sum(axis=1)
-    found = [
-        f"{column.max() / total:.0%} of the bags of class {label!r} come from one site, "
-        f"{names[column.argmax()].item()!r}. The model may recognise that site, and not the class."
-        for label, column, total in zip(review.classes.tolist(), table.T, totals, strict=True)
-        if total >= 5 and column.max() >= 0.8 * total and sizes[column.argmax()] < 0.7 * sizes.sum()
+    numbers = np.rint(estimate.confusion).astype(int)
+    shares = estimate.confusion / support.clip(1e-9)[:, None]
+    errors = numbers * (1 - np.eye(len(names), dtype=int))
+    is_shown = len(names) <= _MOST_IN_MATRIX
+    cells = {}
+    for a, b in np.argwhere(numbers).tolist() if is_shown else _largest(errors):
+        called = np.flatnonzero(predicted == b)
+        likeliest = np.argsort(-estimate.posterior[called, a], kind="stable")
+        cells[f"{a}-{b}"] = called[likeliest[: numbers[a, b]]]
+    matrix = [
+        (name, [(numbers[a, b], shares[a, b], f"{a}-{b}") for b in range(len(names))])
+        for a, name in enumerate(names * is_shown)
     ]
-    others = table[which] - settled  # each bag is guessed from the rest of its site
-    by_site = np.mean(settled[np.arange(len(which)), others.argmax(axis=1)] & others.any(axis=1))
-    by_chance = totals.max() / len(which)
-    is_held_out = groups is not None and len({*zip(groups, sites, strict=True)}) == len(
-        {*groups}
-    ) == len({*sites})
-    if by_site > by_chance + 0.5 * (1 - by_chance) and not is_held_out:
-        found.append(
-            f"The site alone tells the class of {by_site:.0%} of the bags, against {by_chance:.0%} "
-            "for the commonest class. Expect worse results at a new site. To measure those, fit "
-            "again with the sites as the groups, which the command calls --split-by site."
+    return {
+        "verdict": verdict,
+        "is_useful": is_useful,
+        "commonest": commonest,
+        "chance": chance,
+        "compared": {"This model": estimate, **others, **baselines},
+        "comparisons": [
+            _compare(figure, getattr(other, measure), measure, name)
+            for name, other in baselines.items()
+        ],
+        "by_site": sorted((estimate.by_site or {}).items(), key=lambda site: -site[1]["n"]),
+        "by_class": by_class,
+        "about": "" if estimate.accuracy.measured else "about ",
+        "confusions": [
+            (names[a], names[b], errors[a, b], shares[a, b], f"{a}-{b}")
+            for a, b in _largest(errors)
+        ],
+        "matrix": matrix,
+        "cells": cells,
+    }
+
+
+def _compare(own: Figure, other: Figure, measure: str, name: str) -> str:
+    points = round(100 * own.value) - round(100 * other.value)
+    gap = f"{abs(points)} point{'s' * (abs(points) != 1)} {'above' if points > 0 else 'below'}"
+    overlap = own.low <= other.high and other.low <= own.high
+    return (
+        f"In {measure.replace('_', ' ')}, this model is {gap if points else 'level with'} “{name}”"
+        f"{', and their intervals overlap' * bool(overlap and points)}."
+    )
+
+
+def several_labels(cases: Cases) -> dict[str, Any]:
+    """Say how many of the listed labels are found, and which are named in their place."""
+    known = ~np.isnan(cases.labels) & cases.tested[:, None]
+    present, said = known & (cases.labels == 1), known & cases.predicted
+    hits, names = present & said, cases.names
+    found, right = (_share(hits, among, cases.groups) for among in (present, said))
+    guess = present.sum() / known.sum()
+    is_useful = right.low > guess
+    verdict = (
+        f"Of the labels that it names, {right.value:.0%} are on the list ({right.low:.0%} to "
+        f"{right.high:.0%}). A label named at random would be there {guess:.0%} of the time."
+        if said.any()
+        else "The model names no label at all."
+    )
+    by_class = []
+    for c, name in enumerate(names):
+        truth, score = present[known[:, c], c], cases.proba[known[:, c], c]
+        auroc = roc_auc_score(truth, score) if 0 < truth.sum() < len(truth) else np.nan
+        row = {
+            "support": truth.sum(),
+            "recall": _share(hits[:, [c]], present[:, [c]], cases.groups),
+            "precision": _share(hits[:, [c]], said[:, [c]], cases.groups),
+            "auroc": Figure(auroc, np.nan, np.nan, "measured"),
+        }
+        by_class.append((name, row))
+    missed, instead = present & ~said, said & ~present
+    swaps = missed.T.astype(float) @ instead
+    return {
+        "found": found,
+        "verdict": verdict + " Do not rely on it." * (not is_useful),
+        "is_useful": is_useful,
+        "by_class": by_class,
+        "about": "",
+        "confusions": [
+            (names[a], names[b], swaps[a, b], swaps[a, b] / present[:, a].sum(), f"{a}-{b}")
+            for a, b in _largest(swaps)
+        ],
+        "matrix": [],
+        "cells": {
+            f"{a}-{b}": np.flatnonzero(missed[:, a] & instead[:, b]) for a, b in _largest(swaps)
+        },
+    }
+
+
+def _share(hits: np.ndarray, among: np.ndarray, groups: np.ndarray | None) -> Figure:
+    """Return a share of labels. Its interval counts patients, whose labels go together."""
+    from scipy.stats import binomtest
+
+    if not (counted := among.any(axis=1)).any():
+        return Figure(np.nan, np.nan, np.nan, "measured")
+    share, n = (
+        hits.sum() / among.sum(),
+        counted.sum() if groups is None else len({*groups[counted]}),
+    )
+    low, high = binomtest(round(share * n), int(n)).proportion_ci(0.9, "wilson")
+    return Figure(share, min(low, share), max(high, share), "measured")
+
+
+def _largest(errors: np.ndarray) -> list[list[int]]:
+    worst = np.unravel_index(np.argsort(-errors, axis=None, kind="stable")[:5], errors.shape)
+    return [[a, b] for a, b in np.transpose(worst).tolist() if errors[a, b]]
+
+
+def changes(cases: Cases, ids: list[str], previous: Any) -> dict[str, Any] | None:
+    """Say what the corrections did, and which settled labels differ from an earlier table's."""
+    count, sentences, rows = cases.words.count, [], []
+    before, now = cases.named(cases.uncorrected), cases.named(cases.settled)
+    if len(verified := np.flatnonzero(cases.verified)):
+        was, answer = cases.uncorrected[verified], cases.settled[verified]
+        is_kept, is_within = (was == answer).all(axis=1), (was >= answer).all(axis=1)
+        kinds = np.where(is_kept, "confirmed", np.where(is_within, "narrowed", "overruled"))
+        tally = [
+            f"{kind} for {n:,}"
+            for kind, n in zip(*np.unique(kinds, return_counts=True), strict=True)
+        ]
+        agreed = (cases.predicted[verified] == answer).all(axis=1).sum()
+        sentences.append(
+            f"An expert has verified {count(len(verified))}. What had been given was "
+            f"{in_words(tally)}. Without having seen them, the model agrees on {agreed:,}. They "
+            "were not drawn at random, so that says little about its accuracy."
         )
-    return found
+        rows += [
+            (ids[row], before[row], now[row], f"{kind} by the expert")
+            for row, kind in zip(verified, kinds, strict=True)
+        ]
+    if previous is not None:
+        earlier = dict(zip(map(str, previous["id"]), map(str, previous["label"]), strict=True))
+        moved = [
+            (ids[row], earlier[name], now[row], "settled anew")
+            for row, name in enumerate(map(str, cases.ids))
+            if name in earlier and not cases.verified[row]
+            if _letters(earlier[name]) != _letters(now[row])
+        ]
+        sentences.append(
+            f"Since the earlier run, the settled {cases.words.label} has changed for "
+            f"{count(len(moved))} that nobody has verified."
+        )
+        rows += moved
+    if len(rows) > _MOST_CHANGES:
+        sentences.append(f"The first {_MOST_CHANGES} are listed.")
+    return {"sentences": sentences, "rows": rows[:_MOST_CHANGES]} if sentences else None
+
+
+def _letters(label: str) -> str:
+    return label.replace(" ", "")
+
+
+def in_words(items: list[str], most: int = 6) -> str:
+    """Return 'a, b and c'."""
+    *first, last = (
+        [*items[: most - 1], f"{len(items) - most + 1} more"] if len(items) > most else items
+    )
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def cautions(*_: Any) -> list[str]:
+    """Return nothing, since ``Review.cautions`` has taken over."""
+    return []

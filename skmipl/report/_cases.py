@@ -1,0 +1,238 @@
+"""All that is known of each example: what was said of it, what the model says, and what follows."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from skmipl._core.folds import name_sites
+from skmipl._labels.matching import find_columns
+from skmipl._labels.scores import read_probabilities
+from skmipl._utils.messages import name_items
+from skmipl._utils.unwrap import find_role, is_multi_label, steps_of, unwrap
+from skmipl._utils.validation import check_lengths, ids_of, length
+from skmipl.crowd import DawidSkene
+from skmipl.datasets import Cohort
+from skmipl.inspection._evidence import listed
+from skmipl.model_selection import OutOfFold
+from skmipl.report._words import Words, words_for
+from skmipl.uncertainty import settle_labels
+
+_FAINT = 0.05  # a candidate of less weight is not listed
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Matrices have shape (n_samples, n_classes), and vectors (n_samples,)."""
+
+    X: Any
+    classes: np.ndarray
+    ids: np.ndarray
+    groups: np.ndarray | None
+    sites: np.ndarray | None
+    labels: np.ndarray  # what the model learnt from
+    given: np.ndarray  # boolean: the candidates, or whatever got a vote
+    uncorrected: np.ndarray  # the same, before an expert's corrections
+    votes: np.ndarray | None  # (n_votes, 3): the row, the annotator and the class
+    annotators: list[str]
+    crowd: Any  # the fitted model of the annotators
+    source: Any  # the probabilities as they came, perhaps with their folds
+    proba: np.ndarray  # NaN where no fold tested
+    settled: np.ndarray  # boolean
+    confidence: np.ndarray  # that the settled labels are right
+    order: np.ndarray  # rows, the most worth reviewing first
+    verified: np.ndarray
+    audited: np.ndarray
+    arguments: dict[str, Any]  # of estimate_accuracy
+    is_multi_label: bool
+    external: bool
+    name: str | None
+    words: Words
+
+    @property
+    def names(self) -> list[str]:
+        """The classes as text."""
+        return list(map(str, self.classes.tolist()))
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether groups were given, here or to the folds."""
+        return self.groups is not None or getattr(self.source, "groups", None) is not None
+
+    @property
+    def tested(self) -> np.ndarray:
+        """Which examples have a prediction."""
+        return ~np.isnan(self.proba).any(axis=1)
+
+    @property
+    def predicted(self) -> np.ndarray:
+        """What the model says from the features alone, as a boolean matrix."""
+        if self.is_multi_label:
+            return self.proba > 0.5
+        best = np.eye(len(self.classes), dtype=bool)[self.proba.argmax(axis=1)]
+        return best & self.tested[:, None]
+
+    def named(self, matrix: np.ndarray, separator: str = "; ") -> list[str]:
+        """Return the classes that each row of a boolean matrix marks."""
+        names = np.array(self.names, dtype=object)
+        return [separator.join(names[row]) for row in matrix]
+
+
+def read_cases(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    proba: Any,
+    about: dict[str, Any],
+    audited: Any,
+    external: bool,
+    unit: str | None,
+) -> Cases:
+    """Line up the labels and the probabilities, and settle each label."""
+    check_is_fitted(unwrap(estimator)[0])
+    several, ids = is_multi_label(estimator), about["ids"]
+    if several and audited is not None:
+        raise ValueError("An audit is for bags with one true label.")
+    if isinstance(cohort := X, Cohort):
+        X, unit = cohort.data, unit or cohort.unit
+        source = _probabilities(estimator, X, proba, external)
+    else:
+        X = X if X is None else listed(estimator, X)
+        source = _probabilities(estimator, X, proba, external)
+        cohort = _as_cohort(estimator, X, y, len(source), about)
+        ids = ids_of(X if X is not None or cohort.votes is not None else y) if ids is None else ids
+        ids = range(len(source)) if ids is None else ids
+    if cohort.kind is None:
+        raise ValueError("y is needed, or a Cohort with labels.")
+    ids = np.asarray(cohort.ids if ids is None else ids)
+    check_lengths(y=cohort.ids, proba=source, ids=ids)
+    if repeated := [name for name, count in Counter(map(str, ids)).items() if count > 1]:
+        raise ValueError(f"ids has the {name_items('id', repeated)} more than once.")
+
+    # Another cohort may have classes that the model lacks, and lack some that it has.
+    classes = np.asarray(estimator.classes_)
+    columns = find_columns(cohort.classes.tolist(), classes)
+    if (is_new := columns < 0).any():
+        columns[is_new] = len(classes) + np.arange(is_new.sum())
+        source = np.pad(np.asarray(source), [(0, 0), (0, is_new.sum())])
+        classes = np.array([*classes.tolist(), *cohort.classes[is_new].tolist()])
+
+    def spread(matrix: Any) -> np.ndarray:
+        wide = np.full((len(ids), len(classes)), np.nan if several else 0.0)
+        wide[:, columns] = matrix
+        return wide
+
+    verified = np.zeros(len(ids), bool) if cohort.verified is None else cohort.verified
+    labels = spread(cohort.target if several else cohort.candidates)
+    given, uncorrected, crowd, votes = labels > _FAINT, spread(cohort.given) > _FAINT, None, None
+    if cohort.votes is not None:
+        crowd = find_role(estimator, "votes")
+        if external or not hasattr(crowd, "likelihood_"):
+            crowd = DawidSkene().fit(cohort.votes)
+        likelihood = spread(
+            crowd.likelihood_[:, find_columns(cohort.classes.tolist(), crowd.classes_)]
+        )
+        labels = np.where(verified[:, None], labels, likelihood)
+        given = spread(cohort.votes.counts()) > 0
+        row, annotator, column, _ = cohort.votes.entries()
+        votes = np.column_stack([row, annotator, columns[column]])
+
+    groups, sites, folds = cohort.groups, cohort.sites, getattr(source, "folds", None)
+    arguments = {"y": labels, "proba": source, "classes": classes, "groups": groups}
+    arguments |= {"sites": sites, "verified": verified, "audited": _by_row(audited, y)}
+    is_audited = np.zeros(len(ids), bool)
+    if several:
+        proba, settled, confidence, queue = _settle_several(labels, source, verified, groups)
+    else:
+        found = settle_labels(**arguments)
+        settled, confidence, queue = found.labels[:, None] == classes, found.confidence, found.order
+        is_named = hasattr(source, "columns")  # and so perhaps in another order
+        proba = read_probabilities(labels, source, classes)[1] if is_named else np.asarray(source)
+        is_audited[list(arguments["audited"] or ())] = True
+    return Cases(
+        X=X,
+        classes=classes,
+        ids=ids,
+        groups=groups,
+        sites=(folds and folds.sites) if sites is None else name_sites(sites),
+        labels=labels,
+        given=given,
+        uncorrected=uncorrected,
+        votes=votes,
+        annotators=[] if cohort.votes is None else list(map(str, cohort.votes.annotators)),
+        crowd=crowd,
+        source=source,
+        proba=proba,
+        settled=settled,
+        confidence=confidence,
+        order=np.r_[queue, np.setdiff1d(np.arange(len(ids)), queue)],
+        verified=verified,
+        audited=is_audited,
+        arguments=arguments,
+        is_multi_label=several,
+        external=external,
+        name=cohort.name,
+        words=words_for(X, unit),
+    )
+
+
+def _probabilities(estimator: Any, X: Any, proba: Any, external: bool) -> Any:
+    """Take from the estimator whatever it holds itself."""
+    if proba is None and external:
+        return estimator.predict_proba(X)
+    if proba is None:
+        holder = find_role(estimator, "out_of_fold")
+        if (proba := getattr(holder, "oof_proba_", None)) is None:
+            raise ValueError(
+                f"{type(unwrap(estimator)[0]).__name__} keeps no out-of-fold probabilities. Pass "
+                "proba=cross_val_proba(estimator, X, y)."
+            )
+        # The last step of a pipeline knows the examples only as the others hand them on.
+        if earlier := steps_of(estimator)[: -len(steps_of(holder))]:
+            if not isinstance(proba, OutOfFold) or proba.folds is None:
+                return proba
+            models = proba.models and [make_pipeline(*earlier, model) for model in proba.models]
+            return OutOfFold(proba, proba.folds, models)
+    if isinstance(proba, OutOfFold):
+        proba.check(X)
+    return proba
+
+
+def _as_cohort(estimator: Any, X: Any, y: Any, n_samples: int, about: dict[str, Any]) -> Cohort:
+    """Read y as the fit did. Only the ids of X matter here, so it need not be copied."""
+    crowd, options = find_role(estimator, "votes"), about | {"classes": estimator.classes_}
+    if X is not None and ids_of(X) is not None:
+        options["ids"] = None
+    else:
+        if X is None and options["ids"] is None:
+            options["ids"] = getattr(crowd, "tasks_", None)
+        elif crowd is None:
+            options["ids"] = None
+        X = np.zeros((n_samples if X is None else length(X), 1))
+    if y is not None and crowd is not None:
+        return Cohort.from_votes(X, y, separator=crowd.separator, **options)
+    return Cohort.from_labels(X, y, multi_label=is_multi_label(estimator), **options)
+
+
+def _by_row(audited: Any, y: Any) -> Any:
+    """Turn a Series that follows the index of y into true labels by row number."""
+    if hasattr(audited, "iloc") and hasattr(y, "iloc"):
+        return dict(zip(y.index.get_indexer(audited.index).tolist(), audited, strict=True))
+    return audited.to_dict() if hasattr(audited, "iloc") else audited
+
+
+def _settle_several(
+    labels: np.ndarray, source: Any, verified: np.ndarray, groups: Any
+) -> tuple[np.ndarray, ...]:
+    """Keep the known labels, and queue the examples by the one that the model doubts most."""
+    if isinstance(source, OutOfFold):
+        source.check(groups=groups)
+    if (proba := np.asarray(source, float)).shape != labels.shape:
+        raise ValueError(f"proba has shape {proba.shape}, but y has {labels.shape}.")
+    settled = np.where(np.isnan(labels), proba > 0.5, labels > 0)
+    agreement = np.nan_to_num(np.where(settled, proba, 1 - proba).min(axis=1), nan=1)
+    queue = agreement.argsort(kind="stable")
+    return proba, settled, np.where(verified, 1, agreement), queue[~verified[queue]]

@@ -1,0 +1,80 @@
+"""What could make the figures mislead."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from skmipl.report._cases import Cases
+from skmipl.report._findings import in_words
+
+_FEW = 10  # bags of a class
+
+
+def list_cautions(cases: Cases, estimate: Any, folds: Any, is_own: bool) -> list[str]:
+    """Return sentences, the gravest first. ``is_own`` means that the final model made ``proba``."""
+    words, found = cases.words, []
+    bags, patients, sites = f"{words.bag}s", f"{words.patient}s", f"{words.site}s"
+    if is_own and not cases.external:
+        found.append(
+            "The predictions are those of the final model, not of cross-validation. If it was "
+            f"trained on these {bags}, the figures are far too good."
+        )
+    if estimate is not None and estimate.doubt:
+        found.append(_in_own_words(f"The labels cannot settle it: {estimate.doubt}.", cases))
+    if (counts := cases.settled.sum(axis=0)).min() < _FEW:
+        rare = [name for name, n in zip(cases.names, counts, strict=True) if n < _FEW]
+        found.append(f"There are under {_FEW} {bags} of {in_words(rare)}, too few to judge from.")
+    if not cases.external:
+        if not cases.has_groups and words.bag != "patient":
+            found.append(
+                f"No {patients} were given. If several {bags} come from one source, the figures "
+                "are too good."
+            )
+        if cases.sites is None:
+            found.append(f"No {sites} were given. Expect worse results at a new {words.site}.")
+        if folds is None and not is_own and (cases.groups is not None or cases.sites is not None):
+            found.append(
+                f"The predictions came without their folds, so nothing shows that {patients} or "
+                f"{sites} were held out."
+            )
+        if cases.sites is not None and (folds is None or not folds.keeps_whole(cases.sites)):
+            found += _sites_that_tell_the_class(cases)
+    if estimate is not None:
+        found += [_in_own_words(note, cases) for note in estimate.notes]
+    elif folds is not None:
+        found += [_in_own_words(note, cases) for note in folds.notes]
+    return found
+
+
+def _in_own_words(sentence: str, cases: Cases) -> str:
+    """Rename the nouns of a sentence that speaks of any data, but nothing that it quotes."""
+    own = {"example": cases.words.bag, "group": cases.words.patient, "site": cases.words.site}
+    pattern = r"""(?<!\w)(?:'.*?'|".*?")|\b(example|group|site)(?=s?\b)"""
+    return re.sub(pattern, lambda match: own.get(match[1], match[0]), sentence)
+
+
+def _sites_that_tell_the_class(cases: Cases) -> list[str]:
+    """Look for a model that could recognise the scanner instead of the disease."""
+    words, known = cases.words, cases.sites != ""
+    names, which = np.unique(cases.sites[known], return_inverse=True)  # type: ignore[index]
+    if len(names) < 2:
+        return []
+    settled, table = cases.settled[known], np.zeros((len(names), len(cases.classes)))
+    np.add.at(table, which, settled)
+    totals, sizes = table.sum(axis=0), table.sum(axis=1)
+    found = [
+        f"{column.max() / total:.0%} of the {words.bag}s of {label} come from one {words.site}, "
+        f"{names[column.argmax()]}. The model may recognise that {words.site}, and not the class."
+        for label, column, total in zip(cases.names, table.T, totals, strict=True)
+        if total >= 5 and column.max() >= 0.8 * total and sizes[column.argmax()] < 0.7 * sizes.sum()
+    ]
+    others = table[which] - settled  # each bag is guessed from the rest of its site
+    by_site = np.mean(settled[np.arange(len(which)), others.argmax(axis=1)] & others.any(axis=1))
+    by_chance = totals.max() / len(which)
+    if by_site > by_chance + 0.5 * (1 - by_chance):
+        found.append(
+            f"The {words.site} alone tells the class of {by_site:.0%} of the {words.bag}s, against "
+            f"{by_chance:.0%} for the commonest class. Expect worse results at a new one."
+        )
+    return found
