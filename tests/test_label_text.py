@@ -26,11 +26,10 @@ DOUBTFUL = [
     (["007", "7", "8"], "'007' and '7' look alike"),
     (["a", "b", "#VALUE!"], "'#VALUE!'"),
     (["a", "b", "[Not Available]"], "placeholder"),
-    ([0, 1, 2, -1], "label -1 is read as a class"),
-    (["1", "2", "-99"], "label '-99' is read as a class"),
+    (["1", "2", "-99"], "'-99': it may mark a missing answer"),
     ([f"{n}.37" for n in range(7)], "continuous"),
-    (["a;b", "a", "b"], "'a;b' is read as one class"),
-    (["['a'", "'b']", "c"], "bracket"),
+    (["a;b", "a", "b"], "'a;b': it may list"),
+    (["['a'", "'b']", "c"], "may list"),
 ]
 
 
@@ -72,21 +71,23 @@ def test_doubtful_classes_are_named_unless_they_are_declared(read, labels, messa
 
 @each_way_in
 @pytest.mark.parametrize(
-    "labels", [["-", "+", "++"], ["CD4", "CD4-"], [-1, 1], [-2, -1, 0], ["0.5", "1"], ["none", "x"]]
+    "labels", [["-", "+", "++"], ["CD4", "CD4-"], [-3, -2, 0], ["0.5", "1"], ["none", "x"]]
 )
 def test_ordinary_classes_draw_no_warning(read, labels):
     assert read(labels) == sorted(labels)
 
 
-def test_minus_one_to_one_is_a_scale_but_not_among_votes():
+def test_minus_one_may_be_a_class_but_is_no_vote():
     assert fit([-1, 0, 1]) == [-1, 0, 1]
-    with pytest.warns(UserWarning, match="label -1"):
-        aggregate([-1, 0, 1])
+    assert fit([-1, 1]) == [-1, 1]
+    assert aggregate([-1, 0, 1]) == [0, 1]
+    with pytest.warns(UserWarning, match="label '-1'"):
+        fit([0, 1, 2, -1])
 
 
 @each_way_in
 def test_real_numbers_are_refused(read):
-    with pytest.raises(ValueError, match=r"continuous\. y has 0\.37"):
+    with pytest.raises(ValueError, match=r"continuous\. y has 0\.37|fraction for example 0"):
         read([0.37, 1.52])
 
 
@@ -138,7 +139,7 @@ class TestPrintedLists:
         assert read_printed_list(text) == items
 
     def test_fit_does_not_split_text_but_says_so(self):
-        with pytest.warns(UserWarning, match="read as one class.*CandidateBinarizer"):
+        with pytest.warns(UserWarning, match="(?s)read as one class.*CandidateBinarizer"):
             assert fit(["['a', 'b']", "['c']"]) == ["['a', 'b']", "['c']"]
 
     def test_declared_intervals_are_not_lists(self):
@@ -159,14 +160,14 @@ class TestVotes:
     def test_a_long_table(self):
         rows = [(f"t{t}", f"w{w}", "ab"[t % 2]) for t in range(4) for w in range(3)]
         table = pd.DataFrame(rows, columns=["task", "worker", "label"])
-        with pytest.raises(ValueError, match=r"column 0 .*table\.pivot"):
-            aggregate_annotations(table)
+        assert aggregate_annotations(table) == [{"a"}, {"b"}] * 2
         wide = table.pivot(index="task", columns="worker", values="label")
         assert aggregate_annotations(wide) == [{"a"}, {"b"}] * 2
 
-    def test_a_long_table_of_numbers(self):
-        with pytest.warns(UserWarning, match=r"column 0 .*table\.pivot"):
-            aggregate_annotations([(t, w, t % 2) for t in range(20) for w in range(3)])
+    @pytest.mark.parametrize("n_tasks", [3, 20])
+    def test_a_long_table_of_numbers(self, n_tasks):
+        with pytest.raises(ValueError, match="needs the columns task, worker and label"):
+            aggregate_annotations([(t, w, t % 3) for t in range(n_tasks) for w in range(3)])
 
     def test_annotators_who_disagree_are_no_long_table(self):
         sheet = [[n % 4, (n + 1) % 4, (n + 2) % 4] for n in range(12)]
@@ -187,6 +188,8 @@ class TestGroups:
             torch.tensor([7, 3, 7]),
             [7, "3", "7"],
             [7.0, 3, 7],
+            ["007", 3, 7],
+            ["P01", "P02", "p-01"],
             ["P 1", "P 2", "P\u00a01 "],
             pl.Series(["p", "q", "p"], dtype=pl.Categorical),
             pd.to_datetime(["2020-01-02", "2020-01-01", "2020-01-02"]),
@@ -199,8 +202,6 @@ class TestGroups:
     @pytest.mark.parametrize(
         ("groups", "message"),
         [
-            (["P01", "p01"], "'P01' and 'p01' look alike"),
-            (["007", 7], "look alike"),
             (["a", "--"], "'--', read as a group"),
             ([1.5, 2], "real number 1.5"),
         ],

@@ -8,6 +8,7 @@ import numpy as np
 
 from skmipl._labels.text import clean_text
 from skmipl._utils.messages import name_items, warn
+from skmipl.exceptions import DataWarning
 
 
 def find_columns(labels: Iterable[Any], classes: np.ndarray) -> np.ndarray:
@@ -105,7 +106,8 @@ def warn_of_pairing_by_position(names: Sequence[Any], classes: Any, what: str) -
     warn(
         f"{what} has the {name_items('column', old)} in the place of the "
         f"{name_items('class', new)}, and is paired by position. If that is meant, pass "
-        f"np.asarray({what}); if not, give all data the same classes."
+        f"np.asarray({what}); if not, give all data the same classes.",
+        DataWarning,
     )
 
 

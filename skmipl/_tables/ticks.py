@@ -37,7 +37,7 @@ def join_columns(
     cells = frame[columns].iloc[first].to_numpy(object)
     folded = np.char.lower(cells.astype(str))
     on, off, blank = np.isin(folded, list(_ON)), np.isin(folded, list(_OFF)), folded == ""
-    if len(columns) == 1 or 2 * (on | off).sum() <= (~blank).sum():
+    if len(columns) == 1 or 2 * (on | off).sum() < (~blank).sum():
         return codes, [JOINER.join(filter(None, row)) for row in cells], []
     off |= multi_label & np.isin(folded, ["-1", "-1.0"])
     # Where absence is spelt out, a blank means that nobody looked.

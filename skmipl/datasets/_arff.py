@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from skmipl._labels.matrix import named_candidates
 from skmipl._utils.files import MAX_BYTES, naming, read_bytes, reporting_damage
-from skmipl._utils.messages import name_items, warn
+from skmipl._utils.messages import name_items
 from skmipl._utils.rules import POSITIVE_INT
 from skmipl.bags import Bags
 from skmipl.datasets._arff_syntax import Attribute, Table, read_arff
@@ -30,10 +30,11 @@ def load_arff(
     ----------
     path : path
         The file. One with a relational attribute holds bags, as in Weka.
-    labels : int, path or list of str, default=None
+    labels : int, str, path or list of str, default=None
         The 0/1 columns of a multi-label file: how many at the end, Mulan's XML file, or their
         names. By default those of MEKA's "-C n", or of the XML file of the same name, less any
-        "-train", "-test" or "-sparse". Without one, the last column is the only label.
+        "-train", "-test" or "-sparse". Without one, or given just its name, the last column is
+        the only label.
     encoding : str, default=None
         By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     max_bytes : int, default=4294967296
@@ -72,15 +73,18 @@ def _label_columns(table: Table, path: Path, labels: Any) -> list[int]:
     if labels is None and (meka := re.search(r":.*-C (-?\d+)", table.relation)):
         count = int(meka[1])
         labels = names[:count] if count > 0 else names[count:]
+    if isinstance(labels, str) and labels == names[-1]:
+        return []
     if isinstance(labels, np.ndarray) or (isinstance(labels, str) and labels in names):
         labels = np.atleast_1d(labels).tolist()
     if labels is None:
         stem = re.sub(r"([-_](train|test|sparse))*\.arff(\.gz)?$", "", path.name, flags=re.I)
         if not (labels := path.with_name(f"{stem}.xml")).is_file():
             if len(names) > 2 and all(set(a.values) == {"0", "1"} for a in table.attributes[-2:]):
-                warn(
-                    f"{path.name} ends in several 0/1 columns, and only the last is read as a "
-                    "label. If others are labels too, pass labels=, or they leak into the features."
+                raise ValueError(
+                    "it ends in several 0/1 columns, and labels among them would leak into the "
+                    f"features. Pass their number as labels=, or labels={names[-1]!r} if that is "
+                    "the only one"
                 )
             return []
     if isinstance(labels, str | PathLike):
@@ -144,7 +148,7 @@ def _examples(table: Table, columns: list[int]) -> dict[str, Any]:
     bags = [row[relations[0]] for row in table.rows]
     _check_rows(table, np.array([np.ndim(bag) != 2 for bag in bags]), "the bag is empty or missing")
     data, names = _features(np.concatenate(bags), table.attributes[relations[0]].members)
-    named = Bags.from_instances(data, [len(bag) for bag in bags])
+    named = Bags.from_instances(data, [len(bag) for bag in bags], ids=ids)
     named._names = names.astype(object)
     return {"data": named, "feature_names": names, "ids": ids}
 

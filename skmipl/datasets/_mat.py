@@ -16,9 +16,10 @@ from skmipl._utils.messages import name_items, warn
 from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 from skmipl.datasets._mat_mil import read_labelled_bags
-from skmipl.datasets._mat_miml import read_multi_label_bags
+from skmipl.datasets._mat_miml import find_marks, read_multi_label_bags
 from skmipl.datasets._mat_tables import read_table
 from skmipl.datasets._matlab import find, matlab_variables, one_based, require
+from skmipl.exceptions import DataWarning
 
 
 def load_mat(
@@ -37,7 +38,8 @@ def load_mat(
         table, one with the matrices ``data``, ``partial_target`` and perhaps ``target``, each
         dense or sparse and either way round. For bags with exact labels, a PRTools data set, or
         cells of instances and label; a last feature that repeats the label is dropped, with a
-        warning. For bags with several labels, ``bags``, ``targets`` and perhaps ``class_name``.
+        warning. For bags with several labels, ``bags``, ``targets`` or ``target``, and perhaps
+        ``class_name``.
     instance_shape : tuple of int, default=None
         Reshapes each row. The image benchmarks are stored flat, and need ``(1, 28, 28)`` for
         ``encoder="auto"`` to see images.
@@ -67,7 +69,7 @@ def load_mat(
     ([[1, 0, 1], [0, 1, 0]], [2, 1])
     """
     with matlab_variables(Path(path).expanduser(), max_bytes) as variables:
-        if find(variables, "data") is None and find(variables, "targets") is not None:
+        if find(variables, "data") is None and find_marks(variables):
             bunch = read_multi_label_bags(variables)
         elif (bunch := read_labelled_bags(variables)) is None:
             data = require(variables, "data")
@@ -79,7 +81,10 @@ def load_mat(
     if np.ndim(bunch.target) == 1:
         covered = (bunch.candidates * (bunch.target[:, None] == bunch.classes)).any(axis=1)
         if len(outside := np.flatnonzero(~covered)):
-            warn(f"The true label is not among the candidates of {name_items('example', outside)}.")
+            warn(
+                f"The true label is not among the candidates of {name_items('example', outside)}.",
+                DataWarning,
+            )
     return bunch
 
 

@@ -12,6 +12,7 @@ from skmipl.bags import Bags
 from skmipl.bags._convert import as_numbers
 from skmipl.bags._layout import first_rows
 from skmipl.datasets._matlab import find, one_based
+from skmipl.exceptions import DataWarning
 
 
 def read_labelled_bags(variables: dict[str, Any]) -> Bunch | None:
@@ -58,6 +59,7 @@ def _without_label_column(bags: Bags, columns: np.ndarray) -> Bags:
         return bags
     warn(
         f"The last of the {instances.shape[1]} features repeats the label of its bag or instance. "
-        "It would leak the answer, and was dropped."
+        "It would leak the answer, and was dropped.",
+        DataWarning,
     )
     return Bags.from_instances(np.ascontiguousarray(instances[:, :-1]), bags.sizes)

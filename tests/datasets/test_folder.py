@@ -51,7 +51,7 @@ def test_label_sheets_by_position_or_of_one_column(tmp_path):
         load_bag_folder(tmp_path, bag_id=0, label=1)
     assert len(load_bag_folder(tmp_path, bag_id=0, label=1, header=True).ids) == 4
     sheet.write_text("000,NA\n001,1\n002,0")
-    with pytest.raises(ValueError, match="missing label in row 1"):
+    with pytest.raises(ValueError, match="label is missing in row 1"):
         load_bag_folder(tmp_path, bag_id=0, label=1)
     write_bag(tmp_path / "h5_files" / "slide 1.h5", X[0])
     sheet.write_text("slide_id\nslide 1")
@@ -236,15 +236,15 @@ def test_half_finished_extractions(tmp_path):
         (tmp_path / folder).mkdir()
         for name in names:
             write_bag(tmp_path / folder / name, BAG)
-    with pytest.warns(UserWarning, match="of id 'b' may be unfinished"):
-        assert load_bag_folder(tmp_path, None).ids.tolist() == ["a", "b", "c", "d"]
-    with pytest.warns(UserWarning, match="of id 'b' may be unfinished"):
+    with pytest.warns(UserWarning, match="id 'b': its extraction is unfinished"):
+        assert load_bag_folder(tmp_path, None, on_error="drop").ids.tolist() == ["a", "c", "d"]
+    with pytest.raises(ValueError, match="id 'b': its extraction is unfinished"):
         load_bag_folder(tmp_path / "h5_files", None)
     assert len(load_bag_folder(tmp_path, labels("a", "c")).data) == 2
     for path in (tmp_path / "pt_files").iterdir():
         path.unlink()
     (tmp_path / "h5_files" / "a.h5.lock").touch()
-    with pytest.warns(UserWarning, match="of id 'a' may be unfinished"):
+    with pytest.raises(ValueError, match="id 'a': its extraction is unfinished"):
         load_bag_folder(tmp_path, None)
 
 
@@ -280,8 +280,45 @@ def test_ids_lose_a_file_ending_but_no_other_part(tmp_path):
         write_bag(tmp_path / f"{name}.npy", BAG + value)
     slides = load_bag_folder(tmp_path, labels("a.ome.TIFF", "b.nd2", "c.nii.gz", "d.isyntax"))
     assert [bag[0, 0] for bag in slides.data] == [0, 1, 3, 4]
-    with pytest.raises(ValueError, match=r"(?s)3 of the 3.*no such file"):
-        load_bag_folder(tmp_path, labels("a.2", "b.B", "d.ed8ade3b-d49b"))
+    others = "a.2", "b.B", "d.ed8ade3b-d49b", "a.rep2", "2021/b"
+    with pytest.raises(ValueError, match=r"(?s)5 of the 5.*no such file"):
+        load_bag_folder(tmp_path, labels(*others))
+    paths = "birds/b.ogg", "/data/scans/a", r"C:\scans\d.svs"
+    slides = load_bag_folder(tmp_path, labels(*paths))
+    assert ([bag[0, 0] for bag in slides.data], tuple(slides.data.ids)) == ([1, 0, 4], paths)
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".npy", ".pt", ".csv"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_bag_that_is_not_finite_is_dropped_with_its_class(tmp_path, suffix, value):
+    for name, bag in zip("abc", [BAG, np.where(BAG == 23, value, BAG), -BAG], strict=True):
+        if suffix == ".csv":
+            pd.DataFrame(bag).add_prefix("x").to_csv(tmp_path / f"{name}.csv", index=False)
+        else:
+            write_bag(tmp_path / f"{name}{suffix}", bag)
+    sheet = labels(*"abc").assign(label=[*"uvw"])
+    with pytest.warns(UserWarning, match="id 'b': its features hold NaN or infinity"):
+        slides = load_bag_folder(tmp_path, sheet, on_error="drop")
+    assert slides.classes.tolist() == slides.target.tolist() == ["u", "w"]
+    assert len(load_bag_folder(tmp_path, sheet, on_error="drop", allow_nan=True).ids) == 3
+
+
+def test_files_with_and_without_a_record_of_their_encoder_do_not_mix(tmp_path):
+    write_folder(tmp_path, X, S)
+    with h5py.File(tmp_path / "003.h5", "a") as file:
+        file.attrs.update(encoder="uni", encoder_weights="1", mpp=0.5, tile_size=224)
+    with pytest.raises(
+        ValueError, match=r"do not record their encoder.\n- id '003': the encoder uni"
+    ):
+        load_bag_folder(tmp_path, on_error="drop")
+    assert "uni" in load_bag_folder(tmp_path, labels("003")).data.origin
+
+
+def test_a_folder_of_scans_is_sent_to_extract(tmp_path):
+    for name in "a.svs", "b.svs", "c.ndpi", "manifest.csv":
+        (tmp_path / name).write_text("x")
+    with pytest.raises(ValueError, match="Run skmipl extract"):
+        load_bag_folder(tmp_path, None)
 
 
 def test_labels_in_another_encoding_with_a_blank(tmp_path):

@@ -82,7 +82,7 @@ def test_a_file_that_may_not_be_opened_is_one_faulty_bag(load, monkeypatch):
 
 def test_blank_features_give_one_warning_that_names_the_bags(load):
     files = {"a": "u,v\n,1\n2,3", "b": "u,v\n4,5", "c": "u,v\n4,5\n6,"}
-    with pytest.warns(UserWarning, match="ids 'a', 'c'.*blank in row 2") as caught:
+    with pytest.warns(UserWarning, match="blank in ids 'a', 'c'") as caught:
         cells = load(files, pd.DataFrame({"id": list("abc")}), label=None)
     assert len(caught) == 1
     assert_array_equal(cells.data[0], [[np.nan, 1], [2, 3]])

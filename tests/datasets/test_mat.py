@@ -167,8 +167,11 @@ SCENES = {
     [{}, {"targets": [[1, 0, 1], [0, 0, 1]]}, {"class_name": ["sea", "sky", "trees"]}],
     ids=["as published", "rows of 0 and 1", "padded names"],
 )
-def test_bags_with_several_labels(path, changes):
-    savemat(path, SCENES | changes)
+@pytest.mark.parametrize("name", ["targets", "target"])
+def test_bags_with_several_labels(path, changes, name):
+    variables = SCENES | changes
+    variables[name] = variables.pop("targets")
+    savemat(path, variables)
     bunch = load_mat(path)
     assert [bag.tolist() for bag in bunch.data] == [bag.tolist() for bag in BAGS]
     assert (bunch.target.tolist(), bunch.candidates) == ([[1, 0, 1], [0, 0, 1]], None)

@@ -119,11 +119,13 @@ def test_zero_and_false_are_classes(load):
     assert load("bag,label,x\na,0,1\nb,FALSE,1\n").classes.tolist() == ["0", "FALSE"]
     bags = load("bag,label,x\na,na,1\nb,Cl,1\nc,CL,1\n", classes=["Na", "Cl"])
     assert bags.target.tolist() == ["Na", "Cl", "Cl"]
-    with pytest.raises(ValueError, match="classes lacks the label '1' in row 4"):
+    with pytest.raises(
+        ValueError, match="'c': it has the label '1', outside the classes 0, 2 in row 4"
+    ):
         load("bag,label,x\na,0,1\nb,2,1\nc,0;1,1\n", classes=[0, 2])
     with pytest.raises(ValueError, match="column 'v' is neither 0 nor 1 in row 2"):
-        load("bag,u,v,x\na,1,2,1\n", label=["u", "v"])
-    with pytest.warns(UserWarning, match="separator="):
+        load("bag,u,v,x\na,1,2,1\nb,0,1,1", label=["u", "v"])
+    with pytest.raises(ValueError, match="separator="):
         load("bag,label,x\na,u|v,1\nb,u,1\nc,v,1\n")
 
 
@@ -143,8 +145,8 @@ def test_labels_from_a_second_table(tmp_path):
     with pytest.warns(UserWarning, match="dropped"):
         bags = load_bag_table(features, labels=ticks, on_error="drop")
     assert (bags.ids.tolist(), bags.data.sizes.tolist()) == (["007"], [2])
-    with pytest.raises(ValueError, match="repeats the id '007' in rows 1, 2"):
-        load_bag_table(features, labels=ticks.iloc[[0, 1, 1]])
+    repeated = ticks.replace("other", "NA").iloc[[0, 1, 1]]
+    assert_clean(load_bag_table(features, labels=repeated))
     donors = features.assign(donor=[5, 6, 5], b=1, label=0)
     with pytest.warns(UserWarning, match="0/1 column 'b' may mark a class"):
         bags = load_bag_table(donors, labels=ticks.replace("other", "NA"), group="donor")
@@ -196,22 +198,25 @@ def test_a_doubtful_first_row_needs_the_header_option(load, text):
     [
         ("", "it is empty"),
         ("bag,label,x\n", "no rows"),
-        ("name,label,x\na,u,1\n", "pass bag_id=. It has the columns 'name', 'label', 'x'"),
+        ("name,label,x\na,u,1\n", "pass bag_id=. Its header has the columns 'name', 'label', 'x'"),
         ("1,2,0.5\n1,2,0.7\n", "no header, so give positions"),
-        ("bag,label,x\na,u,1\n\nb,v,2\na,v,3\n", "'a' has one label in row 2 and another in row 5"),
-        ("bag,label,case,x\na,u,p,1\na,u,q,2\n", "one group in row 2 and another in row 3"),
+        ("bag,label,x\na,u,1\n\nb,v,2\na,v,3\n", "'a': it has different labels in rows 2, 5"),
+        ("bag,label,case,x\na,u,p,1\na,u,q,2\n", "different groups in rows 2, 3"),
         ("Title\nbag,label,x\na,u,1\nb,v,high\n", "column 'x' has text, such as 'high', in row 4"),
-        ("bag,label,x\na,u,1\nb, ,2\nc,N/A,2\n", "blank or missing label in rows 3, 4"),
-        ("bag,label,x\na,u,1\nb,#VALUE!,2\nc,'--,2\nd,u; ?,3\n", "missing label in rows 3, 4, 5"),
-        ("bag,label,x\na,,1\n", "missing label in row 2.*on_error='drop'"),
-        ("bag,label,case,x\na,u,[Not Available],1\n", "has no group .* in row 2"),
-        ("bag,label,x\na,T-cell,1\nb,T cell,2\n", "'T cell' in row 3 differs from 'T-cell'"),
+        ("bag,label,x\na,u,1\nb, ,2\nc,N/A,2\n", "label is missing in rows 3, 4"),
+        (
+            "bag,label,x\na,u,1\nb,#VALUE!,2\nc,'--,2\nd,u; ?,3\n",
+            "label is missing in rows 3, 4, 5",
+        ),
+        ("bag,label,x\na,,1\nb,u,1", "missing in row 2.*on_error='drop'"),
+        ("bag,label,case,x\na,u,[Not Available],1\n", "has no group in row 2. group=None"),
+        ("bag,label,x\nS1,u,1\ns1,u,2\ns2,v,2", "'S1', 's1': another id differs from it only"),
+        ("bag,label,x\n#N/A,u,1\ns1,u,1\n#N/A,u,2", "spreadsheet's error in rows 2, 4"),
         ("bag,label,x\n".encode("utf-16-le"), "null bytes.*encoding="),
         ("2 1\n0:0:1 1:2\n", "declares 2 rows of index:value, and holds 1"),
         ("0:0:1 1:2\n1:0 1:2\n", "expected instance:bag:label index:value in row 2"),
         ("0:0:1 1:2\n1:0:1 1:x\n", "pairs are malformed"),
         ("bag,label,x\na,u,1\n,u,2\n", "no id in row 3"),
-        ("bag,label,x\na,Tumor,1\nb,tumor,2\n", "'tumor' in row 3 differs from 'Tumor'"),
         ("bag;label;x\na;u;1,234\n", "'1,234' in row 2.*decimal="),
         ("bag;label;x;y\na;u;1,5;0.5\n", "'1,5' in row 2.*decimal="),
         ("bag;label;x\na;u; v;1\n", "row 2 has 4 cells"),
@@ -223,7 +228,7 @@ def test_a_doubtful_first_row_needs_the_header_option(load, text):
     ids=lambda value: str(value)[:30],
 )
 def test_a_fault_is_named_by_its_row(load, text, message):
-    with pytest.raises(ValueError, match=rf"table\.csv: .*{message}"):
+    with pytest.raises(ValueError, match=rf"(?s)table\.csv.*{message}"):
         load(text)
 
 
@@ -267,29 +272,12 @@ def test_spellings_and_printed_lists_give_the_classes_that_are_meant(load, cells
     assert bags.candidates.tolist() == [[1, 1], [1, 0], [1, 1]]
 
 
-@pytest.mark.parametrize(
-    ("labels", "message"),
-    [
-        ([f"{n}.5" for n in range(8)], "continuous"),
-        ([f"{n},{n}5" for n in range(8)], "continuous"),
-        ([0, 1, 2, -1], "-1 is read as a class"),
-        (["7", "007"], "look alike"),
-    ],
-)
-def test_doubtful_classes_draw_a_warning_unless_they_are_given(labels, message):
-    with pytest.warns(UserWarning, match=message):
-        load_bag_table(labelled(labels))
-    assert load_bag_table(labelled(labels), classes=labels).target.tolist() == labels
-
-
-def test_groups_are_merged_only_if_they_are_the_same_text():
-    bags = load_bag_table(labelled([0, 1], patient=["P 1", "P\xa01"]))
-    assert bags.groups.tolist() == ["P 1", "P 1"]
-    with pytest.warns(UserWarning, match="'P1' and 'p1' look alike"):
-        assert load_bag_table(labelled([0, 1], patient=["p1", "P1"])).groups.tolist() == [
-            "p1",
-            "P1",
-        ]
+@pytest.mark.parametrize("column", ["patient", "PatientID", "Subject No", "patient.id"])
+def test_a_patient_is_one_group_however_it_is_spelt(column):
+    spellings = {column: ["P 1", "P\xa01", "p-1", "P1", "007", "7", "P 11"]}
+    bags = load_bag_table(labelled([0, 1] * 3 + [0], **spellings))
+    assert bags.groups.tolist() == ["P 1"] * 4 + ["007"] * 2 + ["P 11"]
+    assert bags.feature_names.tolist() == ["x"]
 
 
 @pytest.mark.parametrize("form", ["column", "ticks", "second table"])
@@ -364,7 +352,48 @@ def test_a_feature_may_be_called_auto():
     assert load_bag_table(table).feature_names.tolist() == ["auto", "bus"]
 
 
-def test_rows_whose_id_is_a_spreadsheet_error_are_not_joined_in_silence():
-    table = pd.DataFrame({"id": ["#N/A", "s1", "#N/A"], "label": "a", "x": [3, 4, 5]})
-    with pytest.warns(UserWarning, match="error '#N/A' for an id"):
-        assert load_bag_table(table).data.sizes.tolist() == [2, 1]
+def with_a_column(values):
+    bags, rng = np.arange(40).repeat(3), np.random.default_rng(0)
+    table = pd.DataFrame({"bag": bags, "label": bags // 20, "x": rng.random(120)})
+    return table.assign(extra=np.asarray(values)[bags])
+
+
+@pytest.mark.parametrize("values", [np.arange(40) // 20 + 1, np.arange(40)], ids=["code", "count"])
+def test_a_column_that_tells_the_label_is_refused_unless_it_is_asked_for(values):
+    with pytest.raises(ValueError, match=r"column 'extra', which tells its label.*features="):
+        load_bag_table(with_a_column(values))
+    assert load_bag_table(with_a_column(values), features=["x", "extra"]).data[0].shape == (3, 2)
+
+
+def test_a_covariate_of_the_bag_stays_a_feature():
+    with pytest.warns(UserWarning, match="one value in the feature 'extra'"):
+        assert load_bag_table(with_a_column(np.arange(40) % 5)).data[0].shape == (3, 2)
+
+
+def test_a_bag_with_a_blank_feature_is_dropped_unless_an_imputer_waits():
+    table = labelled([0, 1, 1], x=[1, np.nan, 2])
+    with pytest.warns(UserWarning, match="id '1': its features hold NaN"):
+        assert load_bag_table(table, on_error="drop").ids.tolist() == ["0", "2"]
+    assert len(load_bag_table(table, on_error="drop", allow_nan=True).ids) == 3
+
+
+def test_ids_are_spelt_as_in_the_table_of_labels():
+    cells = pd.DataFrame({"bag": ["s2", "s1", "s3", "S3.svs"], "x": [2, 1, 3, 4]})
+    sheet = pd.DataFrame({"bag": ["S1.svs", "s2.svs", "s3"], "label": [*"aba"]})
+    with pytest.warns(UserWarning, match="'s3', 'S3.svs': several ids stand for one row"):
+        bags = load_bag_table(cells, labels=sheet, on_error="drop")
+    assert bags.ids.tolist() == bags.data.ids.tolist() == ["s2.svs", "S1.svs"]
+    assert bags.target.tolist() == ["b", "a"]
+
+
+def test_a_table_of_instances_joins_its_patients():
+    cells = pd.DataFrame({"slide": [*"abbc"], "patient": [*"qppq"], "x": [1, 2, 3, 4]})
+    clinical = pd.DataFrame({"patient": [*"pq"], "label": [*"uv"], "site": [*"hi"], "age": [7, 8]})
+    bags = load_bag_table(cells, clinical=clinical, by_group=True)
+    assert [bag.ravel().tolist() for bag in bags.data] == [[1, 4], [2, 3]]
+    assert (bags.data.ids.tolist(), bags.target.tolist()) == (["q", "p"], ["v", "u"])
+    assert (bags.sites.tolist(), bags.table.age.tolist(), bags.unit) == (
+        [*"ih"],
+        [*"87"],
+        "patient",
+    )

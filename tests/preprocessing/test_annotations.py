@@ -42,9 +42,9 @@ def test_numbers_series_and_stray_columns():
     sheet = pd.read_csv(io.StringIO("u,v\n1;2,1\n2,3\n"))
     assert aggregate_annotations(sheet, "union", separator=";") == [{1, 2}, {2, 3}]
     assert aggregate_annotations([[pd.Series({"a": 0.8, "b": 0.2})]]) == [{"a"}]
-    with pytest.warns(UserWarning, match="column 0 of annotations"):
+    with pytest.raises(ValueError, match="columns 0, 1 of votes may hold ids"):
         aggregate_annotations([[f"{n}.png", "a"] for n in range(10)])
-    with pytest.warns(UserWarning, match="pass separator="):
+    with pytest.warns(UserWarning, match="pass the separator="):
         aggregate_annotations([["a;b", "a", "b"]])
 
 
@@ -52,12 +52,12 @@ def test_numbers_series_and_stray_columns():
     ("annotations", "options", "message"),
     [
         ([["a"], [None]], {}, "No annotator gave a label for example 1"),
-        ([[{"a": 0}]], {}, "No annotator gave a label for example 0"),
+        ([[{"a": 0}], ["a"]], {}, "No annotator gave a label for example 0"),
         ([[{"a": -1}]], {}, "Example 0 has the confidence -1"),
         (-CONFIDENCES, {}, "negative"),
         (CONFIDENCES, {"classes": ["a"]}, "for 1 classes"),
-        ([["a"], ["z"]], {"classes": ["a", "b"]}, "label 'z' for example 1"),
-        ([["a", 1]], {}, "mixes strings and numbers"),
+        ([["a"], ["z"]], {"classes": ["a", "b"]}, "label 'z', outside.*for example 1"),
+        ([["a", n % 2] for n in range(6)], {}, "may hold ids or notes"),
         ([[[70, 30]]], {}, "NumPy array"),
         ([[[0, 0, 1], None]], {}, "NumPy array"),
         (["a", "b"], {}, "a column per annotator"),
