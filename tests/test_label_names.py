@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from skmipl import (
     BagReducer,
+    Bags,
     CandidateBinarizer,
     PLKNNClassifier,
     PRODENClassifier,
@@ -104,7 +105,7 @@ class TestColumnsOfScores:
 
     def test_a_name_that_only_ends_like_a_class_is_not_taken_for_it(self):
         table = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=["normal", "non tumor"])
-        with pytest.warns(UserWarning, match="'non tumor' in the place of the class 'tumor'"):
+        with pytest.raises(ValueError, match="'non tumor' in the place of the class 'tumor'"):
             candidate_log_loss(["normal", "tumor"], table)
 
     def test_a_plain_matrix_goes_by_position(self):
@@ -169,13 +170,13 @@ class TestColumnsOfCandidates:
     def test_numbers_that_may_be_shifted_or_be_other_classes(self):
         train, test = cohort([0, 1, 2]), cohort([1, 2, 3])
         model = PLKNNClassifier(n_neighbors=3).fit(train.data, train.target)
-        with pytest.warns(UserWarning, match="columns 1, 2, 3 in the place of the classes 0, 1, 2"):
+        with pytest.raises(ValueError, match="columns 1, 2, 3 in the place of the classes 0, 1, 2"):
             model.score(test.data, test.candidates)
         assert model.fit(test.data, np.asarray(test.candidates)).score(test.data, test.candidates)
 
     def test_a_second_cohort_that_shares_no_class(self):
         test = cohort("xyz")
-        with pytest.warns(UserWarning, match="'z' in the place of the classes 'a', 'b', 'c'"):
+        with pytest.raises(ValueError, match="'z' in the place of the classes 'a', 'b', 'c'"):
             fitted(cohort("abc")).score(test.data, test.candidates)
 
     def test_through_a_search_and_a_pipeline(self):
@@ -212,9 +213,9 @@ class TestColumnsOfCandidates:
         ("names", "classes"),
         [("abc", list("abx")), ([0, 1, 2], [2, 1, 0]), ([2, 3, 4], [1, 2, 3])],
     )
-    def test_where_either_may_be_meant_position_wins_with_a_warning(self, names, classes):
-        with pytest.warns(UserWarning, match=r"paired by position.*np\.asarray\(y\)"):
-            assert_array_equal(parse_labels(named_candidates(EYE, list(names)), classes)[0], EYE)
+    def test_where_either_may_be_meant_the_user_must_choose(self, names, classes):
+        with pytest.raises(ValueError, match=r"pair them by position, pass np\.asarray\(y\)"):
+            parse_labels(named_candidates(EYE, list(names)), classes)
 
     def test_a_fold_whose_model_has_other_classes(self):
         class Renaming(PLKNNClassifier):
@@ -322,17 +323,43 @@ class TestIndices:
     )
     def test_the_same_ids_in_another_order(self, call):
         model = PLKNNClassifier(n_neighbors=2).fit(self.X, self.y)
-        with pytest.warns(UserWarning, match="indices of .* differ: row .* paired by position"):
+        with pytest.raises(ValueError, match=r"rows of .* differ: row 0 is .*\.loc\["):
             call(model, self.X, self.y[::-1], self.y)
 
     def test_labels_from_a_generator_have_no_index(self):
         splits = CandidateKFold(3).split(self.X, (label for label in self.y))
         assert [self.y.iloc[test].tolist() for _, test in splits] == [[0, 1]] * 3
 
-    def test_rows_stay_where_they_are(self):
-        with pytest.warns(UserWarning, match=r"row 0 is 'a' in one and 'f'.*y\.loc\[X\.index\]"):
-            model = PLKNNClassifier(n_neighbors=2).fit(self.X, self.y[::-1])
-        assert model.predict(self.X).tolist() == [1, 1, 1, 0, 0, 0]
+    def test_a_shuffled_table_beside_labels_that_were_not(self):
+        with pytest.raises(ValueError, match="row 0 is 5 in one and 0 in the other"):
+            PLKNNClassifier().fit(
+                self.X.reset_index(drop=True)[::-1], self.y.reset_index(drop=True)
+            )
+
+    @pytest.mark.parametrize(
+        "relabel",
+        [
+            lambda y: y[::-1],
+            lambda y: pd.get_dummies(y[::-1]),
+            lambda y: y[::-1].rename("{}.svs".format),
+            lambda y: pd.concat([y.rename("other {}".format), y[::-1]]),
+            lambda y: y.reset_index(drop=True),
+        ],
+    )
+    def test_bags_that_know_their_ids_are_paired_by_them(self, relabel):
+        bags = Bags(self.X.to_numpy()[:, None], ids=self.ids)
+        model = PLKNNClassifier(n_neighbors=2).fit(bags, relabel(self.y))
+        assert model.predict(bags).tolist() == self.y.tolist()
+        assert model.score(bags, relabel(self.y)) == 1
+
+    def test_ids_that_only_partly_match_or_may_be_positions(self):
+        bags, model = Bags(self.X.to_numpy()[:, None], ids=self.ids), PLKNNClassifier(n_neighbors=2)
+        with pytest.raises(ValueError, match="row 5 is 'f' in one and 'g'"):
+            model.fit(bags, self.y.rename({"f": "g"}))
+        numbered, y = Bags(bags, ids=[*"543210"]), self.y.reset_index(drop=True)
+        with pytest.raises(ValueError, match=r"y\.loc\[X\.ids\]"):
+            model.fit(numbered, y)
+        assert model.fit(numbered, y.rename_axis("id")).predict(bags).tolist() == [1, 1, 1, 0, 0, 0]
 
     @pytest.mark.parametrize("index", [ids, [3, 4, 5, 7, 8, 9]])
     def test_an_index_that_was_reset_says_nothing(self, index):

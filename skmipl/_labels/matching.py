@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from skmipl._labels.text import clean_text
-from skmipl._utils.messages import name_items, warn
-from skmipl.exceptions import DataWarning
+from skmipl._utils.messages import name_items
 
 
 def find_columns(labels: Iterable[Any], classes: np.ndarray) -> np.ndarray:
@@ -95,19 +94,17 @@ def pairs_by_name(names: Sequence[Any], classes: np.ndarray, what: str) -> bool:
     # Numbers are often renumbered, and one word respelt; but nobody gives a class another's word.
     if classes.dtype.kind == "U" and (columns != np.arange(len(names)))[shared].any():
         return True
-    warn_of_pairing_by_position(names, classes, what)
-    return False
+    refuse_pairing_by_position(names, classes, what)
 
 
-def warn_of_pairing_by_position(names: Sequence[Any], classes: Any, what: str) -> None:
-    """Say which columns are taken for classes of other names."""
+def refuse_pairing_by_position(names: Sequence[Any], classes: Any, what: str) -> NoReturn:
+    """Refuse columns that may be other classes, or the same under other names."""
     pairs = zip(names, np.asarray(classes).tolist(), strict=True)
     old, new = zip(*((name, label) for name, label in pairs if name != label), strict=True)
-    warn(
+    raise ValueError(
         f"{what} has the {name_items('column', old)} in the place of the "
-        f"{name_items('class', new)}, and is paired by position. If that is meant, pass "
-        f"np.asarray({what}); if not, give all data the same classes.",
-        DataWarning,
+        f"{name_items('class', new)}. To pair them by position, pass np.asarray({what}). "
+        "Otherwise give all data the same classes."
     )
 
 

@@ -17,12 +17,13 @@ from skmipl._labels.matching import (
     merge_spellings,
     pairs_by_name,
     read_header,
-    warn_of_pairing_by_position,
+    refuse_pairing_by_position,
 )
 from skmipl._labels.matrix import column_names
 from skmipl._labels.text import find_look_alikes
 from skmipl._utils.messages import name_items, shorten, warn
 from skmipl._utils.unwrap import unwrap
+from skmipl.exceptions import DataWarning
 
 _FORMS = "a 0/1 candidate matrix, a sequence of label sets, or 1-D exact labels"
 
@@ -117,13 +118,13 @@ def for_model(y: Any, model: Any) -> Any:
     model, _ = unwrap(model)
     names, trained = column_names(y), getattr(model, "_column_names_", None)
     if names and trained == () and is_renumbering(names, model.classes_):
-        warn_of_pairing_by_position(names, model.classes_, "y")
+        refuse_pairing_by_position(names, model.classes_, "y")
     if not names or not trained:
         return y
     columns, classes = find_columns(names, np.array(trained)), model.classes_.tolist()
     if (columns < 0).all():
         if len(names) == len(classes) and (find_columns(names, model.classes_) < 0).all():
-            warn_of_pairing_by_position(names, trained, "y")
+            refuse_pairing_by_position(names, trained, "y")
         return y
     # As text, an unknown number cannot be taken for the number of a column.
     meant = [classes[c] if c >= 0 else str(name) for name, c in zip(names, columns, strict=True)]
@@ -260,7 +261,7 @@ def _name_columns(y: Any, width: int, classes: np.ndarray | None) -> np.ndarray:
         if width != len(classes) or not (is_numbering(remembered) or is_numbering(classes)):
             return np.array(remembered)
         if list(remembered) != classes.tolist():  # 0, 1, 2 may be positions as well as labels
-            warn_of_pairing_by_position(remembered, classes, "y")
+            refuse_pairing_by_position(remembered, classes, "y")
     if len(classes) != width:
         raise ValueError(
             f"y has {width} columns, but there are {len(classes)} classes. A candidate matrix "
@@ -361,7 +362,7 @@ def align(
             )
         if not (skip_unknown and known.any()):
             raise ValueError(problem)
-        warn(f"{problem} Such labels count as never predicted.")
+        warn(f"{problem} Such labels count as never predicted.", DataWarning)
     aligned = np.zeros((len(candidates), len(classes)), dtype=candidates.dtype)
     rows, sources = np.nonzero((candidates != 0) & known)
     # Two spellings may share a column.

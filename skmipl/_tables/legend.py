@@ -12,8 +12,9 @@ import pandas as pd
 from skmipl._labels.doubts import LISTS, find_doubts, list_doubts
 from skmipl._labels.parsing import check_classes
 from skmipl._labels.text import clean_text, find_placeholders, is_negative_code, split_cell
-from skmipl._tables.sheet import JOINER, Sheet, as_text
+from skmipl._tables.sheet import JOINER, Sheet
 from skmipl._utils.files import naming
+from skmipl._utils.ids import id_text
 from skmipl._utils.messages import name_items, option
 from skmipl.exceptions import DoubtfulLabelsError
 
@@ -67,7 +68,7 @@ class Legend:
 
     def __post_init__(self) -> None:
         given = [] if self.classes is None else check_classes(self.classes).tolist()
-        self._declared = {clean_text(as_text(label)): label for label in given}
+        self._declared = {clean_text(id_text(label)): label for label in given}
         self._spellings = {text.casefold(): text for text in self._declared}
         self._spellings |= {text: text for text in self._declared}
 

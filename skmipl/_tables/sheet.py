@@ -46,7 +46,7 @@ def doubtful_header() -> str:
 
 def plain_name(name: Any) -> str:
     """Return a column's name without its case and spacing, so that "PatientID" is "patient_id"."""
-    return re.sub(r"^#|(?<=[^\W_])[\s_.-]+(?=[^\W\d_])", "", str(name).strip().casefold())
+    return re.sub(r"^#\s*|(?<=[^\W_])[\s_.-]+(?=[^\W\d_])", "", str(name).strip().casefold())
 
 
 def is_position(column: Column) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 from skmipl._labels.votes import Votes
 from skmipl._tables.columns import RULES, Columns
 from skmipl._tables.legend import Legend, read_codes
-from skmipl._tables.votes import IN_ORDER, as_votes, read_ballots  # noqa: F401
+from skmipl._tables.votes import IN_ORDER, read_ballots
 from skmipl._utils import rules as rule
 from skmipl._utils.files import check_size, naming
 

@@ -282,8 +282,7 @@ def read_true_labels(
             if roster.faults.get(bag) == MISSING:  # not yet answered
                 continue
             if row < 0:
-                why = (cohort.dropped | cohort.left_out).get(bag)
-                fault = f"it was left out, since {why}" if why else "the cohort has no such id"
+                fault = _why_absent(bag, cohort.dropped | cohort.left_out)
             elif bag in roster.faults:
                 fault = roster.faults[bag].partition(". ")[0]
             elif not legend.multi_label and (isinstance(meaning, str) or len(meaning) != 1):
@@ -294,6 +293,12 @@ def read_true_labels(
                 continue
             raise ValueError(f"Cannot use {name} for the id {bag!r}: {fault}.")
     return np.array(list(answers), np.intp), legend.settle(list(answers.values()))[0]
+
+
+def _why_absent(bag: str, reasons: dict[str, str]) -> str:
+    if (place := match_ids([bag], reasons)[0]) < 0:
+        return "the cohort has no such id"
+    return f"it was left out, since {list(reasons.values())[place]}"
 
 
 def _read_answers(source: Any, legend: Legend, encoding: str | None) -> Any:

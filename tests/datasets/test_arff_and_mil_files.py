@@ -146,7 +146,8 @@ def test_real_multi_label_files(real_data):
 
 
 def test_labels_do_not_slip_into_the_features(tmp_path):
-    with pytest.warns(UserWarning, match="pass labels="):
+    with pytest.raises(ValueError, match=r"would leak into the features.*labels='dog'"):
         load_arff(written(tmp_path, TABLE))
+    assert load_arff(written(tmp_path, TABLE), labels="dog").target.ndim == 1
     meka = load_arff(written(tmp_path, "@relation 'pets: -C -2'\n" + TABLE))
     assert meka.classes.tolist() == ["cat", "dog"]
