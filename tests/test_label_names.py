@@ -58,7 +58,7 @@ def cohort(classes, order=None):
     """Return four bags of each class, which lie at a place that depends on its name."""
     places = [10.0 * (ord(label) if isinstance(label, str) else label) for label in classes]
     table = {"bag": range(4 * len(classes)), "label": list(classes) * 4, "x": places * 4}
-    return load_bag_table(pd.DataFrame(table), classes=order)
+    return load_bag_table(pd.DataFrame(table).eval("x = x + bag / 100"), classes=order)
 
 
 def fitted(data, **params):
