@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from skmipl._labels.scores import read_probabilities
 from skmipl._utils.messages import name_items
 from skmipl._utils.unwrap import find_role, is_multi_label, steps_of, unwrap
 from skmipl._utils.validation import check_lengths, ids_of, length
+from skmipl.bag_generators._backdrop import listed
 from skmipl.crowd import DawidSkene
 from skmipl.datasets import Cohort
-from skmipl.inspection._evidence import listed
 from skmipl.model_selection import OutOfFold
 from skmipl.report._words import Words, words_for
 from skmipl.uncertainty import settle_labels
@@ -41,9 +42,6 @@ class Cases:
     crowd: Any  # the fitted model of the annotators
     source: Any  # the probabilities as they came, perhaps with their folds
     proba: np.ndarray  # NaN where no fold tested
-    settled: np.ndarray  # boolean
-    confidence: np.ndarray  # that the settled labels are right
-    order: np.ndarray  # rows, the most worth reviewing first
     verified: np.ndarray
     audited: np.ndarray
     arguments: dict[str, Any]  # of estimate_accuracy
@@ -74,6 +72,33 @@ class Cases:
             return self.proba > 0.5
         best = np.eye(len(self.classes), dtype=bool)[self.proba.argmax(axis=1)]
         return best & self.tested[:, None]
+
+    @property
+    def settled(self) -> np.ndarray:
+        """The best guess, or an expert's answer, as a boolean matrix."""
+        return self._settlement[0]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The chance that the settled labels are right."""
+        return self._settlement[1]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """All rows, the most worth reviewing first, and last those that an expert has answered."""
+        queue = self._settlement[2]
+        return np.r_[queue, np.setdiff1d(np.arange(len(self.ids)), queue)]
+
+    @cached_property
+    def _settlement(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if not self.is_multi_label:
+            found = settle_labels(**self.arguments)
+            return found.labels[:, None] == self.classes, found.confidence, found.order
+        # Known labels stay, and an example is as doubtful as the one that the model doubts most.
+        settled = np.where(np.isnan(self.labels), self.predicted, self.labels > 0)
+        agreement = np.where(settled, self.proba, 1 - self.proba).min(axis=1)
+        queue = (agreement := np.nan_to_num(agreement, nan=1)).argsort(kind="stable")
+        return settled, np.where(self.verified, 1, agreement), queue[~self.verified[queue]]
 
     def named(self, matrix: np.ndarray, separator: str = "; ") -> list[str]:
         """Return the classes that each row of a boolean matrix marks."""
@@ -143,15 +168,12 @@ def read_cases(
     groups, sites, folds = cohort.groups, cohort.sites, getattr(source, "folds", None)
     arguments = {"y": labels, "proba": source, "classes": classes, "groups": groups}
     arguments |= {"sites": sites, "verified": verified, "audited": _by_row(audited, y)}
-    is_audited = np.zeros(len(ids), bool)
-    if several:
-        proba, settled, confidence, queue = _settle_several(labels, source, verified, groups)
-    else:
-        found = settle_labels(**arguments)
-        settled, confidence, queue = found.labels[:, None] == classes, found.confidence, found.order
-        is_named = hasattr(source, "columns")  # and so perhaps in another order
-        proba = read_probabilities(labels, source, classes)[1] if is_named else np.asarray(source)
-        is_audited[list(arguments["audited"] or ())] = True
+    if isinstance(source, OutOfFold):
+        source.check(groups=groups)
+    if hasattr(source, "columns") and not several:  # perhaps in another order
+        source = read_probabilities(labels, source, classes)[1]
+    if (proba := np.asarray(source, float)).shape != labels.shape:
+        raise ValueError(f"proba has shape {proba.shape}, but y has {labels.shape}.")
     return Cases(
         X=X,
         classes=classes,
@@ -166,11 +188,8 @@ def read_cases(
         crowd=crowd,
         source=source,
         proba=proba,
-        settled=settled,
-        confidence=confidence,
-        order=np.r_[queue, np.setdiff1d(np.arange(len(ids)), queue)],
         verified=verified,
-        audited=is_audited,
+        audited=np.isin(np.arange(len(ids)), list(arguments["audited"] or ())),
         arguments=arguments,
         is_multi_label=several,
         external=external,
@@ -222,17 +241,3 @@ def _by_row(audited: Any, y: Any) -> Any:
     if hasattr(audited, "iloc") and hasattr(y, "iloc"):
         return dict(zip(y.index.get_indexer(audited.index).tolist(), audited, strict=True))
     return audited.to_dict() if hasattr(audited, "iloc") else audited
-
-
-def _settle_several(
-    labels: np.ndarray, source: Any, verified: np.ndarray, groups: Any
-) -> tuple[np.ndarray, ...]:
-    """Keep the known labels, and queue the examples by the one that the model doubts most."""
-    if isinstance(source, OutOfFold):
-        source.check(groups=groups)
-    if (proba := np.asarray(source, float)).shape != labels.shape:
-        raise ValueError(f"proba has shape {proba.shape}, but y has {labels.shape}.")
-    settled = np.where(np.isnan(labels), proba > 0.5, labels > 0)
-    agreement = np.nan_to_num(np.where(settled, proba, 1 - proba).min(axis=1), nan=1)
-    queue = agreement.argsort(kind="stable")
-    return proba, settled, np.where(verified, 1, agreement), queue[~verified[queue]]

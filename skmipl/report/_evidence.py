@@ -12,10 +12,11 @@ from PIL import Image
 from sklearn.utils import _safe_indexing
 
 from skmipl._utils.unwrap import unwrap
+from skmipl.bag_generators._backdrop import backdrop
 from skmipl.bags import Bags, Regions
 from skmipl.bags._layout import batch_slices
-from skmipl.inspection._evidence import backdrop
 from skmipl.report._words import Words
+from skmipl.slides import SlidePictures
 
 _SIDE, _TILE_SIDE = 1000, 224  # pixels
 _MOST_TILES = 12  # pictures of one bag, for all its classes
@@ -106,10 +107,6 @@ class Evidence:
         return located, {"picture": _jpeg(picture, 90)}
 
     def _from_scan(self, bag: Bags, instances: list[int]) -> dict[str, Any]:
-        try:
-            from skmipl.slides import SlidePictures
-        except ImportError:
-            return {}
 
         scan = SlidePictures(bag, self.slides)
         overview = scan.overview(_SIDE)
