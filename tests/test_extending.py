@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 
 from skmipl import ELIMIPLClassifier
+from skmipl._evidence.network import EvidenceNetwork
 from skmipl.base import (
     AttentionObjective,
     BaseAttentionClassifier,
@@ -23,7 +24,6 @@ from skmipl.base import (
 )
 from skmipl.nn import Network, Output
 from skmipl.nn._attention import ScaledPooling
-from skmipl.nn._evidence import EvidenceNetwork
 from skmipl.nn._losses import candidate_log_loss, cross_entropy, non_candidate_loss
 from skmipl.testing import check_classifier, common_checks
 

@@ -15,6 +15,7 @@ from skmipl._utils.rules import NONE, one_of
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._convert import as_numbers, check_instance_axes, columns_of
 from skmipl.bags._lazy import name_origin
+from skmipl.bags._origin import comparable
 from skmipl.bags._rows import wrap_rows
 from skmipl.bags._summaries import REDUCTIONS, reduce_bags
 from skmipl.exceptions import DataWarning
@@ -106,7 +107,7 @@ def check_instances(estimator: Any, bags: Bags, reset: bool) -> None:
 def _check_features(estimator: Any, bags: Bags) -> None:
     """Refuse files of another kind than those of the fit. Arrays say nothing of their kind."""
     owner, key = type(estimator).__name__, estimator._key_
-    if bags.origin != estimator._origin_:
+    if not comparable(bags.origin, estimator._origin_):
         raise ValueError(
             f"X has features from {name_origin(bags.origin)}, but {owner} was fitted on "
             f"{name_origin(estimator._origin_)}. Extract both in the same way."

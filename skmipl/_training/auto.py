@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from skmipl._core.classifier import TrainingSet
+from skmipl._training.scaling import WIDE
 from skmipl._utils.rules import inherited
 from skmipl.nn._augmentation import IMAGE_AUGMENTATIONS
 from skmipl.nn._encoders import DENSE_ENCODERS, IMAGE_ENCODERS
@@ -41,7 +42,6 @@ class Problem:
 
 
 Choice = Callable[[Problem], Any]
-WIDE = 64  # features; beyond this, two layers memorise the bags
 
 
 def by_kind(vectors: Any, images: Any) -> Choice:

@@ -12,12 +12,13 @@ from torch.utils.data import Dataset
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._training.runtime import release_free_memory
+from skmipl._training.scaled_bags import ScaledBags
 from skmipl._training.scaling import Scaling
 from skmipl.bags import Bags
-from skmipl.bags._layout import batch_slices, chunk_size, first_rows, highest_of_each, member_rows
+from skmipl.bags._layout import batch_slices, first_rows, member_rows
 from skmipl.bags._rows import pick_instances
 from skmipl.nn import Segments
-from skmipl.nn._devices import CPU, allocate, free_bytes, send
+from skmipl.nn._devices import allocate, free_bytes, send
 
 # Data is standardised once and kept on the device if it fits: in this much of the host's memory,
 # or in half of what a GPU has free. More is read batch by batch.
@@ -107,31 +108,10 @@ class BagDataset(Dataset):
         elif self._fits():
             self.resident = self._load(pick_instances(self.bags, ids))
 
-    def thinned(self, most: int, rng: np.random.Generator) -> "BagDataset":
-        """Return the bags with a random ``most`` instances each, or all that they have."""
-        if self.sizes.max() <= most:
-            return self
-        ids = highest_of_each(rng.random(self.sizes.sum(), np.float32), self.sizes, most)
-        return self.narrowed(np.minimum(self.sizes, most), ids)
-
-    def sample(self, n_instances: int, rng: np.random.Generator) -> np.ndarray:
-        """Return random scaled instances as flat rows on the host, and fewer if they are wide."""
-        n_instances = min(
-            n_instances, max(2**23 // prod(self.scaling.shape), 256), self.sizes.sum()
-        )
-        return self._on_host(np.sort(rng.choice(self.sizes.sum(), n_instances, replace=False)))
-
-    def on_host(self, max_instances: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield runs of whole bags in order, as scaled flat rows and their sizes."""
-        most = min(max_instances, chunk_size(self.scaling.shape))
-        for run in batch_slices(self.sizes, most):
-            first, sizes = self._starts[run.start], self.sizes[run]
-            yield self._on_host(np.arange(first, first + sizes.sum())), sizes
-
-    def _on_host(self, rows: np.ndarray) -> np.ndarray:
-        if self.resident is not None and self.resident.is_cpu:
-            return self.resident.numpy().reshape(len(self.resident), -1)[rows]
-        return self._load(self._pick(rows), CPU).flatten(1).numpy()
+    def on_host(self) -> ScaledBags:
+        """Return the whole bags as NumPy reads them."""
+        here = self.resident.numpy() if self.resident is not None and self.resident.is_cpu else None
+        return ScaledBags.of(self.bags, self.scaling, here)
 
     def _pick(self, rows: np.ndarray) -> Bags:
         return pick_instances(self.bags, rows if self.ids is None else self.ids[rows])
@@ -189,14 +169,14 @@ class BagDataset(Dataset):
             return self.resident.narrow_copy(0, self._starts[bags[0]], self.sizes[bags[0]])
         return self.resident.index_select(0, send(self._rows(bags, members), self.device))
 
-    def _load(self, bags: Bags, device: torch.device | None = None) -> Tensor:
+    def _load(self, bags: Bags) -> Tensor:
         """Read, standardise and send the instances, a chunk at a time."""
-        instances = allocate((bags.n_instances, *self.scaling.shape), device or self.device)
+        instances = allocate((bags.n_instances, *self.scaling.shape), self.device)
         start = 0
         for chunk in bags.chunks():
             part, start = instances[start : start + len(chunk)], start + len(chunk)
             if part.is_cpu:
-                self.scaling.write(chunk, part.numpy())
+                self.scaling.apply(chunk, part.numpy())
             else:
-                part.copy_(send(self.scaling(chunk), self.device))
+                part.copy_(self.scaling(chunk, device=self.device))
         return instances

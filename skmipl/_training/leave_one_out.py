@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._training.batches import BagDataset
+from skmipl._training.scaled_bags import ScaledBags
 from skmipl._utils.blending import class_shares, gain_over_shares
 from skmipl._utils.ridge import KernelMap, LeaveOut, copies_of, disambiguate
 from skmipl.bags._layout import first_rows
@@ -28,17 +28,13 @@ class Guess:
 
     weights: np.ndarray
     gain: float = np.nan  # if it was not measured
+    scores: np.ndarray | None = None  # of unseen bags, by the part that looks at single instances
 
 
-def leave_one_out_guess(data: BagDataset, seed: int) -> Guess:
+def leave_one_out_guess(data: ScaledBags, examples: TrainingSet, seed: int) -> Guess:
     """Return label weights that are as sharp as the candidates of unseen bags bear out."""
-    rng, examples = np.random.default_rng(seed), data.examples
-    histograms, summaries = _describe(data.thinned(_MOST_INSTANCES, rng), rng)
-    landmarks = summaries[rng.permutation(len(summaries))[:_N_LANDMARKS]]
-    experts = [
-        (histograms, 3 * np.square(histograms).sum(axis=1).mean()),
-        (KernelMap.on(landmarks, 1.0)(summaries), 0.05),
-    ]
+    histograms, mapped = data.once("features", lambda: _features(data, np.random.default_rng(seed)))
+    experts = [(histograms, 3 * np.square(histograms).sum(axis=1).mean()), (mapped, 0.05)]
     weight = examples.sample_weight / examples.sample_weight.mean()
     shares = class_shares(examples.labels, weight, doubt=10)
     both = (_scores(*expert, examples, shares, seed) for expert in experts)
@@ -46,7 +42,15 @@ def leave_one_out_guess(data: BagDataset, seed: int) -> Guess:
     gain, factors = gain_over_shares(np.array(unseen), examples.labels, weight, shares, _TRUST)
     logits = np.tensordot(factors[:-1], np.array(scores), 1) + factors[-1] * np.log(shares + 1e-6)
     with np.errstate(divide="ignore"):
-        return Guess(softmax(logits + np.log(examples.labels.astype(float)), axis=1), gain)
+        return Guess(
+            softmax(logits + np.log(examples.labels.astype(float)), axis=1), gain, unseen[0]
+        )
+
+
+def _features(data: ScaledBags, rng: np.random.Generator) -> list[np.ndarray]:
+    histograms, summaries = _describe(data.thinned(_MOST_INSTANCES, rng), rng)
+    landmarks = summaries[rng.permutation(len(summaries))[:_N_LANDMARKS]]
+    return [histograms, KernelMap.on(landmarks, 1.0)(summaries)]
 
 
 def _scores(
@@ -76,14 +80,14 @@ def _scores(
     return scores_with(weight), unseen
 
 
-def _describe(data: BagDataset, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _describe(data: ScaledBags, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return how far each bag's count at each prototype is from chance, and its summary."""
     sample = data.sample(_N_SAMPLED, rng)
     project = _leading_components(sample, rng)
     points = project(sample)
     centres, scale = _prototypes(points, rng)
     counts, summaries = [], []
-    for instances, sizes in data.on_host(4096):
+    for instances, sizes in data.runs(4096):
         nearness = project(instances) @ (8 / scale * centres.T)
         nearness -= 4 / scale * np.square(centres).sum(axis=1)
         nearness -= nearness.max(axis=1, keepdims=True)

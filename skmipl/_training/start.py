@@ -135,5 +135,5 @@ def _first_guess(model: Any, settings: Settings, data: BagDataset) -> Guess:
     if settings.warm and settings.parameters.get("label_update") != "none":
         weights *= np.exp(model._log_proba(data.bags).clip(min=-60))
     elif settings.init == "leave_one_out":
-        return leave_one_out_guess(data, settings.seed)
+        return leave_one_out_guess(data.on_host(), data.examples, settings.seed)
     return Guess(weights / weights.sum(axis=1, keepdims=True).clip(min=1e-35))  # a row may be empty

@@ -64,6 +64,8 @@ class Bags:
     _regions: np.ndarray | None = None  # one Regions per bag
     _ids: np.ndarray | None = None
     _source: "Bags | None" = None  # the lazy bags, if these are a block that was read from them
+    _prepared: dict[str, Any] | None = None  # what folds share; see ScaledBags.once
+    _prepared_rows: np.ndarray | None = None  # the row of each bag in it
     _is_finite = False  # whether that is known, which it can be only of values that cannot change
 
     def __init__(self, bags: Any, *, ids: Any = None) -> None:
@@ -218,7 +220,7 @@ class Bags:
         """Return bags of the same sizes, ids, regions and origin that hold other instances."""
         changed = self[:]
         changed._hold(instances, self._sizes)
-        changed._source, changed._is_finite = self._lazy, False
+        changed._source, changed._is_finite, changed._prepared = self._lazy, False, None
         return changed
 
     def with_regions(self, regions: Iterable[Regions] | None) -> Self:
@@ -375,6 +377,7 @@ class Bags:
         steps, given = (*self._store.steps, function), (example.shape[1:], example.dtype.name)
         changed = self[:]
         changed._store, changed._names = replace(self._store, steps=steps, given=given), None
+        changed._is_finite, changed._prepared = False, None
         return changed
 
     @classmethod
@@ -492,7 +495,7 @@ class Bags:
             raise IndexError(f"Bags have one axis, but the index has {sizes.ndim}.")
         subset = type(self).__new__(type(self))
         subset.__dict__.update(vars(self), _starts=starts, _sizes=sizes)
-        for name in "_regions", "_ids", "_source":
+        for name in "_regions", "_ids", "_source", "_prepared_rows":
             if (values := getattr(self, name)) is not None:
                 setattr(subset, name, values[key])
         return subset
@@ -517,7 +520,8 @@ class Bags:
             held = {"instances": self.pack()}
         regions = [] if self._regions is None else list(map(vars, self._regions))
         held |= {"sizes": self._sizes, "feature_names": self._names, "regions": regions}
-        return held | {"ids": self._ids, "source": self._source}
+        prepared = self._prepared, self._prepared_rows
+        return held | {"ids": self._ids, "source": self._source, "prepared": prepared}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "files" in state:
@@ -527,6 +531,7 @@ class Bags:
         self._hold(store, state["sizes"])
         self._names = state["feature_names"]
         self._ids, self._source = state.get("ids"), state.get("source")
+        self._prepared, self._prepared_rows = state.get("prepared", (None, None))
         if regions := state.get("regions"):
             self._regions = np.fromiter((Regions(**fields) for fields in regions), dtype=object)
 

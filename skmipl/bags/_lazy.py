@@ -14,6 +14,7 @@ import numpy as np
 from skmipl.bags._array_files import open_arrays, stamp
 from skmipl.bags._convert import transformed
 from skmipl.bags._layout import chunk_size, first_rows
+from skmipl.bags._origin import common_origin
 from skmipl.bags._regions import Regions, side_by_side
 from skmipl.bags._tiles import read_tiles
 
@@ -146,7 +147,7 @@ def name_origin(origin: str | None) -> str:
 
 def check_one_origin(origins: set[str | None]) -> None:
     """Refuse to mix encoders or scales, which a classifier would learn to tell apart."""
-    if len(origins) > 1:
+    if len(origins) > 1 and common_origin(origins) is None:
         names = " and from ".join(sorted(map(name_origin, origins)))
         raise ValueError(f"Features from {names} cannot be mixed. Extract all in the same way.")
 
@@ -170,6 +171,7 @@ def join_stores(stores: list[FileStore]) -> FileStore:
         sizes=np.concatenate([store.sizes for store in stores]),
         stored=(first.stored[0], dtype),
         given=first.given if first.steps else (first.stored[0], dtype),
+        origin=common_origin(store.origin for store in stores),
         stamps=np.concatenate([store.stamps for store in stores]),
     )
 

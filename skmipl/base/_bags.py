@@ -3,15 +3,20 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from torch import Tensor
 
 from skmipl._training import auto
+from skmipl._training.objective import link_of
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
+from skmipl.bags import Bags
+from skmipl.base._instances import InstanceScores
 from skmipl.base._network import BaseNetworkClassifier
+from skmipl.nn import Network
 
 
 @parameters
-class BaseBagClassifier(BaseNetworkClassifier):
+class BaseBagClassifier(BaseNetworkClassifier, InstanceScores):
     """Base class of networks over bags, which can say what each instance contributes.
 
     Join it with the base for a kind of label. A subclass implements ``_make_network(settings)``
@@ -71,23 +76,12 @@ class BaseBagClassifier(BaseNetworkClassifier):
         "init": rule.one_of("uniform", "leave_one_out"),
     }
 
-    def instance_scores(self, X: Any) -> list[np.ndarray]:
-        """Return each instance's evidence for each class.
+    def _explain(self, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+        def both(network: Network, *batch: Any) -> tuple[Tensor, Tensor]:
+            return link.log_proba(network.classify(*batch).logits), network.instance_scores(*batch)
 
-        Unlike :meth:`attention`, this tells which class an instance speaks for.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The bags.
-
-        Returns
-        -------
-        list of ndarray of shape (n_instances, n_classes)
-            One array per bag, with rows in the order of the input. Higher means more evidence.
-        """
-        bags = self._read_examples(X)
-        return bags.split(self._evaluate(bags, lambda n, *batch: n.instance_scores(*batch)))
+        link = link_of(self)
+        return self._evaluate(bags, both)  # type: ignore[return-value]
 
     def attention(self, X: Any) -> list[np.ndarray]:
         """Return the weight with which each instance is pooled.

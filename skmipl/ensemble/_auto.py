@@ -11,18 +11,19 @@ from skmipl._training.auto import decide
 from skmipl._utils import rules as rule
 from skmipl._utils.blending import class_shares, gain_over_shares
 from skmipl._utils.validation import make_rng
+from skmipl.bags import Bags
 from skmipl.base import parameters
+from skmipl.base._instances import InstanceEvidence
 from skmipl.base._network import DEVICE
 from skmipl.ensemble._members import Member, fit_members
 from skmipl.ensemble._stack import Stack, all_jobs, make_folds
 from skmipl.mipl import MIPLClassifier
-from skmipl.mipl._instance_labels import label_instances
 from skmipl.nn._devices import resolve_device
 from skmipl.pll import KernelRidgeClassifier
 
 
 @parameters
-class AutoMIPLClassifier(Stack):
+class AutoMIPLClassifier(Stack, InstanceEvidence):
     """Classify bags by the best blend of a network and two kernel machines, with nothing to tune.
 
     This is the estimator to try first. It is a :class:`CandidateStackingClassifier` over five
@@ -71,26 +72,8 @@ class AutoMIPLClassifier(Stack):
         "random_state": rule.SEED,
     }
 
-    def predict_instances(self, X: Any, background: Any = None) -> list[np.ndarray]:
-        """Label each instance with the predicted class of its bag, or as background.
-
-        These are the most telling instances, as in :meth:`MIPLClassifier.predict_instances`.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The bags.
-        background : object, default=None
-            The label of background instances, such as -1 or "background". It must not be a class.
-
-        Returns
-        -------
-        list of ndarray of shape (n_instances,)
-            One array per bag.
-        """
-        bags = self._read_examples(X)
-        chosen = self._log_proba(bags).argmax(axis=1)
-        return label_instances(self.instance_scores(bags), chosen, self.classes_, background)
+    def _explain(self, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+        return self._log_proba(bags), np.concatenate(self._mean_of("instance_scores", bags))
 
     def attention(self, X: Any) -> list[np.ndarray]:
         """Return each instance's share of the evidence in its bag, as the mean of the networks.

@@ -8,7 +8,9 @@ from torch.nn import functional
 
 from skmipl._training import auto
 from skmipl._utils.rules import BOOLEAN
+from skmipl.bags import Bags
 from skmipl.base import BaseBagClassifier, BaseExactClassifier, Batch, Settings, parameters
+from skmipl.base._instances import InstanceEvidence
 
 CLASSIC_SETS = ("MUSK1", "MUSK2", "Fox", "Tiger", "Elephant", "Newsgroups", "Web", "UCSB")
 AS_PUBLISHED = {
@@ -22,7 +24,7 @@ AS_PUBLISHED = {
 
 
 @parameters
-class MultiInstanceClassifier(BaseBagClassifier, BaseExactClassifier):
+class MultiInstanceClassifier(BaseBagClassifier, InstanceEvidence, BaseExactClassifier):
     """A neural classifier of bags that each have one known label.
 
     Parameters
@@ -55,23 +57,18 @@ class MultiInstanceClassifier(BaseBagClassifier, BaseExactClassifier):
         "cumulative": lambda problem: True,
     }
     _rules: ClassVar = {"ordered": BOOLEAN, "cumulative": BOOLEAN}
+    _min_proba: ClassVar = 0.0
 
-    def predict_instances(self, X: Any) -> list[np.ndarray]:
-        """Label each instance by itself, whatever else its bag holds.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The bags.
-
-        Returns
-        -------
-        list of ndarray of shape (n_instances,)
-            One array per bag, of values of ``classes_``.
-        """
-        bags = self._read_examples(X)
+    def _instance_classes(self, bags: Bags, known: np.ndarray | None) -> list[tuple[Any, Any]]:
         log_proba = self._evaluate(bags, lambda n, *batch: n.instance_logits(*batch).log_softmax(1))
-        return bags.split(self.classes_[self._choose(log_proba)])
+        allowed = log_proba
+        if known is not None:
+            if self._settings_.get("ordered") or len(self.classes_) == 2:  # or any lower level
+                known = known[:, ::-1].cumsum(axis=1)[:, ::-1]
+            allowed = np.where(known.repeat(bags.sizes, axis=0), log_proba, -np.inf)
+        columns = self._choose(allowed)
+        chances = np.exp(log_proba[np.arange(len(columns)), columns])
+        return list(zip(bags.split(columns), bags.split(chances), strict=True))
 
     def _check_order(self, classes: np.ndarray) -> None:
         if not getattr(self, "ordered", False):

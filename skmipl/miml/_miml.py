@@ -4,27 +4,27 @@ from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._labels.parsing import discover_labels, for_model, parse_labels
+from skmipl._evidence.stages import CALIBRATION_FRACTION, MOST_RARE
+from skmipl._labels.parsing import discover_labels
 from skmipl._training import auto
-from skmipl._training.scaling import measure_gently
+from skmipl._training.scaling import evenly_spaced, measure_gently
 from skmipl._training.start import Stage
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import name_items, warn
-from skmipl._utils.validation import check_lengths, check_order
 from skmipl.bags import Bags
-from skmipl.bags._rows import pick_instances
 from skmipl.base import BaseBagClassifier, Settings, parameters
+from skmipl.base._instances import InstanceEvidence
 from skmipl.base._positive_losses import OBJECTIVES, LossOptions
+from skmipl.exceptions import FitWarning
+from skmipl.miml._network import PresenceNetwork
 from skmipl.miml._objective import chosen_objective
-from skmipl.mipl._instance_labels import with_background
-from skmipl.mipl._stages import CALIBRATION_FRACTION, MOST_RARE
-from skmipl.nn._presence import PresenceNetwork
 
 
 @parameters
-class MIMLClassifier(BaseBagClassifier, LossOptions):
+class MIMLClassifier(BaseBagClassifier, InstanceEvidence, LossOptions):
     r"""Learn which labels a bag has, where it may have several or none.
 
     A network gives instance :math:`j` a chance :math:`r_{jc}` of being of class :math:`c`, by a
@@ -139,7 +139,7 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
         X : Bags or sequence of bags
             The training bags.
         y : array-like of shape (n_bags, n_classes), or sequence of length n_bags
-            A matrix with 1 for present, 0 or -1 for absent, and NaN for unknown. Or label sets,
+            A matrix with 1 for present, 0 for absent, and NaN for unknown. Or label sets,
             which may be empty.
         sample_weight : array-like of shape (n_bags,), default=None
             The relative weight of each bag. Weight 0 is the same as leaving it out.
@@ -153,43 +153,11 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
         """
         return super().fit(X, y, sample_weight, groups)
 
-    def predict_instances(
-        self, X: Any, y: Any = None, *, min_proba: float = 0.0, background: Any = None
-    ) -> list[np.ndarray]:
-        """Give each instance the likeliest class among the labels of its bag.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The bags.
-        y : array-like of shape (n_bags, n_classes), or sequence of length n_bags, default=None
-            Their labels, if known. Predicted labels stand in for them, and for unknown entries.
-        min_proba : float, default=0.0
-            An instance whose chance of that class is lower counts as background, as do all
-            instances of a bag without a label. Try 0.5 if most instances show nothing.
-        background : object, default=None
-            The label of background instances, such as -1. It must not be a class.
-
-        Returns
-        -------
-        list of ndarray of shape (n_instances,)
-            One array per bag.
-        """
-        rule.PROBABILITY.check("min_proba", min_proba, "predict_instances")
-        bags = self._read_examples(X)
-        names, present = with_background(self.classes_, background), self.predict(bags) > 0
-        if y is not None:
-            given, _ = parse_labels(for_model(y, self), self.classes_, several=True)
-            check_order(X=X, y=y)
-            check_lengths(X=bags, y=given)
-            is_open = np.isnan(given) if self.loss == "bce" else given != 1
-            present = np.where(is_open, present, given > 0)
-        labelled = []
-        for evidence, allowed in zip(self.instance_scores(bags), present, strict=True):
-            evidence = np.where(allowed, evidence, -1)
-            shows = -np.expm1(-evidence.max(axis=1)) >= min_proba
-            labelled.append(names[np.where(shows, evidence.argmax(axis=1), -1)])
-        return labelled
+    def _present(self, log_proba: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+        predicted = self._choose(log_proba) > 0
+        if known is None:
+            return predicted
+        return np.where(np.isnan(known) if self.loss == "bce" else known != 1, predicted, known > 0)
 
     def _read_labels(self, y: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
         if getattr(y, "shape", ())[1:] == (1,):
@@ -198,12 +166,18 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
                 "label of each bag, pass y.ravel()."
             )
         labels, classes = discover_labels(y, classes, several=True)
+        if _marks_absence_by_minus_one(y, labels):
+            raise ValueError(
+                "y marks absent labels with -1, which scikit-learn's scorers count as present. "
+                "Pass np.maximum(y, 0), and use NaN for what is unknown."
+            )
         never_absent = (labels != 0).all(axis=0) & np.isnan(labels).any(axis=0)
         if self.loss == "bce" and never_absent.any():
             warn(
                 f"No bag is known to lack the {name_items('label', classes[never_absent])}, so the "
                 "model cannot learn where it is absent. If only some true labels are named, choose "
-                "a loss for that, such as loss='wan'."
+                "a loss for that, such as loss='wan'.",
+                FitWarning,
             )
         self._check_expected(len(classes))
         return labels if self.loss == "bce" else labels > 0, classes
@@ -223,11 +197,20 @@ class MIMLClassifier(BaseBagClassifier, LossOptions):
         return {name: value for name, value in changes.items() if getattr(self, name) == "auto"}
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
-        sample = pick_instances(bags, np.linspace(0, bags.n_instances - 1, 100).astype(np.int64))
-        are_counts = np.mean(sample.pack() == 0) > 0.8 and settings.shape[0] <= 4096
-        return measure_gently(bags, settings.shape, settings.shape[0] <= auto.WIDE or are_counts)
+        are_counts = (
+            np.mean(evenly_spaced(bags, 100).pack() == 0) > 0.8 and settings.shape[0] <= 4096
+        )
+        return measure_gently(bags, settings.shape, by_rank=are_counts)
 
     def _make_network(self, settings: Settings) -> PresenceNetwork:
         context = not self._large_ if self.context == "auto" else bool(self.context)
         encoder, width = settings.make_encoder(smooth=True)
         return PresenceNetwork(encoder, width, settings.n_classes, context, self._large_)
+
+
+def _marks_absence_by_minus_one(y: Any, labels: np.ndarray) -> bool:
+    try:
+        values = np.asarray(y.toarray() if sparse.issparse(y) else y, dtype=float)
+    except (TypeError, ValueError):  # label sets
+        return False
+    return values.shape == labels.shape and bool(((values == -1) & (labels == 0)).any())

@@ -1,6 +1,6 @@
 """Train on bags under any loss of independent labels, and calibrate."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,21 +8,17 @@ from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_expit
 from torch import Tensor
 
+from skmipl._evidence.screen import screen_labels
+from skmipl._evidence.stages import MOST_RARE, Staged, WorkingSet
 from skmipl._training.batches import BagDataset
 from skmipl.base import Batch, Objective
 from skmipl.base._positive_losses import OBJECTIVES, LabelObjective
-from skmipl.mipl._screen import screen_labels
-from skmipl.mipl._stages import MOST_RARE, Staged
-from skmipl.mipl._working_set import WorkingSet
+from skmipl.miml._network import PresenceNetwork
+from skmipl.nn import Output
 from skmipl.nn._links import SIGMOID
-from skmipl.nn._networks import Output
-from skmipl.nn._presence import PresenceNetwork
-
-if TYPE_CHECKING:
-    from skmipl.miml._miml import MIMLClassifier
 
 
-class _KnownLabels(LabelObjective["MIMLClassifier"]):
+class _KnownLabels(LabelObjective[Any]):
     warmup_epochs = 0
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
@@ -32,7 +28,7 @@ class _KnownLabels(LabelObjective["MIMLClassifier"]):
         return SIGMOID.losses(logits, batch.labels)
 
 
-class _OnBags(Staged["MIMLClassifier"]):
+class _OnBags(Staged):
     """Comes before the class of a loss, and adds what bags need."""
 
     calibrate_at = 0.8
@@ -45,7 +41,9 @@ class _OnBags(Staged["MIMLClassifier"]):
     def build(self, network: PresenceNetwork) -> None:
         super().build(network)
         if self.data.sizes.max() > MOST_RARE:
-            self.seeds = screen_labels(self.data, self.settings.seed)
+            self.seeds = screen_labels(
+                self.data.on_host(), self.data.examples.labels, self.settings.seed
+            )
             self.working = WorkingSet(self.data, MOST_RARE, self.seeds, self.settings.seed)
             self.batches_from = self.working.data
 
@@ -64,7 +62,7 @@ class _OnBags(Staged["MIMLClassifier"]):
     def settle(self, network: PresenceNetwork) -> None:
         expected = self.estimator.expected_labels
         if self.estimator.loss != "bce" and expected and expected < self.settings.n_classes:
-            logits = self.over_all(lambda batch: network(batch.instances, batch.segments).logits)
+            logits = self.over_all(network.logits)
             reach = float(logits.abs().max()) + 40
 
             def excess(shift: float) -> float:
@@ -95,6 +93,6 @@ _OBJECTIVES = {
 }
 
 
-def chosen_objective(estimator: "MIMLClassifier", *parts: Any) -> Objective:
+def chosen_objective(estimator: Any, *parts: Any) -> Objective:
     """Build the objective that ``loss`` names."""
     return _OBJECTIVES[estimator.loss](estimator, *parts)

@@ -24,6 +24,7 @@ LAYERS = [
     | {"uncertainty"},
     {"_training"},
     {"base"},
+    {"_evidence"},
     {"mipl", "pll", "mil", "spmll", "miml", "crowd", "inspection"},
     {"ensemble", "slides", "report", "testing"},
     {"_command", "__main__"},

@@ -4,6 +4,7 @@ import pytest
 import torch
 from helpers import quick, seeded, write_bag
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import GridSearchCV
 
@@ -11,8 +12,8 @@ from skmipl import MIMLClassifier, MIPLClassifier
 from skmipl.base._positive_losses import OBJECTIVES
 from skmipl.datasets import load_arff, load_bag_folder, load_bag_table, load_mat
 from skmipl.inspection import EmbeddingDisplay, EvidenceDisplay
+from skmipl.miml._network import odds_against_the_rest
 from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit, compare, cross_val_proba
-from skmipl.nn._presence import odds_against_the_rest
 from skmipl.testing import check_classifier
 
 NAMES = np.array(["ant", "bee", "cow"])
@@ -58,10 +59,10 @@ def test_a_label_is_present_if_any_instance_has_it():
 
 
 def test_instances_take_labels_from_the_list(fitted):
-    found = np.array(fitted.predict_instances(X_test, min_proba=0.5, background="-"))
+    found = np.array(fitted.predict_instances(X_test, background="-"))
     assert np.mean(found[:, :3] == np.where(Y_test, NAMES, "-")) > 0.9
     assert np.mean(found[:, 3:] == "-") > 0.98
-    given = fitted.predict_instances(X_test[:2], [{"cow"}, set()])
+    given = fitted.predict_instances(X_test[:2], [{"cow"}, set()], min_proba=0)
     assert [set(labels) for labels in given] == [{"cow"}, {None}]
     unknown = fitted.predict_instances(X_test, np.full(Y_test.shape, np.nan))
     assert_array_equal(unknown, fitted.predict_instances(X_test))
@@ -71,16 +72,22 @@ def test_instances_take_labels_from_the_list(fitted):
     "y",
     [
         [set(NAMES[row == 1]) for row in Y],
-        2 * Y - 1,
-        (2 * Y - 1).tolist(),
+        Y.tolist(),
         pd.DataFrame(Y, columns=NAMES, dtype="boolean")[NAMES[::-1]],
     ],
-    ids=["sets", "signs", "lists of signs", "frame"],
+    ids=["sets", "lists", "frame"],
 )
 def test_every_form_of_y_gives_the_same(y):
     model = quick(MIMLClassifier, classes=NAMES, max_epochs=1)
     assert_array_equal(model.fit(X, y).predict_proba(X), model.fit(X, Y).predict_proba(X))
     assert model.score(X, y) == model.score(X, Y)
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, pd.DataFrame, sparse.csr_array])
+def test_minus_one_for_absent_is_refused_since_scorers_misread_it(form, fitted):
+    with pytest.raises(ValueError, match=r"np.maximum\(y, 0\)"):
+        quick(MIMLClassifier).fit(X, form(2 * Y - 1))
+    assert fitted.score(X, 2 * Y - 1) == fitted.score(X, Y)
 
 
 def test_unknown_entries_are_not_read_as_absent(fitted):
@@ -161,7 +168,7 @@ def test_tables_tell_an_empty_list_from_a_missing_one():
     table = pd.DataFrame({"bag": [*"pqrst"], "labels": ["a; b", "", "None", "[]", "NA"], "x": 1.0})
     with pytest.raises(ValueError, match="multi_label=True"):
         load_bag_table(table[:2])
-    with pytest.raises(ValueError, match="missing label in row"):
+    with pytest.raises(ValueError, match="missing in row 4"):
         load_bag_table(table, multi_label=True)
     bags = load_bag_table(table[:4], multi_label=True)
     assert (bags.target.tolist(), bags.candidates) == ([[1, 1], [0, 0], [0, 0], [0, 0]], None)

@@ -12,11 +12,11 @@ from sklearn.linear_model import Ridge
 
 from skmipl import Bags, ELIMIPLClassifier, MIPLClassifier
 from skmipl._core.classifier import TrainingSet
-from skmipl._training.batches import BagDataset
-from skmipl._training.calibration import calibrated_sharpness
+from skmipl._evidence.losses import calibrated_sharpness
+from skmipl._evidence.selection import Selector
 from skmipl._training.leave_one_out import leave_one_out_guess
+from skmipl._training.scaled_bags import ScaledBags
 from skmipl._training.scaling import Scaling, measure
-from skmipl._training.selection import Selector
 from skmipl._utils.ridge import LeaveOut
 from skmipl.datasets import make_candidates, make_mipl_bags
 from skmipl.nn._encoders import Dense
@@ -34,7 +34,7 @@ def fitted():
 def first_stage(bags, candidates, groups=None):
     examples = TrainingSet(bags := Bags(bags), candidates == 1, np.ones(len(bags)), groups)
     scaling = Scaling(bags.instance_shape, *measure(bags, bags.instance_shape))
-    return leave_one_out_guess(BagDataset(examples, scaling, torch.device("cpu")), seed=0).weights
+    return leave_one_out_guess(ScaledBags.of(bags, scaling), examples, seed=0).weights
 
 
 def test_a_logit_adds_up_every_labelling_with_a_positive_instance():
@@ -133,7 +133,7 @@ def test_instances_are_labelled_with_text_or_as_background(fitted):
     named = np.concatenate(fitted.predict_instances(TOY.data, background="background"))
     assert np.mean(named == truth) > 0.93 > np.mean(truth == "background")
     for background in None, -1:
-        labels = np.concatenate(fitted.predict_instances(TOY.data, background))
+        labels = np.concatenate(fitted.predict_instances(TOY.data, background=background))
         assert labels.tolist() == [background if n == "background" else n for n in named]
     with pytest.raises(ValueError, match="background='bee' is one of the classes"):
         fitted.predict_instances(TOY.data, background="bee")

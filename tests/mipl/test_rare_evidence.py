@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.base import clone
 
-from skmipl import MIPLClassifier
+from skmipl import Bags, MIPLClassifier
+from skmipl._core.classifier import TrainingSet
+from skmipl._evidence.survey import survey
 from skmipl._training import batches
 from skmipl._training.checkpoint import CheckpointFile
 from skmipl._utils.blending import best_offsets
@@ -38,6 +40,19 @@ def test_a_logit_counts_the_sixteen_highest_scores_and_is_stored(fitted):
     logits = network.sharpness.item() * (np.log(np.expm1(totals)) + network.offset.numpy())
     assert network.offset.any()
     assert_allclose(pickle.loads(pickle.dumps(fitted)).predict_proba(X[:5]), softmax(logits, 1))
+
+
+def test_folds_share_what_needs_no_labels(monkeypatch):
+    found = survey(TrainingSet(Bags(X), S > 0, np.ones(len(S)), None), seed=0)
+    assert found.rare
+    assert np.mean(found.scores[-1].argmax(axis=1) == TARGET) > 0.6
+    for name in "screen.count_cells", "classifier.measure_gently":
+        monkeypatch.setattr(f"skmipl._evidence.{name}", None)
+    monkeypatch.setattr("skmipl._training.leave_one_out._features", None)
+    train, test = np.split(np.random.default_rng(0).permutation(len(S)), [150])
+    model = seeded(MIPLClassifier, max_epochs=20, embedding_dim=32, calibration_fraction=0)
+    model.fit(pickle.loads(pickle.dumps(found.bags[train])), S[train])
+    assert model.score(found.bags[test], TARGET[test]) >= 0.85
 
 
 def test_a_warm_start_stays_with_rare_evidence(fitted):
@@ -100,10 +115,13 @@ def test_an_older_checkpoint_keeps_its_scaling_and_whole_bags(tmp_path, monkeypa
     data = haystack(6, 600, 65)[:2]
     model = quick(MIPLClassifier, checkpoint=tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("skmipl._training.checkpoint.RECIPE", 1)
+        patch.setattr("skmipl._training.scaling.WIDE", 65)
+        patch.setattr("skmipl._evidence.losses._MOST_COMMON", 600)
+        patch.setattr("skmipl._evidence.losses.find_rare_evidence", lambda *_: None)
         expected = model.fit(*data).predict_proba(data[0])
     (path,) = tmp_path.iterdir()
-    torch.save({key: v for key, v in torch.load(path).items() if key != "recipe"}, path)
+    del (state := torch.load(path)["state"])["decided"]
+    torch.save({"format": 1, "state": state}, path)
     assert_array_equal(model.fit(*data).predict_proba(data[0]), expected)
     assert (model.rare_evidence_, len(model._moments_)) == (False, 3)
 

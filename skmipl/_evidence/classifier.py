@@ -1,33 +1,34 @@
 """MIPLClassifier, our own method. The manual derives it."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from scipy.special import log_softmax
 
 from skmipl._core.classifier import TrainingSet
+from skmipl._evidence.losses import evidence_loss
+from skmipl._evidence.network import EvidenceNetwork
+from skmipl._evidence.stages import CALIBRATION_FRACTION
 from skmipl._training import auto
-from skmipl._training.scaling import measure_gently
+from skmipl._training.scaling import WIDE, measure_gently
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import warn_that_nothing_was_learnt
 from skmipl.bags import Bags
 from skmipl.base import BaseBagClassifier, BaseCandidateClassifier, Settings, parameters
-from skmipl.mipl._instance_labels import label_instances
-from skmipl.mipl._rare_loss import evidence_loss
-from skmipl.mipl._stages import CALIBRATION_FRACTION
+from skmipl.base._instances import InstanceEvidence
 from skmipl.nn._encoders import DENSE_ENCODERS
-from skmipl.nn._evidence import EvidenceNetwork
 
 
 def _learning_rate(problem: auto.Problem) -> float:
     """Go slowly where the network could memorise the bags, or settle on its first guesses."""
-    is_risky = problem.shape[0] > auto.WIDE or problem.init == "uniform"
+    is_risky = problem.shape[0] > WIDE or problem.init == "uniform"
     return auto.learning_rate(problem) / (
         2 if is_risky and problem.encoder in DENSE_ENCODERS else 1
     )
 
 
 @parameters
-class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
+class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifier):
     r"""Classify bags by the evidence of their instances, after leave-one-out disambiguation.
 
     It is our own method, and unpublished. :class:`~skmipl.ensemble.AutoMIPLClassifier` blends
@@ -113,6 +114,8 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     >>> labels = model.predict_instances(bags.data[200:], background=-1)
     """
 
+    __module__ = "skmipl.mipl"  # also for a stack, which need not import that package
+
     instance_fraction: float = 0.45
     calibration_fraction: float = 0.1
     init: str = "leave_one_out"
@@ -139,39 +142,24 @@ class MIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
         "calibration_fraction": CALIBRATION_FRACTION,
     }
 
-    def predict_instances(self, X: Any, background: Any = None) -> list[np.ndarray]:
-        """Label each instance with the predicted class of its bag, or as background.
-
-        An instance takes the class if that is more likely than not, given that the bag has it.
-        These are the most telling instances: where positives are many, most are missed, so do not
-        estimate proportions from them.
-
-        Parameters
-        ----------
-        X : Bags or sequence of bags
-            The bags.
-        background : object, default=None
-            The label of background instances, such as -1 or "background". It must not be a class.
-
-        Returns
-        -------
-        list of ndarray of shape (n_instances,)
-            One array per bag. Its type is object unless ``background`` is of the same kind as
-            the classes, text or number.
-        """
-        bags = self._read_examples(X)
-        chosen = self._log_proba(bags).argmax(axis=1)
-        return label_instances(self.instance_scores(bags), chosen, self.classes_, background)
-
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
-        by_rank = settings.shape[0] <= auto.WIDE
-        return measure_gently(bags, settings.shape, by_rank)
+        if bags._prepared and (shared := bags._prepared["scaling"]).shape == settings.shape:
+            return tuple(
+                part for part in (shared.mean, shared.scale, shared.knots) if part is not None
+            )
+        return measure_gently(bags, settings.shape)
 
     def _make_network(self, settings: Settings) -> EvidenceNetwork:
         encoder, width = settings.make_encoder(smooth=True)
-        return EvidenceNetwork(
-            encoder, width, settings.n_classes, getattr(self, "rare_evidence_", False)
-        )
+        is_rare = vars(self).get("rare_evidence_", False)  # a first fit has yet to find out
+        return EvidenceNetwork(encoder, width, settings.n_classes, is_rare)
+
+    def _explain(self, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+        logits, evidence = self._evaluate(bags, EvidenceNetwork.explain)
+        return log_softmax(logits, axis=1), evidence
+
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        return log_softmax(self._evaluate(bags, lambda n, *batch: n.explain(*batch)[0]), axis=1)
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
         self.rare_evidence_ = self.net_.module_.offset is not None

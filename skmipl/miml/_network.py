@@ -1,12 +1,13 @@
 """The network of MIMLClassifier: each instance is of one class, or background."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl.nn._evidence import at_least_one, sum_of_highest
-from skmipl.nn._networks import Network, Output
-from skmipl.nn._segments import Segments
+from skmipl._evidence.network import at_least_one, sum_of_highest
+from skmipl.nn import Network, Output, Segments
 
 
 class PresenceNetwork(Network):
@@ -35,6 +36,10 @@ class PresenceNetwork(Network):
         if self.context is not None:
             logits = logits + segments.spread(self.context(segments.mean(features)))
         return functional.softplus(odds_against_the_rest(logits).clamp(min=-40))
+
+    def logits(self, batch: Any) -> Tensor:
+        """Classify a batch."""
+        return self(batch.instances, batch.segments).logits
 
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify bags from features of shape (n_instances, width)."""

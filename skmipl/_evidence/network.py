@@ -1,11 +1,12 @@
 """The network of MIPLClassifier: each instance is background, or evidence for a class."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skmipl.nn._networks import Network, Output
-from skmipl.nn._segments import Segments
+from skmipl.nn import Network, Output, Segments
 
 _N_COUNTED = 16  # the highest scores of a bag for each class, where evidence is rare
 
@@ -42,17 +43,23 @@ class EvidenceNetwork(Network):
         sizes = segments.sum(features.new_ones(len(features), 1))
         return self.evidence(features, segments.spread(sizes))
 
+    def explain(self, features: Tensor, segments: Segments) -> tuple[Tensor, Tensor]:
+        """Return the logits of the bags, and the evidence behind them."""
+        evidence = self.instance_scores(features, segments)
+        if self.offset is None:
+            return self.sharpness * at_least_one(segments.sum(evidence)), evidence
+        log_odds = at_least_one(sum_of_highest(evidence, segments)) + self.offset
+        return self.sharpness * log_odds, evidence
+
+    def logits(self, batch: Any) -> Tensor:
+        """Classify a batch, without the attention and embedding that enter no prediction."""
+        return self.explain(self.encoder(batch.instances), batch.segments)[0]
+
     def classify(self, features: Tensor, segments: Segments) -> Output:
         """Classify bags from features of shape (n_instances, width)."""
-        evidence = self.instance_scores(features, segments)
+        logits, evidence = self.explain(features, segments)
         attention = segments.softmax(evidence.sum(dim=1, keepdim=True).log())
-        logits = self.sharpness * self._log_odds(evidence, segments)
         return Output(logits, segments.pool(attention, features), attention)
-
-    def _log_odds(self, evidence: Tensor, segments: Segments) -> Tensor:
-        if self.offset is None:
-            return at_least_one(segments.sum(evidence))
-        return at_least_one(sum_of_highest(evidence, segments)) + self.offset
 
 
 def sum_of_highest(evidence: Tensor, segments: Segments) -> Tensor:

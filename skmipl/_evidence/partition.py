@@ -21,7 +21,7 @@ def centres_of(points: np.ndarray, n_centres: int, rng: np.random.Generator) -> 
     return centres
 
 
-class Cells:
+class Partition:
     """Two levels of k-means, so that a point meets only about the root of the number of cells."""
 
     def __init__(self, sample: np.ndarray, n_cells: int, rng: np.random.Generator) -> None:

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from skmipl._core.classifier import TrainingSet
 from skmipl._training.batches import BagDataset
-from skmipl._training.calibration import FEWEST_HELD_OUT, calibration_rows
-from skmipl._training.objective import Owner
 from skmipl._utils import rules as rule
+from skmipl._utils.blending import class_shares
 from skmipl.bags._layout import highest_of_each
 from skmipl.base import Batch, Objective
-from skmipl.mipl._working_set import WorkingSet
+from skmipl.model_selection import CandidateShuffleSplit
 
 NO_ROWS = np.arange(0)
+FEWEST_HELD_OUT = 10
 MOST_RARE = 128  # instances of a bag in a working set, where evidence is rare
 N_TELLING = 12  # of a bag, which the network adds to the seeds
 CALIBRATION_FRACTION = rule.Rule(
@@ -23,7 +24,32 @@ CALIBRATION_FRACTION = rule.Rule(
 )
 
 
-class Staged(Objective[Owner]):
+class WorkingSet(nn.Module):
+    """Up to ``most`` instances of each bag: the chosen ones, and random others.
+
+    It is a module so that a checkpoint keeps it.
+    """
+
+    def __init__(self, whole: BagDataset, most: int, chosen: np.ndarray, seed: int) -> None:
+        super().__init__()
+        self.most, self.rng = most, np.random.default_rng(seed)
+        self.draw(whole, chosen)
+        self.data = whole.narrowed(np.minimum(whole.sizes, most), self.ids)
+
+    def draw(self, whole: BagDataset, chosen: np.ndarray) -> None:
+        """Take the instances at these packed positions, and fill up anew."""
+        keys = self.rng.random(whole.sizes.sum(), np.float32)
+        keys[chosen] = 2
+        self.ids = highest_of_each(keys, whole.sizes, self.most)
+        self.is_chosen = keys[self.ids] == 2
+
+    def load(self) -> None:
+        """Read what was drawn, or what a checkpoint has restored."""
+        if self.data.ids is not self.ids:
+            self.data.look_at(self.ids)
+
+
+class Staged(Objective[Any]):
     """Calibrates on bags that wait until then, and renews the working set."""
 
     waiting: Tensor  # (n_samples,), the bags that are held out for now
@@ -102,5 +128,19 @@ class Staged(Objective[Owner]):
 
     def _calibrate_on(self, network: Any, data: BagDataset, rows: np.ndarray) -> None:
         batches = data.in_order(self.settings.max_batch_instances, rows)
-        logits = torch.cat([network(batch.instances, batch.segments).logits for batch in batches])
+        logits = torch.cat([network.logits(batch) for batch in batches])
         self.calibrate(network, logits.cpu().numpy(), data, rows)
+
+
+def calibration_rows(train: TrainingSet, fraction: float, seed: int) -> np.ndarray:
+    """Return the bags to hold out, unless they are too few or cannot be spared."""
+    wanted = fraction * len(train.bags)
+    if wanted < FEWEST_HELD_OUT or (train.groups is not None and not np.ptp(train.groups)):
+        return NO_ROWS
+    split = CandidateShuffleSplit(1, test_size=fraction, random_state=seed)
+    kept, rows = next(split.split(train.bags, train.labels, train.groups))
+    if train.groups is None:
+        return rows
+    whole, left = (class_shares(p.labels, p.sample_weight) for p in (train, train[kept]))
+    drained = (left < whole / 2) & (whole * len(train.bags) >= 5)
+    return rows if FEWEST_HELD_OUT <= len(rows) <= 2 * wanted and not drained.any() else NO_ROWS

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from skmipl._training.batches import BagDataset
+from skmipl._evidence.partition import Partition, centres_of, unit
 from skmipl._training.leave_one_out import principal_axes
-from skmipl.bags._layout import first_rows, highest_of_each
-from skmipl.mipl._cells import Cells, centres_of, unit
+from skmipl._training.scaled_bags import ScaledBags
+from skmipl.bags._layout import first_rows, highest_of_each, member_rows
 
 _N_UNUSUAL, _N_USUAL_CENTRES = 48, 256  # the former for each bag
 _CELL, _UNUSUAL_CELL, _MOST_CELLS = 120, 12, 6400  # the former two in instances
@@ -31,17 +31,24 @@ _LENSES = _Lens(48, 0.5, 0.7, 6, 4), _Lens(128, 1.0, 0.0, 4, 6)
 
 
 @dataclass(frozen=True)
-class Census:
-    """Some instances, their cells, and how far each bag's visits are from chance."""
+class CellCounts:
+    """The cells of some instances of each bag, and how far each bag's visits are from chance."""
 
-    ids: np.ndarray | slice
-    cells: np.ndarray
+    sizes: np.ndarray  # (n_bags,), the instances that were counted
+    cells: np.ndarray  # (n_counted,)
     excess: np.ndarray  # (n_scales * n_cells, n_bags), rows of about length 1
     n_seeds: int
-    oddness: np.ndarray | float
+    places: np.ndarray | None = None  # (n_counted,), within the bag, unless all were counted
+    oddness: np.ndarray | None = None  # (n_counted,), of those
+
+    def __getitem__(self, bags: np.ndarray) -> "CellCounts":
+        rows = member_rows(first_rows(self.sizes)[bags], self.sizes[bags])
+        excess = self.excess[:, bags] * (len(self.sizes) / len(bags)) ** 0.5
+        unusual = () if self.places is None else (self.places[rows], self.oddness[rows])  # type: ignore[index]
+        return CellCounts(self.sizes[bags], self.cells[rows], excess, self.n_seeds, *unusual)
 
 
-def take_censuses(data: BagDataset, rng: np.random.Generator) -> list[Census]:
+def count_cells(data: ScaledBags, rng: np.random.Generator) -> list[CellCounts]:
     """Look at every instance once."""
     sample = data.sample(100_000, rng)
     # The scaling keeps the root of the features' relative spread. This restores the whole.
@@ -57,17 +64,17 @@ def take_censuses(data: BagDataset, rng: np.random.Generator) -> list[Census]:
         scaled = components[:, : len(scales[which])] * scales[which]
         return unit(np.pad(scaled, [(0, 0), (0, 1)], constant_values=_LENSES[which].lift))
 
-    most = int(np.clip(2**21 // len(data), 512, _MOST_CELLS))  # a census has cells times bags
+    most = int(np.clip(2**21 // len(data.sizes), 512, _MOST_CELLS))  # a count is cells by bags
     n_cells = min(data.sizes.sum() // _CELL, len(sample) // 8, most) + 1
     views = range(len(_LENSES))
-    maps = [Cells(look(leading, view), n_cells, rng) for view in views]
+    partitions = [Partition(look(leading, view), n_cells, rng) for view in views]
     usual = [
         centres_of(look(leading[:: -(-len(leading) // 8000)], v), _N_USUAL_CENTRES, rng)
         for v in views
     ]
     found: list[list[tuple[np.ndarray, ...]]] = [[] for _ in views]
     done = 0
-    for instances, sizes in data.on_host(2**14):
+    for instances, sizes in data.runs(2**14):
         components = (instances - mean) @ axes
         for view in views:
             points = look(components, view)
@@ -75,29 +82,33 @@ def take_censuses(data: BagDataset, rng: np.random.Generator) -> list[Census]:
             if _LENSES[view].lift:  # undo the shrinking of long vectors, to come near Euclid's
                 distance /= np.square(points[:, -1]) + 1e-12
             odd = highest_of_each(distance, sizes, _N_UNUSUAL)
-            found[view].append((maps[view](points), done + odd, points[odd], distance[odd]))
+            found[view].append((partitions[view](points), done + odd, points[odd], distance[odd]))
         done += len(instances)
 
-    censuses, n_odd = [], np.minimum(data.sizes, _N_UNUSUAL)
-    for lens, cell_map, parts in zip(_LENSES, maps, found, strict=True):
+    counts, n_odd = [], np.minimum(data.sizes, _N_UNUSUAL)
+    for lens, partition, parts in zip(_LENSES, partitions, found, strict=True):
         cells, ids, points, distance = map(np.concatenate, zip(*parts, strict=True))
-        excess = _excess(cell_map, cells, data.sizes)
-        censuses.append(Census(slice(None), cells, excess, lens.n_seeds, 0.0))
-        cell_map = Cells(points, min(len(points) // _UNUSUAL_CELL, most) + 1, rng)
-        cells = cell_map(points)
+        excess = _excess(partition, cells, data.sizes)
+        counts.append(CellCounts(data.sizes, cells, excess, lens.n_seeds))
+        partition = Partition(points, min(len(points) // _UNUSUAL_CELL, most) + 1, rng)
+        cells = partition(points)
         ranks = np.concatenate(
             [(-d).argsort().argsort() for d in np.split(distance, first_rows(n_odd)[1:])]
         )
-        excess = _excess(cell_map, cells, n_odd)
-        censuses.append(Census(ids, cells, excess, lens.n_unusual_seeds, 1.5 / (3 + ranks)))
-    return censuses
+        unusual = (
+            lens.n_unusual_seeds,
+            ids - first_rows(data.sizes).repeat(n_odd),
+            1.5 / (3 + ranks),
+        )
+        counts.append(CellCounts(n_odd, cells, _excess(partition, cells, n_odd), *unusual))
+    return counts
 
 
-def _excess(cell_map: Cells, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _excess(partition: Partition, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Count each bag in each cell, at every scale, less what its size would give."""
     layout = np.ones(len(cells), np.float32), cells, np.r_[0, sizes.cumsum()]
-    counts = sparse.csr_array(layout, (len(sizes), len(cell_map.centres))).toarray().T.copy()
-    nearby, total, levels = cell_map.neighbours(SCALES[-1]), np.zeros_like(counts), []
+    counts = sparse.csr_array(layout, (len(sizes), len(partition.centres))).toarray().T.copy()
+    nearby, total, levels = partition.neighbours(SCALES[-1]), np.zeros_like(counts), []
     for rank in range(SCALES[-1]):
         total += counts[nearby[:, rank]] if rank < nearby.shape[1] else 0
         if rank + 1 in SCALES:
