@@ -1,14 +1,16 @@
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import sparse, stats
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import Callback
 
-from skmipl import Bags
+from skmipl import Bags, PRODENClassifier
 from skmipl._migrations._hashes import old_hashes
 from skmipl._utils.fingerprint import fingerprint
 
@@ -41,6 +43,18 @@ class Holder(Callback):
         self.every, self.lock = every, threading.Lock()
 
 
+def closure(amount):
+    lock, module = threading.Lock(), np
+    return lambda x: module.add(x, amount) if lock else x
+
+
+def recursive(depth):
+    def descend(n):
+        return n if n > depth else descend(n + 1)
+
+    return descend
+
+
 MAKERS = {
     "frozen weights": lambda n: linear().requires_grad_(bool(n)),
     "precision": lambda n: linear().to([torch.float32, torch.float64][n]),
@@ -55,12 +69,35 @@ MAKERS = {
     "column names": lambda n: Bags([pd.DataFrame({"ab"[n]: [1.0]})]),
     "shape of objects": lambda n: np.full([(1, 2), (2, 1)][n], None),
     "callback with a lock": Holder,
+    "closure with a lock and a module": closure,
+    "function that calls itself": recursive,
+    "distribution": lambda n: stats.uniform(n, 1),
+    "sparse matrix": lambda n: sparse.csr_array([[1, n]]),
+    "class": lambda n: [torch.optim.SGD, torch.optim.Adam][n],
+    "partial": lambda n: partial(torch.add, other=n),
+    "NumPy generator": np.random.default_rng,
+    "set": lambda n: {"a", "bc"[n]},
+    "border between bags": lambda n: Bags(np.split(np.ones((3, 1)), [1 + n])),
 }
 
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 def test_whatever_changes_a_fit_changes_the_fingerprint(make):
     assert fingerprint(make(0)) == fingerprint(make(0)) != fingerprint(make(1))
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+def test_the_hash_of_older_files_tells_them_apart_too(make):
+    assert old_hashes(make(0)) == old_hashes(make(0))
+    assert old_hashes(make(0)) != old_hashes(make(1))
+
+
+def test_what_changes_no_fit_leaves_it_alone():
+    shared, values = (1, 2), np.arange(6.0).reshape(2, 3)
+    assert fingerprint([shared, shared]) == fingerprint([shared, tuple(range(1, 3))])
+    assert fingerprint(Bags([values])) == fingerprint(Bags([np.asfortranarray(values)]))
+    elsewhere = PRODENClassifier(device="cuda", verbose=1, batch_size=np.int64(128))
+    assert fingerprint(elsewhere) == fingerprint(PRODENClassifier())
 
 
 def test_the_outline_is_the_hash_that_older_files_hold():

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 from collections.abc import Iterator, Mapping, Set
 from functools import partial
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,7 @@ def _parts(value: Any, parents: tuple[int, ...], detail: bool) -> Iterator[tuple
     if isinstance(value, str | bytes | int | float | None):
         yield repr(value), detail
         return
-    if id(value) in parents:
+    if id(value) in parents or isinstance(value, ModuleType):
         return
     parents = (*parents, id(value))
     if isinstance(value, np.ndarray) and value.dtype != object:
@@ -76,8 +76,8 @@ def _details(value: Any) -> list[Any]:
     if isinstance(value, Bags):
         return [value.feature_names]
     if isinstance(value, np.ndarray):
-        return [value.shape, getattr(value, "classes", None)]
-    if hasattr(value, "detach"):
+        return [value.shape, None]
+    if hasattr(value, "requires_grad"):
         return [value.requires_grad, str(value.dtype)]
     if hasattr(value, "get_params") and hasattr(value, "fit"):
         state = value.__getstate__() or {}
@@ -129,7 +129,7 @@ def _members(value: Any) -> Any:
         return [value.shape, *sparse.find(value)]
     if hasattr(value, "get_params") and hasattr(value, "fit"):
         return [old_parameters(value)]
-    if hasattr(value, "detach"):  # a torch tensor
+    if hasattr(value, "requires_grad"):  # a torch tensor
         return [value.detach().cpu().double().numpy()]
     if hasattr(value, "to_numpy"):  # a DataFrame or a Series
         return [list(getattr(value, "columns", ())), value.to_numpy()]

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from joblib.hashing import NumpyHasher
 
-from skmipl.bags import Bags
-
 CHANGE_NO_RESULT = "checkpoint", "device", "n_jobs", "verbose"
 
 
@@ -37,8 +35,8 @@ class _Hasher(NumpyHasher):
     """Reads by their content the objects whose pickle would fail, or record an accident."""
 
     def save(self, value: Any) -> None:
-        if isinstance(value, np.ndarray) and (value.dtype == object or hasattr(value, "classes")):
-            value = [value.shape, value.tolist(), getattr(value, "classes", None)]
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            value = [value.shape, value.tolist()]
         super().save(value.item() if isinstance(value, np.generic) else value)
 
     def memoize(self, value: Any) -> None:
@@ -69,7 +67,7 @@ def _content(value: Any) -> Any:
         ]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
-    if isinstance(value, Bags):
+    if hasattr(value, "instance_shape"):  # bags
         each = [fingerprint(np.ascontiguousarray(bag)) for _, b in value.blocks() for bag in b]
         return [each, value.feature_names]
     if hasattr(value, "get_params") and hasattr(value, "fit"):
@@ -79,7 +77,7 @@ def _content(value: Any) -> Any:
         return [changed_parameters(value), state]
     if dataclasses.is_dataclass(value):  # a later release may add an optional field
         return {name: member for name, member in vars(value).items() if member is not None}
-    if hasattr(value, "detach"):  # a torch tensor
+    if hasattr(value, "requires_grad"):  # a torch tensor
         return [value.detach().cpu().double().numpy(), str(value.dtype), value.requires_grad]
     if hasattr(value, "_modules"):  # joblib sorts a dict, but layers run in their order
         return [list(value._modules), vars(value)]

@@ -1,9 +1,8 @@
-"""Write the stored models and checkpoints of the present format, for later releases to open.
+"""Write the stored models, checkpoints and runs of the present format, for later releases to open.
 
 It writes the estimators that the archives lack to a new one, since a released one never changes.
 """
 
-import io
 import pickle
 import sys
 import tempfile
@@ -11,7 +10,6 @@ import zipfile
 from pathlib import Path
 from unittest.mock import patch
 
-import joblib
 import numpy as np
 import skops.io
 from sklearn.base import clone
@@ -19,7 +17,8 @@ from sklearn.preprocessing import StandardScaler
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from helpers import ALL_SINGLE, examples_for, haystack, outputs, quick, small_bags
-from interrupted_fits import SMALL, fits, results
+from interrupted_fits import SMALL, decided_fits, fits, results
+from stored_runs import files_of_runs
 
 import skmipl
 from skmipl._migrations import FORMAT_VERSION
@@ -32,11 +31,6 @@ VARIANTS = {  # other networks than the defaults build
     "mixed precision": (skmipl.MIPLClassifier, {"mixed_precision": True}),
     "linear": (skmipl.PRODENClassifier, {"encoder": "linear", "reduction": "maxmin"}),
 }
-
-
-def joblib_bytes(value):
-    joblib.dump(value, file := io.BytesIO())
-    return file.getvalue()
 
 
 def cases():
@@ -119,16 +113,20 @@ def write_archive(path, files):
                 archive.writestr(name, content)
 
 
-def write_interrupted_fits():
-    (stored, path), new = stored_and_next("_interrupted"), {}
-    data = small_bags(sizes=[3, 40, 5, 24, 2] * 6)
-    for name, model in fits(data[0][0].shape[1]).items():
+def write_interrupted_fits(kind, cases):
+    (stored, path), new = stored_and_next(kind), {}
+    for name, (model, X, y) in cases.items():
         if f"{name}/case.pickle" not in stored:
-            X, y = examples_for(type(model), *data)
             finished, files = halfway(model, X, y)
             new[f"{name}/case.pickle"] = pickle.dumps((X, y, results(finished, X)))
             new |= {f"{name}/checkpoint/{file}": content for file, content in files.items()}
     write_archive(path, new)
+
+
+def write_runs():
+    stored, path = stored_and_next("_runs")
+    if not stored:
+        write_archive(path, files_of_runs())
 
 
 def write_models():
@@ -137,7 +135,6 @@ def write_models():
         if f"{name}/case.pickle" not in stored:
             model.fit(X, y)
             new[f"{name}/model.pickle"] = pickle.dumps(model)
-            new[f"{name}/model.joblib"] = joblib_bytes(model)
             new[f"{name}/model.skops"] = skops.io.dumps(model)
             X = skmipl.Bags(X) if isinstance(X, list) else X
             new[f"{name}/case.pickle"] = pickle.dumps((X, y, outputs(model, X)))
@@ -149,4 +146,8 @@ def write_models():
 
 if __name__ == "__main__":
     write_models()
-    write_interrupted_fits()
+    data = small_bags(sizes=[3, 12, 5, 2] * 6)
+    usual = {name: (m, *examples_for(type(m), *data)) for name, m in fits(4).items()}
+    write_interrupted_fits("_interrupted", usual)
+    write_interrupted_fits("_decided", decided_fits())
+    write_runs()

@@ -5,11 +5,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_SINGLE, each_classifier, examples_for, quick, small_bags
+from helpers import ALL_SINGLE, each_classifier, examples_for, quick, seeded, small_bags
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
@@ -24,6 +25,7 @@ from skmipl import (
     VALENClassifier,
 )
 from skmipl._training.checkpoint import CheckpointFile
+from skmipl.base import parameters
 from skmipl.model_selection import CandidateKFold
 
 X, S, TARGET = small_bags(sizes=[3, 20, 5, 12] * 6)
@@ -33,8 +35,7 @@ class KilledError(Exception):
     pass
 
 
-def fit_in_pieces(model, data, monkeypatch):
-    """Kill the fit after each checkpoint, and return it with the number of checkpoints."""
+def die_after_each_save(monkeypatch):
     save = CheckpointFile.save
 
     def save_and_die(self, state):
@@ -42,6 +43,11 @@ def fit_in_pieces(model, data, monkeypatch):
         raise KilledError
 
     monkeypatch.setattr(CheckpointFile, "save", save_and_die)
+
+
+def fit_in_pieces(model, data, monkeypatch):
+    """Kill the fit after each checkpoint, and return it with the number of checkpoints."""
+    die_after_each_save(monkeypatch)
     for n_kills in range(40):
         try:
             return clone(model).fit(*data), n_kills
@@ -86,6 +92,30 @@ def test_a_fit_killed_after_every_epoch_ends_the_same(cls, tmp_path, monkeypatch
 def test_so_do_these_variants(model, tmp_path, monkeypatch):
     data = examples_for(type(model), X, S, TARGET)
     assert_resumes_exactly(model, data, tmp_path, monkeypatch)
+
+
+def test_a_fit_finishes_under_the_defaults_and_scaling_that_it_began_with(tmp_path, monkeypatch):
+    class Release(ELIMIPLClassifier):
+        _auto: ClassVar = {"max_epochs": lambda problem: 4}
+
+    @parameters
+    class NextRelease(ELIMIPLClassifier):
+        attention_dim: int = 3
+        batch_size: int = 5
+        _auto: ClassVar = {"max_epochs": lambda problem: 9, "encoder": lambda problem: "linear"}
+
+        def _measure(self, bags, settings):
+            return np.ones(4), np.full(4, 7.0)
+
+    NextRelease.__name__ = "Release"
+    expected = seeded(Release).fit(X, S).predict_proba(X)
+    with monkeypatch.context() as patch, pytest.raises(KilledError):
+        die_after_each_save(patch)
+        seeded(Release, checkpoint=tmp_path).fit(X, S)
+    assert_array_equal(
+        seeded(NextRelease, checkpoint=tmp_path).fit(X, S).predict_proba(X), expected
+    )
+    assert seeded(NextRelease).fit(X, S).n_iter_ == 9
 
 
 def test_a_fit_without_a_seed_resumes_too(tmp_path, monkeypatch):
