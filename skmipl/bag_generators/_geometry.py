@@ -12,7 +12,7 @@ def resize(images: np.ndarray, side: int) -> np.ndarray:
     height, width = images.shape[-3:-1]
     if height == width == side and images.dtype == np.float32:
         return images
-    return _resample(images, _shares(height, side), _shares(width, side))
+    return _resample(images, shares(height, side), shares(width, side))
 
 
 def resize_to_bytes(images: np.ndarray, side: int) -> np.ndarray:
@@ -48,7 +48,8 @@ def _overlaps(n_in: int, n_out: int) -> np.ndarray:
 
 
 @lru_cache(32)
-def _shares(n_in: int, n_out: int) -> np.ndarray:
+def shares(n_in: int, n_out: int) -> np.ndarray:
+    """Return the weight of each pixel in each resampled one, of shape (n_out, n_in)."""
     overlaps = _overlaps(n_in, n_out)
     return (overlaps / overlaps.sum(axis=1, keepdims=True)).astype(np.float32)
 

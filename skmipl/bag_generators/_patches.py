@@ -13,6 +13,14 @@ from skmipl.bag_generators._geometry import grid_boxes, resize_to_bytes
 from skmipl.bags import Regions
 
 
+def _are_moments(value: Any) -> bool:
+    try:
+        means, spreads = np.asarray(value, float).reshape(2, 3)
+    except (TypeError, ValueError):
+        return False
+    return bool(((means >= 0) & (means <= 1) & (spreads > 0) & (spreads <= 1)).all())
+
+
 @parameters
 class Patches(BagGenerator):
     """Cut an image into a grid of patches, and perhaps describe each by a pretrained network.
@@ -34,17 +42,25 @@ class Patches(BagGenerator):
         always kept.
     encoder : str, path or torch.nn.Module, default=None
         The name of a transformers or timm model on the Hugging Face hub, such as
-        "facebook/dinov2-small" or "timm/resnet18.a1_in1k", or a folder that holds one; these
-        need the ``vision`` or the ``timm`` extra. Or a timm module. Or any other module that maps
-        ``(n, 3, side, side)``, with values from 0 to 1, to ``(n, n_features)``. It is not trained.
+        "facebook/dinov2-small", "MahmoodLab/UNI" or "timm/resnet18.a1_in1k", or a folder that holds
+        one; these need the ``slides`` or the ``timm`` extra. Or a timm module. Or any other module
+        that maps ``(n, 3, side, side)``, with values from 0 to 1, to ``(n, n_features)``. It is not
+        trained.
     resize : int, "auto" or "processor", default="auto"
         The side to which whole patches are resampled. "auto" is a named or timm model's own size.
         Otherwise it is ``patch_size``, or without that 224 for a module and 32 for raw patches.
         "processor" leaves resizing to the model's processor, which may crop off a patch's border.
-    recipe : {"own", "generic"}, default="own"
-        "own" gives a model's own image embedding, after its own processor. "generic" gives the
-        features of skmipl 0.1.0: a named model's pooled output, after its mean and spread only,
-        and a timm module's plain output. A generator that 0.1.0 stored opens with "generic".
+    recipe : {"own", "stated", "generic"}, default="own"
+        "own" gives a model's own image embedding, after its own processor, and follows the card of
+        a known pathology encoder. "stated" goes by the model's files alone. "generic" gives a named
+        model's pooled output, after its mean and spread only, and a timm module's plain output.
+        A stored generator opens with the one that gives the features that it gave.
+    normalization : "imagenet" or array-like of shape (2, 3), default=None
+        The means and the spreads of red, green and blue, on a scale of 0 to 1, in place of the
+        model's own. It is needed where nothing states them, as for weights loaded by hand.
+    mixed_precision : bool or "auto", default="auto"
+        Whether the encoder computes in half precision. "auto" does so if the device has it, the
+        network has a million weights, and a trial patch keeps its features.
     trust_remote_code : bool, default=False
         Whether a transformers model may run the Python code that comes with it. Read it first.
     batch_size : int, default=32
@@ -76,6 +92,8 @@ class Patches(BagGenerator):
     encoder: Any = None
     resize: int | str = "auto"
     recipe: str = "own"
+    normalization: Any = None
+    mixed_precision: bool | str = "auto"
     trust_remote_code: bool = False
     batch_size: int = 32
     device: Any = "auto"
@@ -88,7 +106,11 @@ class Patches(BagGenerator):
         | rule.Rule("a torch module", lambda v: hasattr(v, "forward") and not isinstance(v, type))
         | rule.NONE,
         "resize": rule.POSITIVE_INT | rule.one_of("auto", "processor"),
-        "recipe": rule.one_of("own", "generic"),
+        "recipe": rule.one_of("own", "stated", "generic"),
+        "normalization": rule.one_of("imagenet")
+        | rule.Rule("three means from 0 to 1, and three spreads above 0", _are_moments)
+        | rule.NONE,
+        "mixed_precision": rule.one_of("auto") | rule.BOOLEAN,
         "trust_remote_code": rule.BOOLEAN,
         "batch_size": rule.POSITIVE_INT,
         "device": rule.Rule(
@@ -126,12 +148,26 @@ class Patches(BagGenerator):
             if self.resize == "processor":
                 raise ValueError("resize='processor' needs an encoder. Use 'auto', or a number.")
             return super()._generate(sources)
-        from skmipl.bag_generators._pretrained import PatchEncoder  # imports torch
+        from skmipl.bag_generators._loading import load_model  # these import torch
+        from skmipl.bag_generators._pretrained import PatchEncoder
+        from skmipl.nn._devices import resolve_device
 
-        encoder = PatchEncoder(self.encoder, self.device, self.recipe, self.trust_remote_code)
+        device = resolve_device(self.device)
+        model = load_model(self.encoder, self.recipe, self.normalization, self.trust_remote_code)
+        encoder = PatchEncoder(model, device, self.mixed_precision)
         automatic = encoder.model.side or self.patch_size or 224
         side = None if self.resize == "processor" else self._side(automatic)
         return encoder.encode(super()._generate(sources), side, self.batch_size)
 
     def _side(self, automatic: int) -> int:
         return automatic if self.resize == "auto" else int(self.resize)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        is_open = self.recipe == "own" and self.normalization is None
+        if is_open and hasattr(self.encoder, "pretrained_cfg"):
+            from skmipl.bag_generators._timm import vouched_moments
+
+            # The download that vouches for the module will not be on the next machine.
+            state["normalization"] = vouched_moments(self.encoder)
+        return state

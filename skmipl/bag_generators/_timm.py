@@ -5,24 +5,60 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from skmipl._utils.messages import import_extra
-from skmipl.bag_generators._image_model import ImageModel, Inputs, standardize
+from skmipl.bag_generators._cards import IMAGENET, Card, Moments
+from skmipl.bag_generators._image_model import (
+    ImageModel,
+    Inputs,
+    hash_any_order,
+    standardize,
+    with_mean,
+)
 
-PREFIXES = ("hf-hub:", "hf_hub:", "local-dir:")
+_WEIGHTS = "model.safetensors"
 
 
-def load_timm_model(name: str) -> "TimmModel":
-    """Load a model from the hub or a folder."""
-    if not name.startswith(PREFIXES):
-        name = f"local-dir:{name}" if Path(name).is_dir() else f"hf-hub:{name}"
-    create = import_extra("timm", "timm").create_model
+def load_timm_model(name: str, config: dict[str, Any], card: Card | None) -> "TimmModel":
+    """Load a model from the hub or a folder, with what its card adds to its configuration."""
+    source = f"local-dir:{name}" if Path(name).is_dir() else f"hf-hub:{name}"
+    timm, stated = import_extra("timm", "timm"), config.get("model_args") or {}
+    layers = {"SwiGLUPacked": timm.layers.SwiGLUPacked, "SiLU": nn.SiLU}
+    added = {
+        k: layers.get(v, v) for k, v in ((card and card.timm) or {}).items() if k not in stated
+    }
     # timm checks no weight at all unless the head has the size that the files state.
-    model = create(name, pretrained=True)
+    model = timm.create_model(source, pretrained=True, **added)
     if (built := getattr(model, "num_classes", 0)) != model.pretrained_cfg.get("num_classes"):
-        model = create(name, pretrained=True, pretrained_cfg_overlay={"num_classes": built})
+        added["pretrained_cfg_overlay"] = {"num_classes": built}
+        model = timm.create_model(source, pretrained=True, **added)
     return TimmModel(model)
+
+
+def is_bare(module: Any) -> bool:
+    """Tell whether a module was built from the name of an architecture, not from a model's files.
+
+    It then has the settings of timm's own weights, or placeholders, whichever weights it holds.
+    """
+    settings = module.pretrained_cfg
+    is_foreign = settings.get("source") or (settings.get("hf_hub_id") or "timm/")[:5] != "timm/"
+    return "architecture" in settings and not is_foreign
+
+
+def vouched_moments(module: Any) -> Moments | None:
+    """Return a bare module's normalisation, if it has any matrix of the weights that it is for."""
+    settings = module.pretrained_cfg
+    if not is_bare(module) or not settings.get("hf_hub_id"):
+        return None
+    hub, files = import_extra("huggingface_hub", "timm"), import_extra("safetensors", "timm")
+    if not isinstance(path := hub.try_to_load_from_cache(settings["hf_hub_id"], _WEIGHTS), str):
+        return None
+    with files.safe_open(path, "pt") as file:
+        names = set(file.keys())
+        own = ((n, v) for n, v in module.named_parameters() if v.ndim > 1 and n in names)
+        is_held = any(v.cpu().equal(file.get_tensor(name).to(v.dtype)) for name, v in own)
+    return (tuple(settings["mean"]), tuple(settings["std"])) if is_held else None
 
 
 class TimmModel(ImageModel):
@@ -36,11 +72,17 @@ class TimmModel(ImageModel):
             self.settings["input_size"] = (3, *np.broadcast_to(built_for, 2).tolist())
         self.side = min(self.settings.get("input_size", (3, 224, 224))[1:])
 
-    def normalize(self, patches: np.ndarray) -> Inputs:
-        """Apply the model's mean and spread, which in timm default to those of ImageNet."""
-        mean = self.settings.get("mean", (0.485, 0.456, 0.406))
-        spread = self.settings.get("std", (0.229, 0.224, 0.225))
-        return standardize(super().normalize(patches), mean, spread)
+    def prescribe(self, card: Card | None, moments: Moments | None) -> None:
+        """Keep timm's own transform in step."""
+        super().prescribe(card, moments)
+        if self.moments:
+            self.settings["mean"], self.settings["std"] = self.moments
+        if card and card.side:
+            self.settings["input_size"] = 3, card.side, card.side
+
+    def _normalize_as_stated(self, patches: np.ndarray) -> Inputs:
+        mean, spread = self.settings.get("mean", IMAGENET[0]), self.settings.get("std", IMAGENET[1])
+        return standardize(patches, mean, spread)
 
     def process(self, pictures: list[Any]) -> Inputs:
         """Apply timm's transform for evaluation."""
@@ -51,6 +93,8 @@ class TimmModel(ImageModel):
     def forward(self, pixel_values: Tensor) -> Any:
         """Return the embedding, or the class token of a model that pools nothing."""
         model = self.model
+        if self.adds_mean:
+            return with_mean(model.forward_features(pixel_values), model.num_prefix_tokens)
         if getattr(model, "num_classes", 0):
             output = model.forward_head(model.forward_features(pixel_values), pre_logits=True)
         else:
@@ -59,3 +103,8 @@ class TimmModel(ImageModel):
             has_token = getattr(model, "cls_token", None) is not None
             return output[:, 0] if has_token else output.mean(dim=1)
         return output
+
+    def _content(self) -> Any:
+        pooling = getattr(self.model, "global_pool", None)
+        weights = hash_any_order(self.model.state_dict().values())
+        return weights, getattr(pooling, "pool_type", pooling if isinstance(pooling, str) else None)

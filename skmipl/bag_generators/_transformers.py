@@ -10,7 +10,14 @@ import torch
 from torch import Tensor
 
 from skmipl._utils.messages import import_extra, name_items, warn
-from skmipl.bag_generators._image_model import ImageModel, Inputs, standardize
+from skmipl.bag_generators._image_model import (
+    ImageModel,
+    Inputs,
+    hash_any_order,
+    standardize,
+    with_mean,
+)
+from skmipl.exceptions import SetupWarning
 
 # Used in pretraining only, or computed rather than learned.
 _NEEDLESS = re.compile(r"mask_token|position_ids|position_index|coords_table|batches_tracked")
@@ -22,7 +29,7 @@ class GenericModel(ImageModel):
     Stored pipelines rely on these features, so they must never change.
     """
 
-    def __init__(self, name: str, trust_remote_code: bool) -> None:
+    def __init__(self, name: str, trust_remote_code: bool, needs_processor: bool) -> None:
         transformers = import_extra("transformers", "slides")
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         if config.model_type == "vit_mae":
@@ -34,8 +41,13 @@ class GenericModel(ImageModel):
         if essential := [key for key in untrained if "pooler" not in key]:
             raise ValueError(f"Its files lack the {name_items('weight', essential, 3)}.")
         super().__init__(model)
-        self.has_pooler = not untrained
-        self.settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+        self.has_pooler, self.untrained = not untrained, frozenset(untrained)
+        try:
+            self.settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+        except OSError:
+            self.settings = {}
+        is_off = not self.settings.get("do_normalize", True)
+        self.states_normalisation = is_off or {"image_mean", "image_std"} <= set(self.settings)
         self.side = _side(self.settings.get("crop_size") or self.settings.get("size"))
         if left_out := _left_out(model, report["unexpected_keys"]):
             self._complain(
@@ -47,13 +59,17 @@ class GenericModel(ImageModel):
         return transformers.AutoModel
 
     def _complain(self, problem: str) -> None:
-        warn(f"The encoder's features are not those of the trained model. {problem}")
+        warn(f"The encoder's features are not those of the trained model. {problem}", SetupWarning)
 
-    def normalize(self, patches: np.ndarray) -> Inputs:
-        """Apply the stated mean and spread."""
+    def _content(self) -> Any:
+        weights = self.model.state_dict().items()
+        used = (v for k, v in weights if not (k in self.untrained or _NEEDLESS.search(k)))
+        return hash_any_order(used), type(self).__name__
+
+    def _normalize_as_stated(self, patches: np.ndarray) -> Inputs:
         stated = self.settings if self.settings.get("do_normalize", True) else {}
         mean, spread = stated.get("image_mean", 0.0), stated.get("image_std", 1.0)
-        return standardize(super().normalize(patches), mean, spread)
+        return standardize(patches, mean, spread)
 
     def forward(self, pixel_values: Tensor) -> Any:
         """Return the pooled output, or else the first token or the mean of a map."""
@@ -77,19 +93,22 @@ class GenericModel(ImageModel):
 class OwnModel(GenericModel):
     """A model behind its own image processor, which gives its own image embedding."""
 
-    def __init__(self, name: str, trust_remote_code: bool) -> None:
-        super().__init__(name, trust_remote_code)
+    def __init__(self, name: str, trust_remote_code: bool, needs_processor: bool) -> None:
+        super().__init__(name, trust_remote_code, needs_processor)
         if not self.settings.get("do_center_crop", True):
             self.side = _side(self.settings.get("size"))
         try:
             self.whole = _load_processor(name, trust_remote_code)
-        except (ImportError, ValueError) as error:
+        except (ImportError, OSError, ValueError) as error:
             self.whole = self.values_only = None
-            warn(
-                f"The image processor of encoder={name!r} cannot be built, so only its image_mean "
-                f"and image_std are applied: {str(error).strip():.500}"
-            )
+            if needs_processor and self.states_normalisation:
+                warn(
+                    f"The image processor of encoder={name!r} cannot be built, so only its "
+                    f"image_mean and image_std are applied: {str(error).strip():.500}",
+                    SetupWarning,
+                )
         else:
+            self.states_normalisation |= bool(self.settings)  # its class has the rest
             self.values_only = copy.copy(self.whole)
             for step in "do_resize", "do_center_crop", "do_convert_rgb":
                 setattr(self.values_only, step, False)
@@ -97,7 +116,8 @@ class OwnModel(GenericModel):
                 warn(
                     f"The image processor of encoder={name!r}, a {type(self.whole).__name__}, "
                     f"ignores the {name_items('option', ignored)} in its file. Check its "
-                    "image_processor_type."
+                    "image_processor_type.",
+                    SetupWarning,
                 )
 
     def _loader(self, transformers: Any, config: Any) -> Any:
@@ -109,10 +129,10 @@ class OwnModel(GenericModel):
     def _complain(self, problem: str) -> None:
         raise ValueError(problem)
 
-    def normalize(self, patches: np.ndarray) -> Inputs:
+    def _normalize_as_stated(self, patches: np.ndarray) -> Inputs:
         """Run the processor without its resizing and cropping."""
         if self.values_only is None:
-            return super().normalize(patches)
+            return super()._normalize_as_stated(patches)
         options = {"input_data_format": "channels_last", "return_tensors": "pt"}
         return dict(self.values_only(list(255 * patches), **options))
 
@@ -120,7 +140,9 @@ class OwnModel(GenericModel):
         """Run all of the processor."""
         if self.whole is None:
             return super().process(pictures)
-        return dict(self.whole(pictures, return_tensors="pt"))
+        given = dict(zip(("image_mean", "image_std"), self.moments or (), strict=False))
+        given |= {"do_normalize": True} if given else {}
+        return dict(self.whole(pictures, return_tensors="pt", **given))
 
     def forward(self, pixel_values: Tensor, **others: Tensor) -> Any:
         """Return the projected embedding, the pooled output, the class token or the mean."""
@@ -131,6 +153,9 @@ class OwnModel(GenericModel):
         output = self._run(method, pixel_values, **others)
         if isinstance(output, Tensor):
             return output
+        if self.adds_mean:
+            n_registers = getattr(model.config, "num_register_tokens", 0)
+            return with_mean(output.last_hidden_state, 1 + n_registers)
         if getattr(output, "image_embeds", None) is not None:
             return output.image_embeds
         # ViT's pooler is a dense layer on the class token, which pretraining seldom touches.

@@ -14,7 +14,7 @@ from skmipl._migrations._feature_files import source_inside
 from skmipl._utils.files import MAX_BYTES
 from skmipl.bags._array_files import open_arrays
 
-SOURCES, THUMBNAILS = "sources", "thumbnails"  # the folders beside the files
+SOURCES, THUMBNAILS, CLAM = "sources", "thumbnails", "clam"  # the folders beside the files
 _ORIGIN = re.compile(
     r"the encoder (?P<name>.*) \((identity (?P<identity>\w+))?(, )?(weights (?P<weights>.*))?\), "
     r"(?P<tiles>with tiles .*)",

@@ -1,32 +1,43 @@
 """From a folder of slides to a folder of features."""
 
-import hashlib
 import os
-from dataclasses import replace
+import pickle
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.utils import Bunch
-from tqdm.auto import tqdm
 
+from skmipl._migrations._feature_files import record_of_format_1
 from skmipl._utils import rules as rule
-from skmipl._utils.messages import import_extra, warn
-from skmipl._utils.parallel import run_each
+from skmipl._utils.messages import import_extra, name_items, option, warn
+from skmipl._utils.parallel import run_each, showing_progress
 from skmipl.bag_generators import Patches
-from skmipl.bags._origin import describe_origin, read_record
-from skmipl.slides._finding import find_slides
-from skmipl.slides._one_slide import Recipe, extract_slide
+from skmipl.bag_generators._cards import full_name
+from skmipl.bags._origin import read_record
+from skmipl.exceptions import DataWarning, SetupWarning
+from skmipl.slides._drawn import find_regions
+from skmipl.slides._feature_files import claim_folder
+from skmipl.slides._finding import UNKNOWN, Found, find_slides
+from skmipl.slides._one_slide import Outcome, extract_slide, what_would_change
+from skmipl.slides._recipe import Job, Recipe, release_encoder
+from skmipl.slides._scale import read_scales
 
 _COARSEST_USUAL = 4  # micrometres per pixel
-_SHARED = "encoder", "batch_size", "device", "trust_remote_code", "n_jobs", "verbose"
-_RULES = {name: rule.rules_of(Patches)[name] for name in _SHARED} | {
+_MOST_LINES = 20  # of remarks in a warning
+_SHARED = "encoder", "recipe", "normalization", "mixed_precision", "trust_remote_code"
+_RULES = {
+    name: rule.rules_of(Patches)[name]
+    for name in (*_SHARED, "batch_size", "device", "n_jobs", "verbose")
+} | {
     "mpp": rule.POSITIVE | rule.NONE,
     "slide_mpp": rule.POSITIVE | rule.NONE,
     "tile_size": rule.Rule(
         "an integer from 8 to 4096", lambda v: rule.POSITIVE_INT.allows(v) and 8 <= v <= 4096
     ),
+    "regions": rule.instance_of(str | os.PathLike, "a path") | rule.NONE,
     "min_tissue": rule.PROBABILITY,
     "max_pixels": rule.POSITIVE,
     "overwrite": rule.BOOLEAN,
@@ -41,7 +52,12 @@ def extract_features(
     mpp: float | None = 0.5,
     tile_size: int = 224,
     slide_mpp: float | None = None,
+    scales: Any = None,
+    regions: str | os.PathLike[str] | None = None,
     min_tissue: float = 0.1,
+    recipe: str = "own",
+    normalization: Any = None,
+    mixed_precision: bool | str = "auto",
     batch_size: int = 32,
     device: Any = "auto",
     trust_remote_code: bool = False,
@@ -60,34 +76,49 @@ def extract_features(
     Parameters
     ----------
     slides : path or sequence of paths
-        Slides that OpenSlide reads, or ordinary images, or folders that hold them.
+        Scans, TIFF files or ordinary images, or folders that hold them at any depth.
     out : path
         The folder to write to. :func:`~skmipl.datasets.load_bag_folder` opens it.
     encoder : str, path or torch.nn.Module
-        Such as "facebook/dinov2-small", or any other that :class:`~skmipl.bag_generators.Patches`
-        takes.
+        Such as "facebook/dinov2-small" or "virchow2", or any other that
+        :class:`~skmipl.bag_generators.Patches` takes.
     mpp : float or None, default=0.5
         The micrometres per pixel of a tile, where 0.5 is a magnification of 20. None takes the
         pixels as they are, and needs no scale.
     tile_size : int, default=224
         The side of a tile, in those pixels.
     slide_mpp : float, default=None
-        The micrometres per pixel of the slides that do not record their own.
+        The micrometres per pixel of the slides that record neither a believable scale nor a
+        magnification.
+    scales : path, DataFrame or dict, default=None
+        The scales of single slides, which overrule their files: a table with the columns
+        ``slide_id`` and ``mpp`` or ``magnification``, or a dict from ids to micrometres per pixel.
+    regions : path, default=None
+        A folder of ``<id>.geojson``, exported from QuPath. A slide that has such a file is tiled
+        within its annotations, in place of the tissue that would be found.
     min_tissue : float, default=0.1
         The least share of a tile that must be tissue. 0 keeps the glass too.
+    recipe : {"own", "stated", "generic"}, default="own"
+        Whether to follow the card of a known encoder, as in ``Patches``.
+    normalization : "imagenet" or array-like of shape (2, 3), default=None
+        The means and spreads of the colours, for an encoder that does not state them.
+    mixed_precision : bool or "auto", default="auto"
+        Whether the encoder computes in half precision. "auto" does so where the device has it and
+        a trial tile keeps its features. Features of both precisions may be mixed.
     batch_size : int, default=32
-        The number of tiles that the encoder sees at once.
+        The number of tiles that the encoder sees at once. It shrinks if the device is full.
     device : str or torch.device, default="auto"
-        Where the encoder runs. "auto" takes a CUDA GPU if there is one.
+        Where the encoder runs. "auto" takes a CUDA GPU if there is one, and another for each job
+        while they last.
     trust_remote_code : bool, default=False
         Whether a transformers model may run the Python code that comes with it.
     max_pixels : int, default=50_000_000_000
-        A slide that declares more is refused. So is an ordinary image of over 50 million.
+        A slide that declares more is refused. So is a PNG or JPEG file of over 50 million.
     overwrite : bool, default=False
         Whether to extract finished slides again.
     n_jobs : int, default=None
         The number of slides to work on at once, through joblib. A Dask cluster must see the same
-        files under the same paths.
+        files under the same paths. Tiles are read by the cores in any case.
     verbose : int, default=1
         1 shows progress bars.
 
@@ -95,7 +126,8 @@ def extract_features(
     -------
     Bunch
         The ids that were ``written``, those ``skipped`` as finished, and ``failed``, which has the
-        reason for each other id. A warning names those too.
+        reason for each other id. ``remarks`` lists for some ids what to know of them, such as
+        damaged tiles. Warnings name both. ``unused`` tells why each other file is no slide.
 
     Examples
     --------
@@ -111,101 +143,114 @@ def extract_features(
     ...     result.written, load_bag_folder(out, None).data[0].shape
     (['a'], (6, 3))
     """
-    rule.check_arguments("extract_features", _RULES, locals())
+    rule.check_arguments("extract_features", _RULES, arguments := dict(locals()))
     if encoder is None:
         raise ValueError("extract_features needs an encoder, such as 'facebook/dinov2-small'.")
     import_extra("openslide", "slides")
-    sources, out = find_slides(slides).slides, Path(out).expanduser().resolve()
     if mpp is not None and mpp > _COARSEST_USUAL:
-        warn(f"Tiles at {mpp:g} µm per pixel are very coarse. A magnification of 20 is about 0.5.")
-    is_shown = bool(verbose) and effective_n_jobs(n_jobs) == 1
-    settings = batch_size, device, trust_remote_code, max_pixels, is_shown
-    recipe = Recipe(encoder, mpp, tile_size, slide_mpp, min_tissue, *settings)
-    record = _record_of(recipe)
-    finished = _finished(out, record, sources, recipe, overwrite)
-    result = Bunch(written=[], skipped=[name for name in sources if name in finished], failed={})
-    names = [name for name in sources if name not in finished]
-    calls = [(sources[name], out / f"{name}.h5", record) for name in names]
-    outcomes = run_each(extract_slide, [recipe] * len(calls), calls, n_jobs)
-    progress = {"initial": len(result.skipped), "total": len(sources), "disable": not verbose}
-    for number, problem in tqdm(outcomes, "Slides", unit="slide", **progress):
-        if problem is None:
-            result.written.append(names[number])
-        else:
-            result.failed[names[number]] = (
-                problem if isinstance(problem, str) else "it crashed its worker"
-            )
-    result.written.sort()
+        warn(
+            f"Tiles at {mpp:g} µm per pixel are very coarse. A magnification of 20 is about 0.5.",
+            SetupWarning,
+        )
+    found, arguments["out"] = find_slides(slides), Path(out).expanduser().resolve()
+    _refuse_second_names(found, arguments["out"])
+    listed = {} if scales is None else read_scales(scales, list(found.slides))
+    drawn = {} if regions is None else find_regions(regions, list(found.slides))
+    jobs = [Job(n, scan, listed.get(n), drawn.get(n)) for n, scan in found.slides.items()]
+    plan = Recipe(**{f.name: arguments[f.name] for f in fields(Recipe) if f.name in arguments})
+    try:
+        with showing_progress(bool(verbose)):
+            outcomes = _run(_with_record(plan), jobs, n_jobs)
+    finally:
+        release_encoder()
+    for name, outcome in outcomes.items():
+        if drawn and name not in drawn and outcome.state == "written":
+            outcome.remarks.append("it has no file of regions, so all of its tissue was taken")
+    result = _summary(outcomes, found)
     if mpp is None:
-        _warn_of_mixed_scales([out / f"{name}.h5" for name in [*finished, *result.written]])
-    if result.failed:
-        lines = (f"\n- {sources[name].name}: {why}." for name, why in sorted(result.failed.items()))
-        warn(f"{len(result.failed)} of the {len(sources)} slides gave no features:{''.join(lines)}")
+        _warn_of_mixed_scales([plan.out / f"{name}.h5" for name in result.skipped + result.written])
     return result
 
 
-def _record_of(recipe: Recipe) -> dict[str, Any]:
+def _refuse_second_names(found: Found, out: Path) -> None:
+    for other, name in found.other_ids.items():
+        if other not in found.slides and (path := out / f"{other}.h5").exists():
+            raise ValueError(
+                f"{path} is named after a part of the DICOM slide {name!r}, which would then be "
+                "there twice. Delete that file, or write to another folder."
+            )
+
+
+def _with_record(recipe: Recipe) -> Recipe:
     """Name the encoder, and try it, so that a wrong one fails before any slide is read."""
-    encoder, given = replace(recipe, device="cpu").open_encoder(), recipe.encoder
-    blank: Any = np.ones((1, recipe.tile_size, recipe.tile_size, 3), np.float32), [0]
-    next(encoder.encode(iter([blank]), encoder.model.side or recipe.tile_size, 1))
-    weights = [value.numpy() for value in encoder.model.state_dict().values()]
-    if isinstance(given, str | os.PathLike):
-        name = Path(given).resolve().name if Path(given).is_dir() else str(given)
-    else:
-        name, weights = type(given).__name__, weights or [repr(given)]
-    scale = {"mpp": float(recipe.mpp or 0), "tile_size": recipe.tile_size}
-    return {"encoder": name, "encoder_weights": _digest(weights), **scale}
+    from skmipl.bag_generators._pretrained import PatchEncoder  # these import torch
+    from skmipl.nn._devices import CPU, resolve_device
+
+    if recipe.device != "auto":
+        resolve_device(recipe.device)
+    given, model = recipe.encoder, recipe.model()
+    is_named = isinstance(given, str | os.PathLike)
+    is_folder = is_named and Path(given).is_dir()
+    name = full_name(str(given)) if is_named else type(given).__name__
+    record = {
+        "encoder": Path(given).resolve().name if is_folder else name,
+        "encoder_identity": model.identity,
+        **record_of_format_1(model, given, is_named and not is_folder),
+        "mpp": float(recipe.mpp or 0),
+        "tile_size": recipe.tile_size,
+    }
+    PatchEncoder(model, CPU, False).probe(model.side or recipe.tile_size)
+    # Workers may have another working directory.
+    return replace(recipe, record=record, encoder=Path(given).absolute() if is_folder else given)
 
 
-def _digest(weights: list[Any]) -> str:
-    """Hash arrays or text. Feature files record the result, so it must never change."""
-    digest = hashlib.sha256(b"list\0")
-    for part in weights:
-        is_text = isinstance(part, str)
-        digest.update(
-            f"{part!r}\0".encode() if is_text else f"{part.dtype} {part.shape}\0".encode()
+def _run(recipe: Recipe, jobs: list[Job], n_jobs: int | None) -> dict[str, Outcome]:
+    recipe = replace(recipe, joins_format_1=claim_folder(recipe, {job.name for job in jobs}))
+    outcomes = {}
+    for job in jobs:
+        if not recipe.overwrite and (recipe.out / f"{job.name}.h5").exists():
+            if change := what_would_change(recipe, job):
+                raise ValueError(f"{change}.")
+            outcomes[job.name] = Outcome("skipped")
+    jobs = [job for job in jobs if job.name not in outcomes]
+    if (at_once := joblib.effective_n_jobs(n_jobs)) > 1:
+        # joblib hands an array to its workers once, and a module with every slide.
+        packed = pickle.dumps(joblib.wrap_non_picklable_objects(recipe.encoder, keep_wrapper=False))
+        n_threads = max(1, joblib.cpu_count() // max(1, min(at_once, len(jobs))))
+        recipe = replace(recipe, encoder=np.frombuffer(packed, np.uint8), n_threads=n_threads)
+    for waits in False, True:  # slides that another run is working on come last
+        calls = [(job, waits) for job in jobs]
+        ended = run_each(extract_slide, [recipe] * len(calls), calls, n_jobs, "Slides")
+        for number, outcome in ended if calls else ():
+            crashed = Outcome("failed", ["it crashed its worker"])
+            outcomes[jobs[number].name] = outcome if isinstance(outcome, Outcome) else crashed
+        jobs = [job for job in jobs if outcomes[job.name].state == "busy"]
+    return dict(sorted(outcomes.items()))
+
+
+def _summary(outcomes: dict[str, Outcome], found: Found) -> Bunch:
+    """Return the result, and warn of all that is missing from it."""
+    written, skipped, failed = (
+        [name for name, outcome in outcomes.items() if outcome.state == state]
+        for state in ("written", "skipped", "failed")
+    )
+    remarks = {name: outcomes[name].remarks for name in written if outcomes[name].remarks}
+    if unknown := [path for path, why in found.unused.items() if why == UNKNOWN]:
+        warn(
+            f"{len(unknown)} of the files were not used, being {UNKNOWN}: the "
+            f"{name_items('file', unknown)}. Save any that is a slide as OME-TIFF.",
+            DataWarning,
         )
-        digest.update(b"" if is_text else part.tobytes())
-    digest.update(b"end\0")
-    return digest.hexdigest()[:12]
-
-
-def _finished(
-    out: Path, record: dict[str, Any], sources: dict[str, Path], recipe: Recipe, overwrite: bool
-) -> set[str]:
-    """Return the ids that need no work. Refuse to mix features, or to replace others' files."""
-    finished = set()
-    for path in sorted(out.glob("*.h5")):
-        if path.name.startswith(".") or (overwrite and path.stem in sources):
-            continue
-        try:
-            stored = read_record(path)
-        except ValueError:
-            stored = {}
-        if (origin := describe_origin(stored)) != describe_origin(record):
-            raise ValueError(
-                f"{path} has features from {origin or 'an unknown source'}, but this would add "
-                f"some from {describe_origin(record)}. Write to another folder"
-                f"{', or pass overwrite=True' * (path.stem in sources)}."
-            )
-        if path.stem in sources and (change := _change(stored, sources[path.stem], recipe)):
-            raise ValueError(
-                f"{path} was made {change}. Write to another folder, or pass overwrite=True."
-            )
-        finished.add(path.stem)
-    return finished
-
-
-def _change(stored: dict[str, Any], source: Path, recipe: Recipe) -> str | None:
-    """Say why this call would give other features for a slide."""
-    if stored["slide_bytes"] != source.stat().st_size:
-        return f"from another scan than {source}"
-    if stored["min_tissue"] != recipe.min_tissue:
-        return f"with a least share of tissue of {stored['min_tissue']:g}"
-    if stored["scale_was_given"] and recipe.slide_mpp not in (None, stored["slide_mpp"]):
-        return f"for a slide of {stored['slide_mpp']:g} µm per pixel"
-    return None
+    for names, what in (list(remarks), "need a look"), (failed, "gave no features"):
+        lines = [f"\n- {found.slides[n].name}: {'; '.join(outcomes[n].remarks)}." for n in names]
+        if len(lines) > _MOST_LINES and names is not failed:
+            lines[_MOST_LINES:] = [f"\n- and {len(lines) - _MOST_LINES} more."]
+        if lines:
+            warn(f"{len(names)} of the {len(outcomes)} slides {what}:{''.join(lines)}", DataWarning)
+    reasons = {name: outcomes[name].remarks[0] for name in failed}
+    return Bunch(
+        written=written, skipped=skipped, failed=reasons, remarks=remarks, unused=found.unused
+    )
 
 
 def _warn_of_mixed_scales(paths: list[Path]) -> None:
@@ -213,5 +258,6 @@ def _warn_of_mixed_scales(paths: list[Path]) -> None:
     if scales and max(scales) > 1.2 * min(scales):
         warn(
             f"The slides were scanned at {min(scales):g} to {max(scales):g} µm per pixel, so their "
-            "tiles differ in scale. To make them alike, extract again with mpp=."
+            f"tiles differ in scale. To make them alike, extract again with {option('mpp')}.",
+            DataWarning,
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from skmipl._utils.messages import import_extra, name_items
-from skmipl.bags._origin import SOURCES, THUMBNAILS
+from skmipl.bags._origin import CLAM, SOURCES, THUMBNAILS
 from skmipl.slides._slide import PICTURES, SCANS, TIFFS
 
 UNKNOWN = "of a kind that cannot be read"
@@ -103,7 +103,7 @@ def _search(folder: Path, found: Found, seen: set[Path]) -> Iterator[tuple[str, 
         owner = owners.get(path.name) or owners.get(path.name.strip("_"))
         if owner and owner.suffix.lower() in (".mrxs", ".vsi"):
             found.unused[str(path)] = f"part of {owner.name}"
-        elif path.name not in (SOURCES, THUMBNAILS) or not has_features:
+        elif path.name not in (SOURCES, THUMBNAILS, CLAM) or not has_features:
             if path.name == "heatmaps" and (folder / "predictions.csv").exists():
                 found.unused[str(path)] = "drawn by skmipl"
             else:

@@ -65,9 +65,7 @@ def read_best_tiles(parts: list[Any], columns: Any, count: int, slides: Any) -> 
     return [read_tiles_of(parts[0].path, parts[0].regions.boxes[r], None, slides) for r in best]
 
 
-def draw_panels(
-    displays: list[Any], tiles: list[list[Any]], kind: str, dpi: int
-) -> bytes:
+def draw_panels(displays: list[Any], tiles: list[list[Any]], kind: str, dpi: int) -> bytes:
     """Return a picture file with a column for each display, and its tiles below."""
     regions, n_tiles = displays[0].regions, max(map(len, tiles))
     aspect = 0.5 if regions is None else np.clip(np.divide(*regions.image_shape), 0.35, 1.2)

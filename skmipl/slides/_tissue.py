@@ -1,55 +1,117 @@
 """Find the tissue in an overview, and the tiles that hold enough of it."""
 
-import io
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
+_USUAL_GLASS = np.full(3, 245, np.float32)  # for a picture that shows none
+_FAINTEST, _FAINT = 0.008, 0.03  # the range of the threshold, as a share of the light
 
-def tissue_mask(overview: np.ndarray) -> np.ndarray:
-    """Mark what is more colourful or darker than glass, and not black.
 
-    The thresholds are fixed. One that adapts would split a slide that is all tissue, or all glass.
+def tissue_mask(overview: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where an RGBA overview shows tissue, and where it shows the ink of a pen.
+
+    Colours count relative to the slide's own glass, against a threshold that follows the strength
+    of its stain. What is faint, or has not the colour of a stain, must also have texture.
     """
-    sample = overview[::4, ::4].reshape(-1, 3)
-    bright = sample[(sample.min(axis=1) > 175) & (np.ptp(sample, axis=1) < 25)]
-    is_glass = len(bright) > len(sample) / 5
-    glass = np.median(bright, axis=0).astype(np.float32) if is_glass else np.float32(245)
-    channels = np.moveaxis(overview / glass, 2, 0)
-    high, low = channels.max(axis=0), channels.min(axis=0)
-    stained = ((high - low > 0.06 * high) | (high < 0.75)) & (high > 0.1)
-    return ndimage.uniform_filter(stained.astype(np.float32), 3) > 0.4  # without specks
+    colours = np.moveaxis(overview[..., :3], 2, 0).astype(np.float32, order="C")
+    canvas = (overview[..., 3] < 250) | (colours.max(axis=0) < 8)
+    grey = colours.mean(axis=0)
+    rough = _blurred(np.abs(grey - _blurred(grey)))
+    step = max(1, max(grey.shape) // 500)
+    scanned = ~canvas[::step, ::step]
+    glass, grain = _glass(colours[:, ::step, ::step][:, scanned], rough[::step, ::step][scanned])
+
+    red, green, blue = light = np.minimum(colours / glass[:, None, None], 1, out=colours)
+    high, low = light.max(axis=0), light.min(axis=0)
+    strength = np.maximum(high - low, 0.4 * (1 - high))
+    ink = _ink(light, rough, canvas)
+    strength[canvas | ink] = 0
+    sample, floor = strength[::step, ::step], max(_FAINTEST, 2 * grain / glass.mean())
+    usual = np.median(sample[sample > floor]) if (sample > floor).any() else 0
+    marked = strength > max(floor, min(0.2 * usual, _FAINT))
+    # Haematoxylin and eosin spare blue light, which aged glass and glue take.
+    is_stain = (blue - np.minimum(red, green) > 0.25 * strength) & (
+        (strength > 2 * _FAINT) | (rough > 1.5 * grain + 0.1)
+    )
+    has_texture = ndimage.minimum_filter(rough, 5) > 2 * grain + 0.2  # an edge has none
+    found = marked & (is_stain | has_texture | (low < 0.55))
+    return _blurred(found.astype(np.float32)) > 0.4, ink  # without specks
 
 
-def tile_corners(mask: np.ndarray, shape: tuple[int, int], side: int, least: float) -> np.ndarray:
-    """Return the (x, y) of the tiles with this share of tissue. The last ones end at the edge."""
-    starts = [np.arange(0, length, side).clip(0, max(length - side, 0)) for length in shape]
-    shares = mask.astype(np.float32)
-    for axis, (start, length) in enumerate(zip(starts, shape, strict=True)):
-        scale, sums = mask.shape[axis] / length, np.insert(shares.cumsum(axis), 0, 0, axis)
-        low = (start * scale).astype(int)
-        high = np.ceil((start + side) * scale).astype(int).clip(low + 1, mask.shape[axis])
-        shares = (sums.take(high, axis) - sums.take(low, axis)) / np.expand_dims(
-            high - low, 1 - axis
-        )
-    rows, columns = np.nonzero(shares >= least)
-    return np.column_stack([starts[1][columns], starts[0][rows]])
+def _blurred(values: np.ndarray) -> np.ndarray:
+    return ndimage.uniform_filter(values, 3)
 
 
-def outlined(picture: Any, corners: np.ndarray, side: int, width: int) -> Any:
-    """Draw the tiles on a small picture of a slide that is so wide."""
-    picture, scale = picture.copy(), picture.width / width
-    import PIL.ImageDraw
+def _glass(colours: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the colour and the roughness of the brightest large, smooth and pale area."""
+    (red, green, blue), grey = colours, colours.mean(axis=0)
+    high, low = colours.max(axis=0), colours.min(axis=0)
+    is_stain = (green < np.minimum(red, blue) - 2) | (blue > np.maximum(red, green) + 4)
+    pale = (low > 120) & (low > high * np.where(is_stain, 0.85, 0.55))
+    pale &= rough < np.where(is_stain, 1.5, 8)
+    white = pale & (low >= 254)
+    for among in pale & ~white, pale:
+        if not among.any():
+            continue
+        smooth = among & (rough <= max(0.5, 2 * np.quantile(rough[among], 0.2)))
+        counts = np.bincount(grey[smooth].astype(int), minlength=256)
+        common = np.flatnonzero(np.convolve(counts, np.ones(5), "same") > 0.02 * len(grey))
+        if len(common):
+            found = smooth & (grey > common[-1] - 6) & (grey < common[-1] + 3)
+            # Pure white is the canvas, unless it is all that could be glass around pale tissue.
+            is_tissue = is_stain[found].mean() > 0.5 and (
+                np.median(rough[found]) > 0.5 or (grey < common[-1] - 15).mean() < 0.005
+            )
+            if among is pale or not (is_tissue and white.mean() > 0.02):
+                return np.median(colours[:, found], axis=1), float(np.median(rough[found]))
+    return _USUAL_GLASS, 0.0
 
-    pen = PIL.ImageDraw.Draw(picture, "RGBA")
-    for x, y in corners * scale:
-        box = x, y, x + side * scale, y + side * scale
-        pen.rectangle(box, (0, 160, 60, 40), (0, 120, 40, 255) if side * scale > 8 else None)
-    return picture
+
+def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray:
+    """Mark the strokes of green, blue, red and black pens.
+
+    Trichrome and blood have such colours too. So a stroke must be more saturated than they are, or
+    else smooth.
+    """
+    (red, green, blue), high, low = light, light.max(axis=0), light.min(axis=0)
+    chroma = high - low
+    is_green = (green > red + 0.3 * chroma) & (green >= 0.9 * high)
+    is_blue = (blue == high) & (red - green < 0.04 * chroma)
+    is_red = (red == high) & (np.abs(green - blue) < 0.15 * chroma)
+    is_black = (chroma < 0.07) & (high < 0.7)
+    if np.quantile(chroma[::4, ::4], 0.999) < 0.02:  # a scan in grey
+        is_black &= high < 0.15
+    hued = is_black | (is_green & (chroma > 0.08)) | ((is_blue | is_red) & (chroma > 0.25))
+    hued &= ~canvas
+    vivid = (chroma > 0.8 * high) | ((high < 0.2) & is_black)
+    hued |= vivid & (blue == high) & (red - green < 0.2 * chroma) & ~canvas
+    if not hued.any():
+        return hued
+    core = ndimage.minimum_filter(hued, 3) & (vivid | (ndimage.minimum_filter(rough, 3) < 1.5))
+    # A stroke reaches as far as its colour does, if a good part of it is beyond doubt.
+    strokes, count = ndimage.label(hued)
+    areas, cores = (np.bincount(strokes[part], minlength=count + 1) for part in (hued, core))
+    return ndimage.maximum_filter((cores > 0.1 * areas)[strokes], 3)
 
 
-def as_jpeg(picture: Any) -> bytes:
-    """Return the content of a file."""
-    picture.save(content := io.BytesIO(), "JPEG", quality=85)
-    return content.getvalue()
+def tile_corners(
+    mask: np.ndarray, size: tuple[int, int], sides: tuple[int, int], least: float
+) -> np.ndarray:
+    """Return the (x, y) of the tiles with this share of a mask. The last ones end at the edge."""
+    starts, shares = [], mask.astype(np.float32)
+    for axis, length, side in zip((1, 0), size, sides, strict=True):
+        starts.append(np.arange(0, length, side).clip(0, max(length - side, 0)))
+        edges = np.minimum(starts[-1] + [[0], [side]], length) * mask.shape[axis] / length
+        sums = np.insert(shares.cumsum(axis, dtype=np.float64), 0, 0, axis)
+        shares = np.subtract(*(_between(sums, at, axis) for at in edges[::-1]))
+        shares /= np.expand_dims(edges[1] - edges[0], 1 - axis)
+    rows, columns = np.nonzero(shares >= least - 1e-6)
+    return np.column_stack([starts[0][columns], starts[1][rows]])
+
+
+def _between(values: np.ndarray, at: np.ndarray, axis: int) -> Any:
+    below = at.astype(int).clip(0, values.shape[axis] - 2)
+    share = np.expand_dims(at - below, 1 - axis)
+    return values.take(below, axis) * (1 - share) + values.take(below + 1, axis) * share

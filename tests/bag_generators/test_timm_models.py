@@ -1,6 +1,7 @@
-"""Models of timm. It needs torchvision, which the tests do not, so most here use a stand-in."""
+"""Models of timm. It needs torchvision, which the tests do not, so these use a stand-in."""
 
 import json
+import pickle
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -8,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from PIL import Image
 from torch import nn
 
 from skmipl import Patches
@@ -16,6 +16,7 @@ from skmipl.bag_generators import _timm
 
 IMAGE = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
 PIXELS = torch.tensor(IMAGE / 255, dtype=torch.float32).permute(2, 0, 1)[None]
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 TOKENS = (4 * PIXELS - 2).flatten(2).mT
 
 
@@ -42,6 +43,13 @@ class StandIn(nn.Module):
 
 def features(encoder, **options):
     return Patches(grid=1, encoder=encoder, **options).transform([IMAGE])[0]
+
+
+def write_config(folder, **entries):
+    folder.mkdir(exist_ok=True)
+    config = {"architecture": "vit", "pretrained_cfg": StandIn().pretrained_cfg} | entries
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
 
 
 @pytest.fixture
@@ -71,8 +79,7 @@ def test_the_generic_recipe_takes_it_as_any_other_module():
 
 
 def test_a_folder_is_known_by_its_configuration(library, tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet18"}))
-    assert_allclose(features(tmp_path), TOKENS.amax(dim=1), atol=1e-5)
+    assert_allclose(features(write_config(tmp_path)), TOKENS.amax(dim=1), atol=1e-5)
     library.create_model.assert_called_once_with(f"local-dir:{tmp_path}", pretrained=True)
 
 
@@ -92,22 +99,38 @@ def test_resizing_may_be_left_to_timm(library):
     assert_allclose(features(StandIn(), resize="processor"), [expected])
 
 
-@pytest.mark.parametrize("architecture", ["test_vit", "test_resnet"])
-@pytest.mark.parametrize("arguments", [{}, {"num_classes": 0}], ids=["as saved", "without a head"])
-def test_with_timm_itself(architecture, arguments, tmp_path):
-    timm = pytest.importorskip("timm")
-    model = timm.create_model(architecture, **arguments).eval().requires_grad_(False)
-    config = {"architecture": architecture, "model_args": arguments, "num_classes": 1000}
-    config["pretrained_cfg"] = model.pretrained_cfg
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    torch.save(weights := model.state_dict(), tmp_path / "pytorch_model.bin")
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    model.reset_classifier(0)
-    expected = model(transform(Image.fromarray(IMAGE))[None])
-    for encoder in model, tmp_path:
-        assert_allclose(features(encoder, resize="processor"), expected, atol=1e-5)
+def test_a_card_adds_arguments_and_its_embedding(library, tmp_path):
+    folder = write_config(tmp_path / "Virchow2", model_args={"act_layer": "stated"})
+    library.create_model.return_value = StandIn(num_prefix_tokens=5)
+    tokens = (PIXELS.flatten(2).mT - torch.tensor(IMAGENET[0])) / torch.tensor(IMAGENET[1])
+    expected = torch.cat([tokens[:, 0], tokens[:, 5:].mean(dim=1)], dim=1)
+    assert_allclose(features(folder), expected, atol=1e-5)
+    added = {"pretrained": True, "mlp_layer": library.layers.SwiGLUPacked}
+    assert library.create_model.call_args.kwargs == added
+    assert_allclose(features(folder, recipe="stated"), TOKENS.amax(dim=1), atol=1e-5)
 
-    lost, _ = weights.popitem(last=False)
-    torch.save(weights, tmp_path / "pytorch_model.bin")
-    with pytest.raises(ValueError, match=f"Missing key.*{lost}"):
-        features(tmp_path)
+
+def test_a_normalisation_is_never_guessed(library, tmp_path):
+    (module := StandIn()).pretrained_cfg |= {"architecture": "vit", "tag": "untrained"}
+    for encoder in module, write_config(tmp_path, pretrained_cfg={}):
+        with pytest.raises(ValueError, match="normalisation is not known"):
+            features(encoder)
+        found = features(encoder, normalization=[[0.5] * 3, [0.125] * 3])
+        assert_allclose(found, 2 * TOKENS.amax(dim=1), atol=1e-5)
+
+
+def test_downloaded_weights_vouch_for_a_modules_settings(tmp_path, monkeypatch):
+    hub, files = map(pytest.importorskip, ["huggingface_hub", "safetensors.torch"])
+    (module := StandIn()).pretrained_cfg |= {"architecture": "vit", "hf_hub_id": "timm/vit"}
+    module.layer, path = nn.Linear(2, 2), str(tmp_path / "model.safetensors")
+    files.save_file(module.state_dict(), path)
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_: path)
+    stored = pickle.dumps(Patches(grid=1, encoder=module))
+    assert_allclose(features(module), TOKENS.amax(dim=1), atol=1e-5)
+    module.layer.reset_parameters()
+    with pytest.raises(ValueError, match="not those that timm's settings describe"):
+        features(module)
+    path = None
+    with pytest.raises(ValueError, match="not those that timm's settings describe"):
+        features(module)
+    assert_allclose(pickle.loads(stored).transform([IMAGE])[0], TOKENS.amax(dim=1), atol=1e-5)
