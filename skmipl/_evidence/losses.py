@@ -10,17 +10,16 @@ from skmipl._evidence.network import EvidenceNetwork, at_least_one
 from skmipl._evidence.screen import find_rare_evidence, screen
 from skmipl._evidence.selection import Selector
 from skmipl._evidence.stages import MOST_RARE, N_TELLING, NO_ROWS, Staged, WorkingSet
-from skmipl._training.batches import BagDataset
-from skmipl._training.leave_one_out import Guess
-from skmipl._training.scaling import WIDE
-from skmipl._utils.blending import (
+from skmipl._labels.calibration import (
     BY_CHANCE,
     FEWEST_TO_JUDGE,
-    Likelihood,
-    best_offsets,
+    calibrate,
     class_shares,
     gain_over_shares,
 )
+from skmipl._training.batches import BagDataset
+from skmipl._training.leave_one_out import Guess
+from skmipl._training.scaling import WIDE
 from skmipl.base import Batch, Objective, Settings
 from skmipl.nn._augmentation import jitter
 from skmipl.nn._devices import send
@@ -28,14 +27,7 @@ from skmipl.nn._losses import restrict
 
 _MOST_COMMON = 512  # instances of a bag in a working set
 _BACKGROUND_WEIGHT = 20.0  # on the mean evidence of the instances that were not chosen
-_LOG_SHARPNESS = np.linspace(-1.5, 1.5, 61)
-_LOG_PRIOR = -((_LOG_SHARPNESS / 0.3) ** 2) / 2  # a few candidate sets say little
-
-
-def calibrated_sharpness(logits: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> float:
-    """Return the factor on the logits that makes the labels likeliest, shrunk towards 1."""
-    likelihood, factors = Likelihood(logits[None], labels, weight), np.exp(_LOG_SHARPNESS)
-    return float(factors[np.argmax([likelihood(f)[0] for f in factors[:, None]] + _LOG_PRIOR)])
+_LEAST_SHARPNESS = 0.01  # at 0 all classes would tie
 
 
 class EvidenceLoss(Staged):
@@ -73,19 +65,21 @@ class EvidenceLoss(Staged):
     def calibrate(
         self, network: EvidenceNetwork, logits: np.ndarray, data: BagDataset, rows: np.ndarray
     ) -> None:
-        scores, labels = logits, data.examples.labels[rows]
+        scores, labels = logits[None], data.examples.labels[rows]
         trained = self.data.examples
         weight = data.examples.sample_weight[rows] / trained.sample_weight.mean()
         shares = class_shares(trained.labels, trained.sample_weight)
         self.n_judged = len(rows)
-        self.held_out_gain = gain_over_shares(scores[None], labels, weight, shares)[0]
+        self.held_out_gain = gain_over_shares(scores, labels, weight, shares)[0]
         if self.class_weight is not None and data is self.data:
             weight = weight * (self.label_weights[rows] @ self.class_weight).cpu().numpy()
-        if network.offset is not None:
-            offsets = best_offsets(scores, labels, weight, spread=3.0)
+        if network.offset is not None:  # a class that is hard to see wins when no other shows
+            offsets = calibrate(scores, labels, weight, strength=1e6, spread=3.0).offsets
             network.offset.copy_(torch.from_numpy(offsets))
             scores = scores + offsets
-        network.sharpness.fill_(calibrated_sharpness(scores, labels, weight))
+        # A few candidate sets say little, so the factor stays near 1.
+        sharpness = calibrate(scores, labels, weight, strength=11).factors[0]
+        network.sharpness.fill_(max(sharpness, _LEAST_SHARPNESS))
 
 
 class CommonEvidence(EvidenceLoss):

@@ -10,9 +10,9 @@ from scipy.special import softmax
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._evidence.cell_counts import SCALES, CellCounts, count_cells
+from skmipl._labels.calibration import BY_CHANCE, class_shares, gain_over_shares
 from skmipl._training.leave_one_out import Guess, leave_one_out_guess
 from skmipl._training.scaled_bags import ScaledBags
-from skmipl._utils.blending import BY_CHANCE, class_shares, gain_over_shares
 from skmipl.bags._layout import first_rows, highest_of_each
 
 _GLANCE, _CLEAR_GAIN = 48, 10.0  # instances of a bag, and nats

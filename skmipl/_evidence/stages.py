@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from skmipl._core.classifier import TrainingSet
+from skmipl._labels.calibration import class_shares
 from skmipl._training.batches import BagDataset
 from skmipl._utils import rules as rule
-from skmipl._utils.blending import class_shares
 from skmipl.bags._layout import highest_of_each
 from skmipl.base import Batch, Objective
 from skmipl.model_selection import CandidateShuffleSplit

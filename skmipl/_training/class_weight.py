@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._utils.blending import class_shares
+from skmipl._labels.calibration import class_shares
 from skmipl._utils.messages import name_items
 from skmipl._utils.rules import NON_NEGATIVE
 

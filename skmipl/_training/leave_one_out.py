@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from skmipl._core.classifier import TrainingSet
+from skmipl._labels.calibration import class_shares, gain_over_shares
 from skmipl._training.scaled_bags import ScaledBags
-from skmipl._utils.blending import class_shares, gain_over_shares
 from skmipl._utils.ridge import KernelMap, LeaveOut, copies_of, disambiguate
 from skmipl.bags._layout import first_rows
 

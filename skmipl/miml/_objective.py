@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.optimize import brentq, minimize
-from scipy.special import expit, log_expit
+from scipy.optimize import brentq
 from torch import Tensor
 
 from skmipl._evidence.screen import screen_labels
 from skmipl._evidence.stages import MOST_RARE, Staged, WorkingSet
+from skmipl._labels.calibration import calibrate
 from skmipl._training.batches import BagDataset
 from skmipl.base import Batch, Objective
 from skmipl.base._positive_losses import OBJECTIVES, LabelObjective
@@ -71,19 +71,13 @@ class _OnBags(Staged):
             network.shift += brentq(excess, -reach, reach)
 
 
-def _platt_scaling(logits: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return the factor and the shift that make the known labels likeliest, shrunk to no change."""
+def _platt_scaling(logits: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> tuple[Any, Any]:
+    """Calibrate each known label as an example of two classes, absent and present."""
     known = ~np.isnan(labels)
-    scores, truth = logits[known].astype(float), labels[known]
+    scores, truth = logits[known][None, :, None] * [0, 1], labels[known]
     weight = np.broadcast_to(weight[:, None], known.shape)[known]
-
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        fitted, pull = point[0] * scores + point[1], (point - [1, 0]) / [0.3, 0.5]
-        errors = weight * (expit(fitted) - truth)
-        value = pull @ pull / 2 - weight @ log_expit((2 * truth - 1) * fitted)
-        return value, np.array([errors @ scores, errors.sum()]) + pull / [0.3, 0.5]
-
-    return minimize(loss, [1, 0], jac=True, bounds=[(0.05, 5), (None, None)]).x
+    found = calibrate(scores, np.c_[1 - truth, truth], weight, strength=11, spread=0.35)
+    return max(found.factors[0], 0.05), found.offsets[1] - found.offsets[0]
 
 
 _LOSSES: dict[str, type] = {"bce": _KnownLabels, **OBJECTIVES}

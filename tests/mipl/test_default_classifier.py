@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 
 from skmipl import Bags, ELIMIPLClassifier, MIPLClassifier
 from skmipl._core.classifier import TrainingSet
-from skmipl._evidence.losses import calibrated_sharpness
 from skmipl._evidence.selection import Selector
+from skmipl._labels.calibration import calibrate
 from skmipl._training.leave_one_out import leave_one_out_guess
 from skmipl._training.scaled_bags import ScaledBags
 from skmipl._training.scaling import Scaling, measure
@@ -74,14 +74,6 @@ def test_the_first_stage_is_trusted_only_if_it_predicts_the_candidates():
     assert first_stage(TOY.data, unrelated).max(axis=1).mean() < 0.65
 
 
-def test_candidates_alone_reveal_overconfidence():
-    rng = np.random.default_rng(0)
-    logits = 2 * rng.normal(size=(4000, 6))
-    candidates = make_candidates((logits + rng.gumbel(size=logits.shape)).argmax(1), random_state=0)
-    factor = calibrated_sharpness(2 * logits, candidates == 1, np.ones(4000))
-    assert factor == pytest.approx(0.5, abs=0.06)
-
-
 def test_calibration_softens_a_model_that_has_memorised_noise():
     unrelated = np.random.default_rng(0).permutation(TOY.target)
     with pytest.warns(UserWarning, match="MIPLClassifier has learnt nothing"):
@@ -125,6 +117,18 @@ def test_long_tails_are_tamed_and_rare_values_survive():
     assert skew(scaled[:, 0]) < skew(values[:, 0]) / 2
     assert_array_equal(scaled[:, 0].argsort(), values[:, 0].argsort())
     assert scaled[5, 1] > scaled[6, 1] + 1
+
+
+def test_known_labels_choose_the_class_of_the_instances(fitted):
+    proba, scores = fitted.explain(TOY.data[:20])
+    assert_array_equal(proba, fitted.predict_proba(TOY.data[:20]))
+    other = NAMES[(TOY.target[:20] + 1) % 3]
+    told = fitted.predict_instances(TOY.data[:20], other, min_proba=0)
+    assert [set(labels) for labels in told] == [{name} for name in other]
+    columns = fitted._label_instances(scores[0], proba[0])
+    assert_array_equal(
+        np.r_[NAMES, ["-"]][columns], fitted.predict_instances(TOY.data[:1], background="-")[0]
+    )
 
 
 def test_instances_are_labelled_with_text_or_as_background(fitted):
@@ -201,3 +205,18 @@ def test_without_held_out_bags_the_first_stage_says_that_nothing_was_learnt():
         quick(MIPLClassifier).fit(
             TOY.data[:90], np.random.default_rng(0).permutation(TOY.candidates[:90])
         )
+
+
+def test_candidates_alone_reveal_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(4000, 6))
+    candidates = make_candidates((logits + rng.gumbel(size=logits.shape)).argmax(1), random_state=0)
+    found = calibrate(2 * logits[None], candidates == 1, np.ones(4000), strength=11)
+    assert found.factors == pytest.approx([0.5], abs=0.06)
+
+
+def test_offsets_let_a_class_win_when_no_other_shows():
+    labels = np.eye(2)[np.arange(100) % 2]
+    logits = np.column_stack([np.where(labels[:, 0], 6.0, 1.0), np.zeros(100)])
+    offsets = calibrate(logits[None], labels, np.ones(100), strength=1e6, spread=3).offsets
+    assert_array_equal((logits + offsets).argmax(axis=1), labels.argmax(axis=1))

@@ -13,7 +13,6 @@ from skmipl._core.classifier import TrainingSet
 from skmipl._evidence.survey import survey
 from skmipl._training import batches
 from skmipl._training.checkpoint import CheckpointFile
-from skmipl._utils.blending import best_offsets
 from skmipl.datasets import load_bag_folder, make_mipl_bags
 
 X, S, TARGET = haystack(180, 800, 24, n_classes=6)
@@ -131,10 +130,3 @@ def test_identical_instances_and_images_give_probabilities(bags):
     model = quick(MIPLClassifier).fit(bags, FEW[1][:6])
     assert model.rare_evidence_
     assert_allclose(model.predict_proba(bags).sum(axis=1), 1)
-
-
-def test_offsets_let_a_class_win_when_no_other_shows():
-    labels = np.eye(2)[np.arange(100) % 2]
-    logits = np.column_stack([np.where(labels[:, 0], 6.0, 1.0), np.zeros(100)])
-    offsets = best_offsets(logits, labels, np.ones(100), spread=3)
-    assert_array_equal((logits + offsets).argmax(axis=1), labels.argmax(axis=1))

@@ -17,8 +17,8 @@ from skorch import callbacks
 from torch import nn
 
 from skmipl import ELIMIPLClassifier
+from skmipl._labels.calibration import class_shares
 from skmipl._training import batches
-from skmipl._utils.blending import class_shares
 from skmipl.metrics import candidate_log_loss
 from skmipl.model_selection import CandidateKFold
 
