@@ -55,32 +55,3 @@ def save_tiles(folder: Path, classes: list[Any], tiles: list[list[Any]]) -> list
             with writing_whole(paths[-1]) as partial:
                 tile.save(partial, "PNG", **_QUICKLY)
     return paths
-
-
-def read_best_tiles(parts: list[Any], columns: Any, count: int, slides: Any) -> list[list[Any]]:
-    """Return, for each of some classes, the pictures of the best tiles on the first slide."""
-    from skmipl.slides._pictures import read_tiles_of
-
-    best = (np.argsort(-parts[0].scores[:, column])[:count] for column in columns)
-    return [read_tiles_of(parts[0].path, parts[0].regions.boxes[r], None, slides) for r in best]
-
-
-def draw_panels(displays: list[Any], tiles: list[list[Any]], kind: str, dpi: int) -> bytes:
-    """Return a picture file with a column for each display, and its tiles below."""
-    regions, n_tiles = displays[0].regions, max(map(len, tiles))
-    aspect = 0.5 if regions is None else np.clip(np.divide(*regions.image_shape), 0.35, 1.2)
-    heights = [3.7 * aspect + 0.5, *[4.2 / max(n_tiles, 2)] * bool(n_tiles)]
-
-    import io
-
-    from matplotlib.figure import Figure
-
-    figure = Figure((4.5 * len(displays), sum(heights)), layout="constrained")
-    grid = figure.add_gridspec(len(heights), len(displays), height_ratios=heights, wspace=0.06)
-    for column, (display, own) in enumerate(zip(displays, tiles, strict=True)):
-        display.plot(figure.add_subplot(grid[0, column]))
-        cells = grid[1, column].subgridspec(1, n_tiles) if own else []
-        for cell, tile in zip(cells, own, strict=False):
-            figure.add_subplot(cell, xticks=[], yticks=[]).imshow(tile)
-    figure.savefig(content := io.BytesIO(), format=kind, dpi=dpi)
-    return content.getvalue()

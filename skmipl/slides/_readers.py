@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skmipl._utils.files import reporting_damage
-from skmipl._utils.images import read_image_bytes
+from skmipl.bags._images import read_image_bytes
 from skmipl._utils.messages import import_extra
 
 CACHE_BYTES = 2**28  # of decoded pixels: a row of tiles across a large scan, for the next row

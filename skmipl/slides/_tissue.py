@@ -32,8 +32,8 @@ def tissue_mask(overview: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     usual = np.median(sample[sample > floor]) if (sample > floor).any() else 0
     marked = strength > max(floor, min(0.2 * usual, _FAINT))
     # Haematoxylin and eosin spare blue light, which aged glass and glue take.
-    is_stain = (blue - np.minimum(red, green) > 0.25 * strength) & (
-        (strength > 2 * _FAINT) | (rough > 1.5 * grain + 0.1)
+    is_stain = (blue - np.minimum(red, green) > 0.4 * strength) & (
+        (strength > 2 * _FAINT) | (rough > 1.5 * grain + 0.15)
     )
     has_texture = ndimage.minimum_filter(rough, 5) > 2 * grain + 0.2  # an edge has none
     found = marked & (is_stain | has_texture | (low < 0.55))
@@ -70,30 +70,55 @@ def _glass(colours: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray:
-    """Mark the strokes of green, blue, red and black pens.
+    """Mark the strokes and dots of pens.
 
-    Trichrome and blood have such colours too. So a stroke must be more saturated than they are, or
-    else smooth.
+    Trichrome, blood and a counterstain have their colours too, so each patch of such a colour is
+    judged as a whole. Ink is smooth, or else it is a single dye that lies mostly on glass.
     """
-    (red, green, blue), high, low = light, light.max(axis=0), light.min(axis=0)
-    chroma = high - low
-    is_green = (green > red + 0.3 * chroma) & (green >= 0.9 * high)
-    is_blue = (blue == high) & (red - green < 0.04 * chroma)
-    is_red = (red == high) & (np.abs(green - blue) < 0.15 * chroma)
-    is_black = (chroma < 0.07) & (high < 0.7)
-    if np.quantile(chroma[::4, ::4], 0.999) < 0.02:  # a scan in grey
-        is_black &= high < 0.15
-    hued = is_black | (is_green & (chroma > 0.08)) | ((is_blue | is_red) & (chroma > 0.25))
-    hued &= ~canvas
-    vivid = (chroma > 0.8 * high) | ((high < 0.2) & is_black)
-    hued |= vivid & (blue == high) & (red - green < 0.2 * chroma) & ~canvas
-    if not hued.any():
+    high, chroma = light.max(axis=0), np.ptp(light, axis=0)
+    hued = _has_colour_of_ink(light, high, chroma) & ~canvas
+    patches, count = ndimage.label(hued)
+    if not count:
         return hued
-    core = ndimage.minimum_filter(hued, 3) & (vivid | (ndimage.minimum_filter(rough, 3) < 1.5))
-    # A stroke reaches as far as its colour does, if a good part of it is beyond doubt.
-    strokes, count = ndimage.label(hued)
-    areas, cores = (np.bincount(strokes[part], minlength=count + 1) for part in (hued, core))
-    return ndimage.maximum_filter((cores > 0.1 * areas)[strokes], 3)
+    owners, nearest = patches[hued], ndimage.maximum_filter(patches, 5)
+    areas = np.bincount(owners, minlength=count + 1).clip(1)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(owners, values, count + 1) / areas
+
+    colours, is_clear = light[:, hued], (chroma < 0.05) & (high > 0.9)
+    tints = colours - colours.mean(axis=0)
+    alike = np.linalg.norm(list(map(mean, tints)), axis=0)
+    is_black = mean(chroma[hued]) < 0.07
+    is_one_dye = is_black | (alike > 0.98 * mean(np.linalg.norm(tints, axis=0)))
+    strong = (chroma[hued] > 0.55 * high[hued]) | (high[hued] < 0.4)
+    smooth = ndimage.minimum_filter(rough, 3)[hued] < 1.5
+    rim = (nearest > 0) & ~ndimage.maximum_filter(hued, 3)
+    on_glass, on_tissue = (
+        np.bincount(nearest[rim & side], minlength=count + 1) for side in (is_clear, ~is_clear)
+    )
+    others = (nearest == 0) & ~is_clear & ~canvas
+    eosin = np.count_nonzero(others & (light[1] < np.minimum(light[0], light[2]) - 0.02))
+    is_foreign = eosin > areas / 4  # to a slide of pink and purple
+    is_apart = is_one_dye & (on_glass > on_tissue) & (is_foreign | (mean(strong) > 0.4))
+    is_ink, boxes = is_apart | (mean(smooth) > 0.15), ndimage.find_objects(patches)
+    for patch in np.flatnonzero(is_ink & (areas > np.count_nonzero(others))):
+        # The largest thing on a slide is its specimen, unless it has the shape of a stroke.
+        width = 2 * ndimage.distance_transform_cdt(np.pad(patches[boxes[patch - 1]] == patch, 1))
+        is_ink[patch] = areas[patch] > 5 * width.max() ** 2
+    # A stroke may run into tissue of its own colour.
+    hued[hued] = is_ink[owners] & (strong | smooth | is_foreign[owners])
+    return ndimage.maximum_filter(ndimage.maximum_filter(hued, 5) & is_ink[patches], 3)
+
+
+def _has_colour_of_ink(light: np.ndarray, high: np.ndarray, chroma: np.ndarray) -> np.ndarray:
+    red, green, blue = light
+    is_green = (green > red + 0.3 * chroma) & (green >= 0.9 * high) & (chroma > 0.08)
+    is_blue = (blue == high) & (red - green < np.where(chroma > 0.8 * high, 0.2, 0.04) * chroma)
+    is_red = (red == high) & (np.abs(green - blue) < 0.15 * chroma)
+    is_grey_scan = np.quantile(chroma[::4, ::4], 0.999) < 0.01
+    is_black = (chroma < 0.07) & (high < (0.15 if is_grey_scan else 0.7))
+    return is_black | is_green | ((is_blue | is_red) & (chroma > 0.25))
 
 
 def tile_corners(

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from stored_runs import RUNS, extract
 
+from skmipl import Bags
 from skmipl._command import main
 from skmipl.datasets import load_bag_folder
 
@@ -35,5 +36,6 @@ def test_a_stored_run_predicts_as_it_did(folder, name, tmp_path, monkeypatch):
 def test_features_extracted_today_are_of_the_stored_kind(folder, tmp_path):
     extract(folder / "data/scans/t0.tiff", tmp_path)
     old, new = (load_bag_folder(path, None).data for path in (folder / "data/tiles", tmp_path))
-    assert old.origin == new.origin is not None
+    assert None not in (old.origin, new.origin)
+    assert len(Bags.concatenate([old, new])) == len(old) + 1  # which refuses other kinds
     assert abs(old[0] - new[0]).max() < 1e-5

@@ -9,7 +9,7 @@ import numpy as np
 
 from skmipl._utils.files import refuse_pointer
 from skmipl._utils.messages import warn
-from skmipl.bags import Bags
+from skmipl.bags._bags import Bags
 from skmipl.bags._convert import as_numbers
 
 _FORMS = "a sequence of images: arrays of shape (height, width, 3), Pillow images or file paths"
