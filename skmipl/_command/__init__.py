@@ -1,64 +1,75 @@
-"""The skmipl command. Nothing heavy is imported until the arguments have been read."""
+"""The skmipl command: arguments in, one public call, and its messages out."""
 
-import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
-from skmipl._command.arguments import make_parser
-
-# The library's messages name its keywords, which are options here.
-_OPTIONS = {
-    "on_error='drop'": "--drop-faulty",
-    "multi_label=True": "--multi-label",
-    "by_group=True": "--by-patient",
-    "overwrite=True": "--overwrite",
-    "bag_id=": "--id-column",
-    "worker=": "--annotator-column",
-    "label=": "--label-column",
-    "labels=": "--labels",
-    "features=": "--features",
-    "classes=": "--classes",
-    "separator=": "--separator",
-    "encoding=": "--encoding",
-    "key=": "--key",
-    "slides=": "--slides",
-    "slide_mpp=": "--slide-mpp",
-    "mpp=": "--mpp",
-    "group=None": "--group-column none",
-    "raise max_pixels": "raise --max-pixels",
-    "convert y with CandidateBinarizer(separator=...)": "name their --separator",
-    ", or None to open the files without labels": "",
-}
+from skmipl._command.arguments import COMMANDS, make_parser, spell
+from skmipl._utils.messages import spelling_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
-    arguments = make_parser().parse_args(argv)
-    options = {name: value for name, value in vars(arguments).items() if name != "command"}
-    arguments.warnings, arguments.quiet = [], not arguments.verbose
-
-    def show(message: Warning | str, *details: object) -> None:
-        if (text := _in_options(message)) not in arguments.warnings:
-            arguments.warnings.append(text)
-            print(f"skmipl: warning: {text}", file=sys.stderr)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = show  # type: ignore[assignment]
-        warnings.simplefilter("always", UserWarning)
+    options = vars(make_parser().parse_args(argv))
+    command, scheduler = options.pop("command"), options.pop("scheduler")
+    if scheduler and options["n_jobs"] is None:
+        options["n_jobs"] = -1
+    with spelling_options(partial(spell, command)), _printing_warnings(), _ending_tidily():
         try:
-            if arguments.command == "extract":
-                return import_module("skmipl._command.extract").run(**options)
-            return import_module(f"skmipl._command.{arguments.command}").run(arguments)
+            with _on_cluster(scheduler):
+                return COMMANDS[command][1].run(**options)
         except (ValueError, OSError, ImportError) as error:
-            print(f"skmipl: error: {_in_options(error)}", file=sys.stderr)
+            print(f"skmipl: error: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt:
             print("skmipl: interrupted.", file=sys.stderr)
             return 130
 
 
-def _in_options(message: object) -> str:
-    keywords = "|".join(map(re.escape, _OPTIONS))
-    return re.sub(rf"({keywords})(?=[ .,;:)]|$)", lambda found: _OPTIONS[found[1]], str(message))
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    shown = set()
+
+    def show(message: Warning | str, *details: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            print(f"skmipl: warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Take a request to end, as a job queue sends it, for Ctrl-C."""
+    if is_main := threading.current_thread() is threading.main_thread():
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if is_main:
+            signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _on_cluster(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError(f"--scheduler needs Dask: pip install distributed ({error}).") from error
+    try:
+        client = Client(scheduler)
+    except (OSError, ValueError) as error:
+        raise OSError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+    with client, joblib.parallel_config(backend="dask"):
+        yield

@@ -1,0 +1,28 @@
+import contextlib
+import shutil
+
+import pytest
+from studies import RIDGE, skmipl, write_cohort
+
+
+@pytest.fixture(scope="session")
+def fitted(tmp_path_factory):
+    """A folder with the cohorts f and new, and the runs of a kernel machine and of a network."""
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("study")):
+        sheets = write_cohort("f"), write_cohort("new", 12, seed=1, vague=False)
+        assert skmipl(f"fit f --labels f.csv --out run {RIDGE}") == 0
+        assert skmipl("fit f --labels f.csv --out net --estimator MIPL --param max_epochs=2") == 0
+    return folder, *sheets
+
+
+@pytest.fixture(autouse=True)
+def sheet(fitted, tmp_path, monkeypatch):
+    """Work in a copy of that folder."""
+    shutil.copytree(fitted[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return fitted[1].copy()
+
+
+@pytest.fixture
+def new(fitted):
+    return fitted[2].copy()
