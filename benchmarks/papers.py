@@ -8,44 +8,29 @@ docs/papers.md gives the layout of the official files.
 """
 
 import argparse
-import json
 import sys
-import textwrap
+from contextlib import contextmanager
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import joblib
-from lib import RESULTS, ROOT
+from lib import RESULTS
 from lib.fitting import warm_up
-from lib.methods import make_estimator
-from lib.pages import markdown_table
+from lib.paper_report import (
+    Report,
+    columns_of,
+    estimator_for,
+    find_data,
+    results_file,
+    stored_names,
+)
 from lib.paper_tables import TABLES
+from lib.timing import hardware
 from torch import nn
 
 from skmipl._utils.messages import import_extra
-from skmipl.model_selection import Comparison, compare
-from skmipl.model_selection._records import read_records
-
-FIGURES = ROOT / "benchmarks" / "lib" / "paper_figures.json"
-COLUMNS_AT_ONCE = 3  # more would not fit a screen
-LEGEND = (
-    "A cell holds our mean ± standard deviation (splits done, data), and then the published "
-    'figure in square brackets. "[no figure]" means that we have seen none. "defaults" marks a '
-    "method that has no published settings for those data, and runs with our defaults."
-)
-
-
-def estimator_for(table, row, column):
-    """Return the estimator of a cell, and whether it had to fall back on the defaults."""
-    method = table.columns[column]
-    if method.published:
-        try:
-            return make_estimator(method.published, table.rows, (), row), False
-        except ValueError as error:
-            if "dataset" not in str(error):  # only an unknown data set is a reason to fall back
-                raise
-    return make_estimator(method.defaults, table.rows, (), row), True
+from skmipl.model_selection import compare
+from skmipl.model_selection._records import add_records, finished, key_of, read_records
 
 
 def with_backbone(estimator, name):
@@ -56,105 +41,47 @@ def with_backbone(estimator, name):
     return estimator.set_params(encoder=encoder.train())
 
 
-def stored_names(row, source, column, by_default):
-    """Name a cell in the file, so that fits on other data or settings are never mixed."""
-    return f"{column} (defaults)" if by_default else column, f"{row} ({source.origin})"
-
-
-def find_data(row, official):
-    """Return the best source whose files are there, and its folder."""
-    found = ((source, source.find(official)) for source in row.sources)
-    return next((pair for pair in found if pair[1]), (None, None))
-
-
 def fit_row(table, name, path, args):
     row = table.rows[name]
     source, folder = find_data(row, args.official)
-    if source is None:
+    if source is None or not columns_of(table, name):
         return
     print(f"{name} ({source.origin}), from {folder}", file=sys.stderr)
-    task, estimators = source.load(folder), {}
-    for column in table.columns:
-        estimator, by_default = estimator_for(table, name, column)
-        if row.needs_backbone:
+    task = source.load(folder)
+    for device, estimators in estimators_by_device(table, name, source, args).items():
+        datasets = {stored_names(name, source, "", "")[1]: task}
+        splits = task.splits[: args.splits]
+        with noting_hardware(path, device), joblib.parallel_config("loky", initializer=warm_up):
+            compare(estimators, datasets, splits, scoring=row.scoring, path=path, n_jobs=args.jobs)
+
+
+def estimators_by_device(table, name, source, args):
+    found = {}
+    for column in columns_of(table, name):
+        estimator, departure = estimator_for(table, name, column, source)
+        if table.rows[name].needs_backbone:
             estimator = with_backbone(estimator, args.backbone)
+        device = "cpu"
         if "device" in estimator.get_params():
-            estimator.set_params(device=args.device)
-        title, dataset = stored_names(name, source, column, by_default)
-        estimators[title] = estimator
-    splits = task.splits[: args.splits]
-    with joblib.parallel_config("loky", initializer=warm_up):
-        compare(
-            estimators, {dataset: task}, splits, scoring=row.scoring, path=path, n_jobs=args.jobs
-        )
+            estimator.set_params(device=(device := args.device))
+        found.setdefault(device, {})[stored_names(name, source, column, departure)[0]] = estimator
+    return found
 
 
-def our_result(table, name, column, summaries, official):
-    row, by_default = table.rows[name], estimator_for(table, name, column)[1]
-    scale, digits = (100, 2) if row.percent else (1, 3)
-    results = []
-    for source in row.sources:
-        summary = summaries.get(stored_names(name, source, column, by_default))
-        if not summary:
-            continue
-        done, failed = summary["n_splits"], summary["n_failed"]
-        score = f"{scale * summary['mean']:.{digits}f}" if done else "failed"
-        score += f"±{scale * summary['std']:.{digits}f}" if done > 1 else ""
-        facts = [f"{done}/{table.n_splits}", source.origin]
-        facts += ["defaults"] * by_default + [f"{failed} failed"] * bool(failed)
-        results.append(f"{score} ({', '.join(facts)})")
-    if not results and find_data(row, official)[0] is None:
-        return "no data"
-    return "; ".join(results) or "not run" + " (defaults)" * by_default
+@contextmanager
+def noting_hardware(path, device):
+    """Write the hardware into the records that the block adds."""
 
+    def note(records):
+        for record in records:
+            if key_of(record) not in earlier:
+                record.setdefault("hardware", hardware(device))
 
-def published_figure(figures, row, column):
-    """Look a cell up. A pattern stands for sets of which only the range is known."""
-    of_row = next((cells for pattern, cells in figures.items() if fnmatchcase(row, pattern)), {})
-    return of_row.get(column, "no figure")
-
-
-def missing_files(table, official):
-    """List what the rows lack, in one line for rows that want the same files."""
-    lacking = {}
-    for name, row in table.rows.items():
-        source = find_data(row, official)[0]
-        if source is None:
-            wanted = "; or else ".join(each.wanted(official) for each in row.sources)
-            lacking.setdefault(("No data for", wanted), []).append(name)
-        elif source is not row.sources[0]:
-            wanted = row.sources[0].wanted(official)
-            lacking.setdefault(("No official files for", wanted), []).append(name)
-    lines = [f"- {what} {', '.join(rows)}: {wanted}" for (what, wanted), rows in lacking.items()]
-    heading = "Files wanted:" if official else "Files wanted, in a folder given as --official DIR:"
-    return ["\n".join([heading, "", *lines])] if lines else []
-
-
-def report(table, figures, records, official):
-    summaries = {
-        (summary["estimator"], summary["dataset"]): summary
-        for summary in Comparison(records).summary()
-        if summary["n_splits"] or summary["n_failed"]
-    }
-
-    def cell(row, column):
-        ours = our_result(table, row, column, summaries, official)
-        return f"{ours} [{published_figure(figures, row, column)}]"
-
-    names, blocks = list(table.columns), []
-    for start in range(0, len(names), COLUMNS_AT_ONCE):
-        columns = names[start : start + COLUMNS_AT_ONCE]
-        lines = [[row, *(cell(row, column) for column in columns)] for row in table.rows]
-        blocks.append(aligned([["", *columns], *lines]))
-    notes = [textwrap.fill(note, 100) for note in [LEGEND, *table.notes]]
-    return "\n\n".join([f"# {table.title}", *blocks, *notes, *missing_files(table, official)])
-
-
-def aligned(lines):
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    header, *rows = (list(map(str.ljust, line, widths)) for line in lines)
-    top, _, *body = markdown_table(header, rows).splitlines()
-    return "\n".join([top, "|".join(["", *("-" * (width + 2) for width in widths), ""]), *body])
+    earlier = finished(read_records(path))
+    try:
+        yield
+    finally:
+        add_records(path, [], note)
 
 
 def choose(available, requests, parser):
@@ -200,7 +127,7 @@ def main(arguments=None):
         choose(table.columns, args.columns, parser),
     )
     table = replace(table, rows=rows, columns=columns)
-    path, problems = args.results / f"paper-{args.paper}.jsonl", []
+    path, problems = results_file(args.paper, args.results), []
 
     if not args.show:
         warm_up()
@@ -211,8 +138,7 @@ def main(arguments=None):
                 problems.append(f"{name} was skipped: {error}")
                 print(problems[-1], file=sys.stderr)
 
-    figures = json.loads(FIGURES.read_text(encoding="utf-8"))[args.paper]
-    print(report(table, figures, read_records(path).values(), args.official))
+    print(Report(args.paper, table, args.results, args.official))
     if problems:
         raise SystemExit("\n".join(problems))
 

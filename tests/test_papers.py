@@ -79,8 +79,9 @@ def test_official_files_are_fitted_once_and_shown_without_them(command, official
     output = command(*choice)
     assert "(2/10, official) [.675±.022]" in output
     assert command(*choice) == output
+    assert "Fitted on: " in output
     assert [model.batch_size for model in fits] == [1, 1]  # as published
-    assert cells(output, "SIVAL r=2") == ["no data [.616±.025]"]
+    assert cells(output, "SIVAL r=2") == ["not run [.616±.025]"]
     assert str(official / "SIVAL_MIPL" / "SIVAL_MIPL_r2.mat") in output
 
     (official / "SIVAL_MIPL" / "SIVAL_MIPL_r1.mat").unlink()
@@ -97,6 +98,27 @@ def test_rebuilt_fits_are_kept_apart_from_official_ones(command, official, tmp_p
     assert "(1/10, official, defaults); " in output
     assert "(1/10, rebuilt with 6 of 25 classes, defaults)" in output
     assert len(fits) == 2
+
+
+def test_wins_are_counted_on_the_splits_that_two_methods_share(command, tmp_path):
+    scores = {
+        ("ELIMIPL", "MNIST r=1"): [0.9, 0.91, 0.92, 0.1],
+        ("DEMIPL", "MNIST r=1"): [0.8, 0.8, 0.8],
+        ("ELIMIPL", "MNIST r=2"): [0.9, 0.7, 0.8],
+        ("DEMIPL", "MNIST r=2"): [0.8, 0.8, 0.8],
+        ("ELIMIPL", "MNIST r=3"): [0.1, 0.11],
+        ("DEMIPL", "MNIST r=3"): [0.8, 0.8, 0.8],
+    }
+    common = {"fingerprints": {}, "error": None, "n_train": 7, "n_test": 3}
+    records = [
+        {"estimator": name, "dataset": f"{row} (rebuilt)", "split": i, "scores": {"score": score}}
+        for (name, row), values in scores.items()
+        for i, score in enumerate(values, 1)
+    ]
+    lines = (json.dumps(common | record) for record in records)
+    (tmp_path / "paper-elimipl.jsonl").write_text("\n".join(lines))
+    output = command("elimipl", "--columns", "ELIMIPL", "DEMIPL", "--show")
+    assert cells(output, "DEMIPL") == ["1", "1", "0"]
 
 
 def test_cifar_files_and_picture_lists_are_read(command, official, fits):
@@ -139,7 +161,9 @@ def test_without_data_every_cell_says_so_and_every_figure_has_a_cell(command, pa
     wanted = output.partition("Files wanted")[2]
     for name, row in table.rows.items():
         found = cells(output, name)
-        assert [cell[:7] for cell in found] == ["no data"] * len(table.columns)
+        authors_only = name.startswith(("C-", "Soccer", "Yahoo", "20News", "Messidor", "Web"))
+        absence = "cannot be had" if authors_only and name != "Web 1" else "not run"
+        assert {cell.partition(" [")[0] for cell in found} == {absence}
         assert name in wanted
         assert Path(row.sources[0].files[0]).name in wanted
     figures = json.loads((BENCHMARKS / "lib/paper_figures.json").read_text(encoding="utf-8"))

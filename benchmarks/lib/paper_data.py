@@ -34,6 +34,8 @@ class Source:
     origin: str = "official"
     home: Path | None = None  # for the loaders of tasks.py, which read from one place only
     advice: str = ""
+    public: bool = True  # or else only the authors can give it
+    small: bool = False  # enough for an exact Gaussian process
 
     def find(self, official):
         """Return the first folder that has all the files, or None."""
@@ -53,7 +55,7 @@ def official_bags(name, r=None):
         bunch = load_mat(root / file, instance_shape=(1, 28, 28) if "MNIST" in name else None)
         return Bunch(**bunch, splits=load_splits(root / folder))
 
-    return Source([file, f"{folder}/index"], load)
+    return Source([file, f"{folder}/index"], load, public=False)
 
 
 def rebuilt_bags(name, r, origin):
@@ -63,6 +65,7 @@ def rebuilt_bags(name, r, origin):
         origin,
         home=tasks.DATA / f"seed{SEED}",
         advice=", which benchmarks/make_data.py builds",
+        small=name == "SIVAL6",
     )
 
 
@@ -71,9 +74,9 @@ def with_fifths_held_out(bunch):
     return Bunch(**bunch, splits=list(splitter.split(bunch.data, bunch.candidates)))
 
 
-def candidate_table(stem):
+def candidate_table(stem, public=True):
     file = f"pll/{stem}.mat"
-    return Source([file], lambda root: with_fifths_held_out(load_mat(root / file)))
+    return Source([file], lambda root: with_fifths_held_out(load_mat(root / file)), public=public)
 
 
 def draw_candidates(X, labels, scheme, **options):
@@ -210,6 +213,6 @@ def classic_bags(name, origin="official"):
     )
 
 
-def bag_cells(stem):
+def bag_cells(stem, public=True):
     file = f"mil/{stem}.mat"
-    return Source([file], lambda root: with_fifty_folds(load_mat(root / file)))
+    return Source([file], lambda root: with_fifty_folds(load_mat(root / file)), public=public)

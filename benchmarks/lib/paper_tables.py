@@ -1,12 +1,20 @@
 """The main table of each paper: its data sets, its methods, and how our protocol differs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lib import neighbours
 from lib import paper_data as data
 from lib.methods import REDUCED, SINGLE_POSITIVE
 from lib.tasks import REAL_FILES
+
+ABLATIONS = {
+    "No scaling factor": "pooling='softmax'",
+    "DEMIPL's attention": "pooling='sigmoid'",
+    "Mapping alone": "mu=0.0, gamma=0.0",
+    "Mapping and sparsity": "gamma=0.0",
+    "Mapping and inhibition": "mu=0.0",
+}
 
 
 @dataclass
@@ -24,6 +32,7 @@ class Column:
 
     defaults: str
     published: str | None = None
+    rows: str = "*"  # the pattern of those on which it is run
 
 
 @dataclass
@@ -33,6 +42,7 @@ class Table:
     columns: dict[str, Column]
     n_splits: int
     notes: list[str]
+    reference: str | None = None  # the column whose wins, ties and losses are counted
 
 
 def method(estimator, options=""):
@@ -53,24 +63,28 @@ def elimipl():
         rows[name] = Row([data.official_bags(name)], (name,))
     columns = {name: method(f"{name}Classifier") for name in ("ELIMIPL", "DEMIPL")}
     columns["MIPLGP"] = method("MIPLGP")
-    columns |= {name: Column(made) for name, made in REDUCED.items() if "MLP" not in name}
+    columns |= {name: Column(made) for name, made in REDUCED.items()}
+    for name, change in ABLATIONS.items():
+        columns[name] = replace(method("ELIMIPLClassifier", change), rows="Birdsong *")
     notes = [
         "The first three methods' figures are from the paper's Table 2, and on the four CRC sets "
         "from Table 3 of CDL (Tang et al., TPAMI 2026). Those of the methods on reduced bags are "
-        "from MIPLMA (Tang et al., NeurIPS 2024).",
+        "from MIPLMA (Tang et al., NeurIPS 2024), and those of the ablations from the paper's "
+        "Tables 4, 5 and A5.",
+        "MIPLGP is exact on the rebuilt SIVAL. On the larger sets it keeps inducing points, and "
+        "takes each of its published steps on as many random instances.",
         "A rebuilt set has other bags, candidates and splits than the official one, so its scores "
         "are only roughly comparable. With 6 classes, SIVAL is a much easier problem.",
         "The paper sets its parameters cell by cell and states no validation protocol. We search "
         "nothing, and score the last epoch.",
     ]
     title = "ELIMIPL (Tang, Zhang and Zhang, IJCAI 2024): accuracy on ten 70/30 splits"
-    return Table(title, rows, columns, 10, notes)
+    return Table(title, rows, columns, 10, notes, reference="ELIMIPL")
 
 
 def valen():
-    stems = {name: REAL_FILES[name] for name in ("Lost", "MSRCv2", "BirdSong")}
-    stems |= {name: name for name in ("Soccer Player", "Yahoo! News")}
-    sets = {name: [data.candidate_table(stem)] for name, stem in stems.items()}
+    sets = {n: [data.candidate_table(REAL_FILES[n])] for n in ("Lost", "MSRCv2", "BirdSong")}
+    sets |= {n: [data.candidate_table(n, public=False)] for n in ("Soccer Player", "Yahoo! News")}
     rows = {name: Row(sources, (name,), percent=True) for name, sources in sets.items()}
     rules = {
         "instance": {"scheme": "instance"},
@@ -78,7 +92,7 @@ def valen():
     }
     for variant, rule in rules.items():
         sets = {name: [data.uci_table(name, rule)] for name in data.UCI_FILES}
-        sets["20Newsgroups"] = [data.candidate_table(f"20Newsgroups_{variant}")]
+        sets["20Newsgroups"] = [data.candidate_table(f"20Newsgroups_{variant}", public=False)]
         for name, folder in {
             "MNIST": "mnist",
             "FMNIST": "fashion-mnist",
@@ -167,10 +181,11 @@ def mime():
 def rgmil():
     classic = "MUSK1", "MUSK2", "Fox", "Tiger", "Elephant", "UCSB"
     rows = {name: Row([data.classic_bags(name)], (name,)) for name in classic}
-    rows["Messidor"] = Row([data.bag_cells("messidor")], ("Messidor",))
+    rows["Messidor"] = Row([data.bag_cells("messidor", public=False)], ("Messidor",))
     for name in neighbours.NEWSGROUPS:
         rows[name] = Row([data.bag_cells(f"newsgroups/{name.split()[1]}")], ("Newsgroups",))
-    rows |= {f"Web {n}": Row([data.bag_cells(f"web/web{n}")], ("Web",)) for n in range(1, 10)}
+    for n in range(1, 10):
+        rows[f"Web {n}"] = Row([data.bag_cells(f"web/web{n}", public=False)], ("Web",))
     rows["Web 1"].sources.append(data.classic_bags("Web", "75 of 113 bags"))
     columns = {name: method(f"{name}Classifier") for name in ("RGMIL", "DSMIL")}
     notes = [

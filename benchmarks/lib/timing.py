@@ -1,9 +1,12 @@
-"""CPU time and peak memory."""
+"""CPU time, peak memory and the name of the hardware."""
 
 import multiprocessing
+import platform
+import re
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +16,14 @@ from threadpoolctl import threadpool_limits
 def one_thread():
     torch.set_num_threads(1)
     threadpool_limits(1)
+
+
+def hardware(device="cpu"):
+    if torch.device(device).type == "cuda":
+        return torch.cuda.get_device_name(device)
+    details = Path("/proc/cpuinfo")
+    name = details.exists() and re.search(r"model name\s*: (.*)", details.read_text())
+    return name[1] if name else platform.processor() or platform.machine()
 
 
 def seconds(function, clock=time.process_time):

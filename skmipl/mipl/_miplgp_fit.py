@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,16 +12,13 @@ from tqdm.auto import trange
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._training.checkpoint import CheckpointFile
-from skmipl._training.optimizers import cosine, resolve_optimizer
+from skmipl._training.optimizers import OptimizerFactory, cosine, resolve_optimizer
 from skmipl._training.scaling import Scaling
 from skmipl._training.state import capture, restore
 from skmipl.bags._rows import instances_of
 from skmipl.nn import _gaussian_process as gp
 from skmipl.nn._devices import free_bytes
 from skmipl.nn._losses import restrict, uniform
-
-if TYPE_CHECKING:
-    from skmipl.mipl._miplgp import MIPLGP
 
 _EPSILON = 1e-4  # the Dirichlet parameter of a non-candidate
 _NOISE_SHARE = 0.15  # from much less, the process settles on memorising each bag's candidates
@@ -33,12 +30,28 @@ def log_normal(shares: Tensor) -> tuple[Tensor, Tensor]:
     return (shares + _EPSILON).log() - variances / 2, variances
 
 
+class Settings(Protocol):
+    """The parameters of MIPLGP that its fit reads."""
+
+    n_inducing: int | None
+    nu: float
+    length_scale: float | str
+    negative_class: str
+    label_update: str
+    update_every: int
+    max_iter: int
+    batch_size: int | None
+    optimizer: str | OptimizerFactory
+    lr: float
+    verbose: int
+
+
 class Fit:
     """The training instances, each with the candidates of its bag, and the process on them."""
 
     def __init__(
         self,
-        settings: "MIPLGP",
+        settings: Settings,
         data: TrainingSet,
         scaling: Scaling,
         device: torch.device,
