@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -110,8 +110,13 @@ class BagDataset(Dataset):
 
     def on_host(self) -> ScaledBags:
         """Return the whole bags as NumPy reads them."""
-        here = self.resident.numpy() if self.resident is not None and self.resident.is_cpu else None
-        return ScaledBags.of(self.bags, self.scaling, here)
+        if (resident := self.resident) is None:
+            return ScaledBags.of(self.bags, self.scaling)
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            return resident.index_select(0, send(rows, self.device)).flatten(1).cpu().numpy()
+
+        return replace(ScaledBags.of(self.bags, self.scaling), read=read)
 
     def _pick(self, rows: np.ndarray) -> Bags:
         return pick_instances(self.bags, rows if self.ids is None else self.ids[rows])

@@ -24,42 +24,50 @@ from skmipl.nn._networks import Network
 Readout = Callable[[Any, Tensor, Segments], Any]
 
 
+def evaluate(network: Network, *arguments: Any) -> Any:
+    """Run one network, with the arguments of ``evaluate_all``."""
+    return evaluate_all([network], *arguments)[0]
+
+
 @torch.no_grad()
-def evaluate(
-    network: Network,
+def evaluate_all(
+    networks: list[Network],
     bags: Bags,
     readout: Readout,
     scaling: Scaling,
     device: torch.device,
     max_instances: int,
-) -> Any:
-    """Encode at most ``max_instances`` at a time, and concatenate the readout of all bags."""
+) -> list[Any]:
+    """Return each network's readout of all bags, which are read, sent and scaled only once."""
     # Single-precision rounding depends on the batch and on the order of a long sum. Double
     # precision hides that, and is used wherever it is cheap: in pooling, and on few features.
     precise = finest_dtype(device)
-    is_cheap = is_dense(network.encoder) and prod(scaling.shape) <= WIDE
-    network = copy.deepcopy(network).eval().to(device, precise)
-    network.encoder.to(precise if is_cheap else torch.float32)
-    results, sizes = [], bags.sizes
-    max_instances = min(max_instances, chunk_size(bags.instance_shape))
+    is_cheap = all(is_dense(n.encoder) for n in networks) and prod(scaling.shape) <= WIDE
+    networks = [copy.deepcopy(network).eval().to(device, precise) for network in networks]
+    for network in networks:
+        network.encoder.to(precise if is_cheap else torch.float32)
+    results: list[list[Any]] = [[] for _ in networks]
+    sizes, max_instances = bags.sizes, min(max_instances, chunk_size(bags.instance_shape))
     chunks = (
         scaling(chunk, precise, device) if is_cheap else scaling.quickly(chunk, device)
         for chunk in bags.chunks(max_instances)
     )
     for run in batch_slices(sizes, max_instances):
         of_run = islice(chunks, ceil(sizes[run].sum() / max_instances))
-        features = torch.cat([network.encoder(chunk) for chunk in of_run]).to(precise)
-        result = readout(network, features, Segments(sizes[run], device))
-        if result is None:
-            raise NotImplementedError(f"{type(network).__name__} does not compute this quantity.")
-        several = isinstance(result, tuple)
-        results.append([part.cpu().numpy() for part in (result if several else [result])])
-    joined = [np.concatenate(parts, dtype=np.float64) for parts in zip(*results, strict=True)]
-    checked = tuple(_checked(values, bags) for values in joined)
-    return checked if several else checked[0]
+        encoded = [[network.encoder(chunk) for network in networks] for chunk in of_run]
+        segments = Segments(sizes[run], device)
+        for network, parts, own in zip(networks, zip(*encoded, strict=True), results, strict=True):
+            if (result := readout(network, torch.cat(parts).to(precise), segments)) is None:
+                name = type(network).__name__
+                raise NotImplementedError(f"{name} does not compute this quantity.")
+            several = isinstance(result, tuple)
+            own.append([part.cpu().numpy() for part in (result if several else [result])])
+    joined = [tuple(_checked(parts, bags) for parts in zip(*own, strict=True)) for own in results]
+    return joined if several else [only for (only,) in joined]
 
 
-def _checked(values: np.ndarray, bags: Bags) -> np.ndarray:
+def _checked(parts: tuple[np.ndarray, ...], bags: Bags) -> np.ndarray:
+    values = np.concatenate(parts, dtype=np.float64)
     if len(rows := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         if len(values) != len(bags):
             rows = owners(bags.sizes, rows)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 import torch
+from torch import Generator
 
 
 @contextmanager
@@ -19,7 +20,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     with torch.random.fork_rng([device] if accelerator else [], device_type=accelerator or "cuda"):
         torch.default_generator.manual_seed(seed)
         if accelerator:
-            state = torch.Generator(device).manual_seed(seed).get_state()
+            state = Generator(device).manual_seed(seed).get_state()
             getattr(torch, accelerator).set_rng_state(state, device)
         yield
 

@@ -24,14 +24,11 @@ class ScaledBags:
     rows: Any = field(default_factory=lambda: slice(None))  # which of those bags these are
 
     @classmethod
-    def of(cls, bags: Bags, scaling: Scaling, scaled: np.ndarray | None = None) -> Self:
-        """Scale the instances as they are read, unless all of them already are."""
+    def of(cls, bags: Bags, scaling: Scaling) -> Self:
+        """Scale the instances as they are read."""
 
         def read(rows: np.ndarray) -> np.ndarray:
-            some = (
-                scaling.apply(pick_instances(bags, rows).pack()) if scaled is None else scaled[rows]
-            )
-            return some.reshape(len(rows), -1)
+            return scaling.apply(pick_instances(bags, rows).pack()).reshape(len(rows), -1)
 
         shares = bags._prepared is not None and bags._prepared["scaling"].mean is scaling.mean
         shared: Any = (bags._prepared, bags._prepared_rows) if shares else ()

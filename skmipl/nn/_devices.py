@@ -1,6 +1,6 @@
 """Choose the device to compute on, and send it data."""
 
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 import psutil
@@ -8,22 +8,30 @@ import torch
 from torch import Tensor
 
 from skmipl._utils.messages import warn
+from skmipl._utils.parallel import JOB
+from skmipl.exceptions import SetupWarning
 
 CPU = torch.device("cpu")
 _ALIGNMENT = 64  # in bytes, as in torch; the rounding of BLAS can depend on it
 
 
 def resolve_device(device: str | torch.device, *, fall_back: bool = False) -> torch.device:
-    """Return the device to use. One that is absent is an error, or else replaced by the CPU."""
+    """Return the device to use. One that is absent is an error, or else replaced by the CPU.
+
+    Parallel calls take the GPUs in turn, unless the device has a number.
+    """
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
+    number, at_once = JOB.get()
+    if str(device) == "cuda" and at_once > 1 and torch.cuda.is_available():
+        device = f"cuda:{number % torch.cuda.device_count()}"
     try:  # this also fixes its index, which other threads would not share
         return torch.empty(0, device=device).device
     except (AssertionError, ImportError, RuntimeError) as error:
         problem = f"device={device!r} is not available here ({str(error).splitlines()[0]})."
         if not fall_back:
             raise ValueError(f"{problem} Use 'auto', 'cpu', or a device like 'cuda:0'.") from error
-        warn(f"{problem} Using the CPU; set_params(device='auto') silences this.")
+        warn(f"{problem} Using the CPU; set_params(device='auto') silences this.", SetupWarning)
         return CPU
 
 
@@ -32,7 +40,8 @@ def resolve_precise_device(device: str | torch.device, *, fall_back: bool = Fals
     if is_mps(resolved := resolve_device(device, fall_back=fall_back)):
         warn(
             f"device={device!r} has no double precision, which this method needs. Using the CPU; "
-            "set_params(device='auto') silences this."
+            "set_params(device='auto') silences this.",
+            SetupWarning,
         )
         return CPU
     return resolved
@@ -71,8 +80,9 @@ def send(values: np.ndarray | Tensor, device: torch.device | str) -> Tensor:
 
 
 def free_bytes(device: torch.device) -> int:
-    """Return the memory that is left on a CUDA device, or else on the host."""
+    """Return the memory that is left on the host, or this call's share of a CUDA device's."""
     if device.type != "cuda":
         return psutil.virtual_memory().available
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
+    n_sharing = ceil(JOB.get()[1] / torch.cuda.device_count())
+    return torch.cuda.mem_get_info(device)[0] // n_sharing + cached

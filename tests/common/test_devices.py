@@ -1,30 +1,51 @@
 import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import (
+    ALL_CLASSIFIERS,
     ALL_SINGLE,
+    SINGLE,
     each_classifier,
     examples_for,
+    haystack,
     quick,
     seeded,
     small_bags,
     untrained_net,
+    write_folder,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from pretend_gpu import Rules, pretend_gpus
 from sklearn.base import clone
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from skmipl import ELIMIPLClassifier, VALENClassifier
+from skmipl import AutoMIPLClassifier, ELIMIPLClassifier, MIPLClassifier, VALENClassifier
+from skmipl._command import main
+from skmipl._evidence.folds import explain_together
 from skmipl._training import batches
+from skmipl._training.scaling import Scaling, measure_gently
+from skmipl._utils.parallel import run_each
+from skmipl.bags import Bags
 from skmipl.nn import Segments
+from skmipl.nn._devices import free_bytes, resolve_device
 
 X, S, TARGET = small_bags()
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.fixture
+def cuda():
+    """A real GPU if there is one, and otherwise one that enforces its rules."""
+    with nullcontext() if torch.cuda.is_available() else pretend_gpus():
+        yield torch.device("cuda", 0)
 
 
 class RefuseMixedDevices(TorchDispatchMode):
@@ -72,7 +93,8 @@ def assert_steps_stay_on_the_device(model, images):
 @pytest.mark.untraced
 def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
     purify = {"stream_purify": images} if hasattr(cls, "stream_purify") else {}
-    assert_steps_stay_on_the_device(quick(cls, class_weight="balanced", **purify), images)
+    start = {"init": "uniform"} if hasattr(cls, "init") else {}  # a first stage reads the values
+    assert_steps_stay_on_the_device(quick(cls, class_weight="balanced", **purify, **start), images)
 
 
 def test_so_does_the_other_form_of_valen():
@@ -102,18 +124,92 @@ def test_cuda_learns_and_leaves_its_generator_alone(cls):
     assert model.score(bags, target) >= 0.9
 
 
+def test_the_rules_of_cuda_are_enforced(cuda):
+    there = torch.ones(3).to(cuda) * 2
+    with pytest.raises(RuntimeError, match="same device"):
+        there + torch.ones(3)
+    with pytest.raises(TypeError, match="numpy"):
+        there.numpy()
+    assert there[torch.tensor([1])].cpu().numpy().tolist() == [2]
+
+
+@each_classifier("device", among=ALL_CLASSIFIERS)
+def test_a_model_from_a_gpu_predicts_the_same_on_the_cpu(cls, cuda):
+    data = examples_for(cls, X, S, TARGET)
+    model = quick(cls, device="auto").fit(*data)
+    assert not hasattr(model, "net_") or model.net_.criterion_.label_weights.is_cuda
+    opened = pickle.loads(pickle.dumps(model)).set_params(device="cpu")
+    assert_allclose(opened.predict_proba(data[0]), model.predict_proba(data[0]), atol=1e-5)
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_the_default_classifier_finds_rare_evidence_on_a_gpu(resident, cuda, monkeypatch):
+    if not resident:
+        monkeypatch.setattr(batches, "free_bytes", lambda device: 0)
+    bags, candidates, _ = haystack(10, 400, 65)
+    model = AutoMIPLClassifier(max_epochs=4, device="cuda", random_state=0).fit(bags, candidates)
+    proba, scores = model.explain(bags)
+    assert all(net.net_.criterion_.label_weights.is_cuda for net in model.estimators_["network"])
+    assert_allclose(model.set_params(device="cpu").predict_proba(bags), proba, atol=1e-4)
+    assert_allclose(model.instance_scores(bags), scores, atol=1e-3)
+
+
+def test_the_commands_run_on_a_gpu(cuda, tmp_path):
+    bags, candidates, _ = haystack(10, 400, 4)
+    folder, run = str(write_folder(tmp_path / "bags", bags, candidates)), str(tmp_path / "run")
+    fit = ["fit", folder, "--labels", "labels.csv", "--out", run, "--param", "max_epochs=1"]
+    assert main([*fit, "--device", "cuda", "--quiet"]) in (0, 1)
+    found = []
+    for device in "cuda", "cpu":
+        out = tmp_path / device
+        assert main(["predict", run, folder, "--out", str(out), "--device", device, "--quiet"]) < 2
+        found.append(pd.read_csv(out / "predictions.csv").select_dtypes(float))
+    assert found[0].shape[1] >= 3
+    assert_allclose(*found, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3,), (70,), (2, 5, 5)])
+@pytest.mark.parametrize("dtype", ["f2", "f8", "u2"])
+def test_a_gpu_scales_as_the_host_does(shape, dtype, cuda):
+    values = (3 + np.random.default_rng(0).poisson(2, (300, *shape))).astype(dtype)  # with ties
+    scaling = Scaling(shape, *measure_gently(Bags([values[:100]]), shape))
+    for scaled in scaling(values, device=cuda), scaling.quickly(values, cuda):
+        assert scaled.is_cuda
+        assert_allclose(scaled.cpu().numpy(), scaling.apply(values), atol=1e-5)
+
+
+def test_instances_are_sent_once_and_as_they_are_stored():
+    bags = np.random.default_rng(0).normal(size=(12, 200, 512)).astype(np.float16)
+    with pretend_gpus() as traffic:
+        model = quick(MIPLClassifier, device="cuda").fit(bags, S)
+        assert bags.nbytes < traffic.pop("cuda:0") < 1.2 * bags.nbytes
+        explain_together([model] * 3, Bags(bags), "cuda")
+        assert bags.nbytes < traffic.pop("cuda:0") < 1.2 * bags.nbytes
+
+
+def test_parallel_calls_take_the_gpus_in_turn_and_share_their_memory():
+    def where(device):
+        with Rules():
+            return (device := resolve_device(device)).index, free_bytes(device)
+
+    with pretend_gpus(free_bytes=600), joblib.parallel_config("threading"):
+        found = dict(run_each(where, ["auto", "cuda", "auto", "cuda:0"], [()] * 4, n_jobs=4))
+        assert where("auto") == (0, 600)
+    assert [found[n] for n in range(4)] == [(0, 300), (1, 300), (0, 300), (0, 300)]
+
+
 @needs_cuda
-@each_classifier("device")
-def test_a_cuda_model_opens_with_the_gpu_hidden(cls, tmp_path, monkeypatch):
-    model = quick(cls, device="auto").fit(X, S)
-    (tmp_path / "in").write_bytes(pickle.dumps((model, X)))
+def test_cuda_models_open_with_the_gpu_hidden(tmp_path, monkeypatch):
+    classes = [cls for cls in SINGLE if hasattr(cls, "device")] + [AutoMIPLClassifier]
+    models = [quick(cls, device="auto").fit(X, S) for cls in classes]
+    (tmp_path / "in").write_bytes(pickle.dumps((models, X)))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     script = (
-        "import pickle, numpy; model, X = pickle.load(open('in', 'rb'));"
-        "numpy.save('out', [model.predict_proba(X), model.label_distributions_])"
+        "import pickle, numpy; models, X = pickle.load(open('in', 'rb'));"
+        "numpy.save('out', [[m.predict_proba(X), m.label_distributions_] for m in models])"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    expected = [model.predict_proba(X), model.label_distributions_]
+    expected = [[model.predict_proba(X), model.label_distributions_] for model in models]
     assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-4)
 
 
@@ -171,8 +267,7 @@ def test_a_cuda_step_does_not_synchronise(cls):
     assert all(step["loss"].isfinite() for step in steps)
 
 
-@needs_cuda
-def test_a_cuda_checkpoint_resumes_on_the_cpu(tmp_path):
+def test_a_cuda_checkpoint_resumes_on_the_cpu(tmp_path, cuda):
     model = quick(ELIMIPLClassifier, device="cuda", checkpoint=tmp_path)
     expected = model.fit(X, S).predict_proba(X)
     assert_allclose(model.set_params(device="cpu").fit(X, S).predict_proba(X), expected, atol=1e-5)
