@@ -23,7 +23,7 @@ class Outputs:
 
     def __init__(self, out: Path, command: str, names: Sequence[str]) -> None:
         self.out, self.names, self._list = out, names, f".skmipl-{command}.json"
-        self.work = out / ".skmipl-unfinished"
+        self.work = out.absolute() / ".skmipl-unfinished"
         self.kept, self._swap = self.work / "kept", self.work / "swap"
         self.new, self._old, self._arriving = (self._swap / n for n in ("new", "old", "arriving"))
 
