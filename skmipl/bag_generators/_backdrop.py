@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from skmipl.bags._images import list_images, name_image, read_image
 from skmipl._utils.unwrap import steps_of
 from skmipl.bag_generators._base import BagGenerator
 from skmipl.bag_generators._geometry import grid_boxes
 from skmipl.bags import Bags, Regions
+from skmipl.bags._images import list_images, name_image, read_image
 from skmipl.bags._origin import read_thumbnails
 
 

@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 from skmipl._core.estimator import Estimator
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
-from skmipl.bags._images import list_images, name_image, read_image
 from skmipl.bags import Bags, Regions
+from skmipl.bags._images import list_images, name_image, read_image
 
 Described = tuple[np.ndarray, Regions]
 

@@ -1,6 +1,7 @@
 """What the cards of pathology encoders prescribe beyond their configurations."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ _OPTIMUS: Moments = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.17751
 # Layers are named, since timm may be absent.
 _SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "SiLU"}
 _SCALED, _ANY_SIZE = {"init_values": 1e-5}, {"dynamic_img_size": True}
-_UNI2 = {"img_size": 224, "patch_size": 14, "depth": 24, "num_heads": 24, "embed_dim": 1536}
-_UNI2 |= {"mlp_ratio": 2.66667 * 2, "num_classes": 0, "no_embed_class": True, "reg_tokens": 8}  # type: ignore[dict-item]
+_UNI2: dict[str, Any] = {"img_size": 224, "patch_size": 14, "depth": 24, "num_heads": 24}
+_UNI2 |= {"embed_dim": 1536, "mlp_ratio": 2.66667 * 2, "num_classes": 0, "no_embed_class": True}
+_UNI2 |= {"reg_tokens": 8, **_SCALED, **_ANY_SIZE}
 _KAIKO = "1aurent/vit_{}.kaiko_ai_towards_large_pathology_fms".format
 
 
@@ -31,11 +33,12 @@ class Card:
     tag: str | None = None  # by which its configuration gives it away
 
 
+_VIRCHOW = partial(Card, moments=IMAGENET, timm=_SWIGLU, adds_mean=True, is_gated=True)
 CARDS = {
     "uni": Card("MahmoodLab/UNI", IMAGENET, _SCALED | _ANY_SIZE, is_gated=True, tag="uni_mass100k"),
-    "uni2": Card("MahmoodLab/UNI2-h", IMAGENET, _UNI2 | _SCALED | _SWIGLU | _ANY_SIZE, is_gated=True),
-    "virchow": Card("paige-ai/Virchow", IMAGENET, _SWIGLU, adds_mean=True, is_gated=True, tag="virchow_v1"),
-    "virchow2": Card("paige-ai/Virchow2", IMAGENET, _SWIGLU, adds_mean=True, is_gated=True, tag="virchow_v2"),
+    "uni2": Card("MahmoodLab/UNI2-h", IMAGENET, _UNI2 | _SWIGLU, is_gated=True),
+    "virchow": _VIRCHOW("paige-ai/Virchow", tag="virchow_v1"),
+    "virchow2": _VIRCHOW("paige-ai/Virchow2", tag="virchow_v2"),
     "h-optimus-0": Card("bioptimus/H-optimus-0", _OPTIMUS, _SCALED, is_gated=True),
     "h-optimus-1": Card("bioptimus/H-optimus-1", _OPTIMUS, _SCALED, is_gated=True),
     "gigapath": Card("prov-gigapath/prov-gigapath", IMAGENET, is_gated=True),
@@ -47,7 +50,7 @@ CARDS = {
     "kaiko-vitb16": Card(_KAIKO("base_patch16_224"), _HALVES, _ANY_SIZE),
     "kaiko-vitb8": Card(_KAIKO("base_patch8_224"), _HALVES, _ANY_SIZE),
     "kaiko-vitl14": Card(_KAIKO("large_patch14_reg4_dinov2"), _HALVES, _ANY_SIZE, side=224),
-}  # fmt: skip
+}
 
 
 def full_name(name: str) -> str:

@@ -63,7 +63,7 @@ class ImageModel(nn.Module):
         return inputs[..., 0, 0] if inputs.ndim == 4 else inputs.flatten(1)[:, :3]
 
     def preprocessing(self) -> tuple[Any, ...]:
-        """Describe by their effect the steps around the network, however its library spells them."""
+        """Describe the steps around the network by their effect, however they are spelt."""
         values = self.primaries(self.side or 224).double().mul(1000).round().long().tolist()
         return self.side, values, self.adds_mean
 

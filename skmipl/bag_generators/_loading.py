@@ -75,8 +75,8 @@ def _load(given: str, recipe: str, moments: Moments | None, trust_remote_code: b
     except Exception as error:  # each library, and each format of weights, has its own
         is_gated = (card and card.is_gated and isinstance(error, OSError)) or "gated" in str(error)
         access = (
-            f" It is gated: ask for access at https://huggingface.co/{repository}, and once that is "
-            "granted run 'hf auth login' or set HF_TOKEN."
+            f" It is gated: ask for access at https://huggingface.co/{repository}, and once that "
+            "is granted run 'hf auth login' or set HF_TOKEN."
         )
         raise ValueError(
             f"Cannot load encoder={given!r}, which should name a transformers or timm image model, "

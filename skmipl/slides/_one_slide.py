@@ -187,7 +187,7 @@ def _encode(
     threads: Any,
     features: IO[bytes],
 ) -> tuple[np.ndarray, str]:
-    """Write the features of the tiles that can be read. Return which those are, and the precision."""
+    """Write the features of the readable tiles. Return which those are, and the precision."""
     encoder, is_whole = recipe.open_encoder(), np.ones(len(corners), bool)
     size = recipe.tile_size, recipe.tile_size
 
@@ -195,7 +195,8 @@ def _encode(
         tiles = np.empty((rows.stop - rows.start, 3, *size), np.uint8)
         for tile, row in zip(tiles, range(rows.start, rows.stop), strict=True):
             try:
-                tile[:] = slide.read((*corners[row].tolist(), *sides), size).transpose(2, 0, 1)
+                box = *corners[row].tolist(), *sides
+                tile[:] = slide.read(box, size, _resize).transpose(2, 0, 1)
             except ValueError as error:
                 is_whole[row] = False
                 if 2 * is_whole.sum() < len(corners):  # the rest would not stand for the slide
@@ -211,6 +212,15 @@ def _encode(
             features.write(part.data)
     half = encoder.half_type(encoder.model.side or recipe.tile_size)
     return is_whole, str(half or "float32").removeprefix("torch.")
+
+
+def _resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Give Pillow's result to within one level, in a quarter of its time."""
+    import torch
+
+    planes = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
+    planes = torch.nn.functional.interpolate(planes, size[::-1], mode="bilinear", antialias=True)
+    return planes[0].permute(1, 2, 0).numpy()
 
 
 def _ahead(function: Any, items: list[Any], pool: Any, n_threads: int) -> Iterator[Any]:

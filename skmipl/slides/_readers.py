@@ -1,14 +1,15 @@
 """What every reader of scans offers, and the readers for OpenSlide and for ordinary pictures."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skmipl._utils.files import reporting_damage
-from skmipl.bags._images import read_image_bytes
 from skmipl._utils.messages import import_extra
+from skmipl.bags._images import read_image_bytes
 
 CACHE_BYTES = 2**28  # of decoded pixels: a row of tiles across a large scan, for the next row
 _MOST_AT_ONCE = 50_000_000  # pixels of a picture that cannot be read in parts
@@ -36,14 +37,20 @@ class Reader(ABC):
 
 
 class OpenSlideReader(Reader):
-    """The formats of scanners, and plain tiled TIFF."""
+    """The formats of scanners, and plain tiled TIFF.
 
-    def __init__(self, path: Path) -> None:
+    OpenSlide takes longer to paint pixels than to decode them. So another reader of the same file
+    may serve as a ``shortcut``, for the levels at which a sample shows that it gives the same.
+    """
+
+    def __init__(self, path: Path, shortcut: Any = None) -> None:
         self._path, self._library = path, import_extra("openslide", "slides")
         self._cache = self._library.OpenSlideCache(CACHE_BYTES)
         with reporting_damage("OpenSlide cannot read it"):
             self._file = self._open()
         self.size, self.downsamples = self._file.dimensions, self._file.level_downsamples
+        self._shortcut, self._sizes = shortcut, self._file.level_dimensions
+        self._agrees: dict[int, bool] = {}
         self.properties = dict(self._file.properties)
         across = self._number("mpp-x")
         self.mpp = across, self._number("mpp-y") or across
@@ -61,18 +68,39 @@ class OpenSlideReader(Reader):
 
     def read(self, left: int, top: int, level: int, width: int, height: int) -> np.ndarray:
         """Read a region."""
+        step = self.downsamples[level]
+        is_aligned = left % step == top % step == 0  # or OpenSlide would interpolate
+        if self._shortcut and is_aligned and self._can_take_shortcut(level):
+            with suppress(ValueError):
+                return self._shortcut.read(left, top, level, width, height)
+        return self._paint(left, top, level, width, height)
+
+    def _can_take_shortcut(self, level: int) -> bool:
+        if level not in self._agrees:
+            agrees, step = False, int(self.downsamples[level])
+            if self._shortcut.sizes[level : level + 1] == [self._sizes[level]]:
+                sample = *(step * (side // 2) for side in self._sizes[level]), level, 64, 64
+                with suppress(ValueError):
+                    own, other = self._paint(*sample), self._shortcut.read(*sample)
+                    agrees = own[..., 3].any() and np.abs(own.astype(int) - other).mean() < 0.5
+            self._agrees[level] = agrees
+        return self._agrees[level]
+
+    def _paint(self, left: int, top: int, level: int, width: int, height: int) -> np.ndarray:
         where = (left, top), level, (width, height)
         try:
-            return np.asarray(self._file.read_region(*where))
+            return np.array(self._file.read_region(*where))
         except self._library.OpenSlideError:  # perhaps of an earlier read, which spoils the handle
             with reporting_damage():
                 region = (fresh := self._open()).read_region(*where)
             self._file = fresh
-            return np.asarray(region)
+            return np.array(region)
 
     def close(self) -> None:
         """Let go of the file."""
         self._file.close()
+        if self._shortcut:
+            self._shortcut.close()
 
 
 class PictureReader(Reader):

@@ -94,8 +94,8 @@ def read_scales(source: Any, ids: list[str]) -> dict[str, float]:
             values = MPP_AT_1X / values if name == "magnification" else values
             if (faulty := (cells != "") & ~values.between(0.01, _COARSEST, "left")).any():
                 raise ValueError(
-                    f"its {name} is no scale of a slide in {name_items('row', frame.index[faulty])}."
-                    " Expected an mpp such as 0.25, a magnification such as 40, or nothing"
+                    f"its {name} is no slide's in {name_items('row', frame.index[faulty])}. "
+                    "Expected an mpp such as 0.25, a magnification such as 40, or nothing"
                 )
             listed = np.where(np.isnan(listed), values, listed)
         scales: dict[str, float] = {}

@@ -1,7 +1,7 @@
 """Read a scan or an ordinary picture, in pixels of its finest level."""
 
 import hashlib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import product
 from math import ceil
 from pathlib import Path
@@ -45,11 +45,13 @@ def open_reader(path: Path) -> Reader:
         raise ValueError("there is no such file")
     refuse_pointer(path)
     vendor = import_extra("openslide", "slides").OpenSlide.detect_format(path)
-    if vendor in (None, "generic-tiff") and is_tiff(path):
-        with ExitStack() as unused:
-            unused.callback((reader := TiffReader(path)).close)
-            if reader.is_usual and not (vendor and reader.is_plain):
-                reader.prepare()
+    if vendor in (None, "generic-tiff", "aperio") and is_tiff(path):
+        with ExitStack() as unused, suppress(*[ValueError] * (vendor == "aperio")):
+            unused.callback((tiff := TiffReader(path)).close)
+            if tiff.is_usual:
+                tiff.prepare()
+                is_plain = vendor == "aperio" or (vendor and tiff.is_plain)
+                reader = OpenSlideReader(path, tiff) if is_plain else tiff
                 unused.pop_all()
                 return reader
     if vendor:
@@ -79,13 +81,18 @@ class Slide:
     def __exit__(self, *error: object) -> None:
         self.reader.close()
 
-    def read(self, box: Any, size: tuple[int, int]) -> np.ndarray:
-        """Return a box as RGB of this width and height, on white. Damage is a ValueError."""
+    def read(self, box: Any, size: tuple[int, int], resize: Any = None) -> np.ndarray:
+        """Return a box as RGB of this width and height, on white. Damage is a ValueError.
+
+        ``resize(rgba, size)`` may do for whole pixels what Pillow's bilinear filter does.
+        """
         region, extent = self._region(box, self._level(box, size))
         if region.view("<u4").min() < 0xFF000000:  # some of it is transparent
             canvas = Image.new("RGBA", region.shape[1::-1], "white")
-            region = np.asarray(Image.alpha_composite(canvas, Image.fromarray(region)))
-        if extent != size:
+            region = np.array(Image.alpha_composite(canvas, Image.fromarray(region)))
+        if extent != size and resize and extent == region.shape[1::-1]:
+            region = resize(region, size)
+        elif extent != size:
             opaque = Image.frombuffer("RGBX", region.shape[1::-1], region, "raw", "RGBX", 0, 1)
             region = np.asarray(opaque.resize(size, Image.Resampling.BILINEAR, (0, 0, *extent)))
         return region[..., :3]

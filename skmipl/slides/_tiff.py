@@ -1,4 +1,4 @@
-"""The TIFF files that OpenSlide misreads or refuses: OME-TIFF, QPTIFF, and those without tiles."""
+"""TIFF files through tifffile, which knows OME-TIFF and QPTIFF, and needs no tiles."""
 
 import re
 import threading
@@ -16,7 +16,10 @@ from skmipl._utils.files import reporting_damage
 from skmipl._utils.messages import import_extra
 from skmipl.slides._readers import CACHE_BYTES, Reader, overlap
 
-_MOST_IN_SEGMENT = 2**30  # bytes that must be decoded in one piece
+_MOST_IN_CELL = 2**30  # bytes that must be decoded in one piece
+_IS_RGB = (
+    b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"  # JPEG's mark for colours as they are
+)
 _GREY, _RGB, _YCBCR, _JPEG = 1, 2, 6, 7  # TIFF's codes
 _UNITS = {"nm": 1e-3, "µm": 1, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _RESOLUTION_UNITS = {2: 25_400, 3: 1e4}
@@ -34,6 +37,7 @@ class TiffReader(Reader):
 
     def __init__(self, path: Path) -> None:
         tifffile = import_extra("tifffile", "slides")
+        self._path, self._jpeg = path, import_extra("simplejpeg", "slides")
         with reporting_damage():
             self._file = file = tifffile.TiffFile(path)
             try:
@@ -67,87 +71,93 @@ class TiffReader(Reader):
         self.mpp = _scale(file, page, described)
         others = [_area(other.keyframe) for other in file.series if other is not series]
         self.n_other_images = sum(area > _area(page) / 3 for area in others)
-        segment = prod(page.chunks) * page.dtype.itemsize
-        if segment > _MOST_IN_SEGMENT and not page.is_final:
+        self.sizes = [(p[0].keyframe.imagewidth, p[0].keyframe.imagelength) for p in self._levels]
+        n_bytes = 4 * prod(_cell_shape(page))
+        if n_bytes > _MOST_IN_CELL:
             raise ValueError(
-                f"it is compressed in pieces of {segment:,} bytes, over the limit of "
-                f"{_MOST_IN_SEGMENT:,}. Save it with tiles"
+                f"it is compressed in pieces of {n_bytes:,} bytes, over the limit of "
+                f"{_MOST_IN_CELL:,}. Save it with tiles"
             )
         self._lock = threading.RLock()
-        self._segment = lru_cache(max(len(series), CACHE_BYTES // segment))(self._decode)
+        self._cell = lru_cache(max(1, CACHE_BYTES // n_bytes))(self._decode_cell)
 
     def read(self, left: int, top: int, level: int, width: int, height: int) -> np.ndarray:
         """Read a region."""
-        corner = round(top / self.downsamples[level]), round(left / self.downsamples[level])
+        top, left = round(top / self.downsamples[level]), round(left / self.downsamples[level])
         page, region = self._levels[level][0].keyframe, np.zeros((height, width, 4), np.uint8)
-        inner, (rows, columns) = overlap(corner, (height, width), page.shaped[2:4])
-        if rows.start < rows.stop and columns.start < columns.stop:
-            with reporting_damage():
-                planes, scanned = self._planes(level, rows, columns)
-            for colour, plane in enumerate(self._order):
-                values = planes[plane]
-                if values.itemsize > 1:
-                    values = np.rint(values * np.float32(255 / (2**self._bits - 1))).clip(0, 255)
-                region[inner][..., colour] = values
-            region[inner][..., 3] = planes[-1] >> page.bitspersample - 8 if _alpha(page) else 255
-            region[inner][..., 3] *= scanned
+        (tall, wide), (end_x, end_y) = _cell_shape(page), self.sizes[level]
+        for row, column in product(
+            range(max(top, 0) // tall, ceil(min(top + height, end_y) / tall)),
+            range(max(left, 0) // wide, ceil(min(left + width, end_x) / wide)),
+        ):
+            # All threads need the same strips, which only one should decode.
+            with nullcontext() if page.is_tiled else self._lock:
+                cell = self._cell(level, row, column)
+            inner, outer = overlap(
+                (top - row * tall, left - column * wide), (height, width), cell.shape
+            )
+            region[inner] = cell[outer]
         return region
 
-    def _planes(self, level: int, rows: slice, columns: slice) -> tuple[list[Any], np.ndarray]:
-        """Return every channel of a region inside the image, and where the file has any."""
-        shape = rows.stop - rows.start, columns.stop - columns.start
-        planes, scanned = [], np.ones(shape, bool)
-        for number, frame in enumerate(self._levels[level]):
-            page = frame.keyframe
-            n_apart, _, height, width, n_together = page.shaped
-            if page.is_final:  # neither compressed nor tiled
-                kind, path = (
-                    page.dtype.newbyteorder(self._file.byteorder),
-                    self._file.filehandle.path,
-                )
-                whole = np.memmap(path, kind, "r", frame.dataoffsets[0], page.shaped)
-                planes += [
-                    c for part in whole[:, 0, rows, columns] for c in np.moveaxis(part, 2, 0)
-                ]
-                continue
-            tall, wide = (page.tilelength, page.tilewidth) if page.is_tiled else (0, width)
-            tall = tall or min(page.rowsperstrip, height)
-            n_down, n_across = ceil(height / tall), ceil(width / wide)
-            values = np.zeros((n_apart, *shape, n_together), page.dtype)
-            for apart, row, column in product(
-                range(n_apart),
-                range(rows.start // tall, ceil(rows.stop / tall)),
-                range(columns.start // wide, ceil(columns.stop / wide)),
-            ):
-                # All threads need the same strips, which only one should decode.
-                with nullcontext() if page.is_tiled else self._lock:
-                    found = self._segment(level, number, (apart * n_down + row) * n_across + column)
-                corner = row * tall - rows.start, column * wide - columns.start
-                inner, outer = overlap(corner, (tall, wide), shape)
-                if found is None:
-                    scanned[outer] = False
-                else:
-                    values[apart][outer] = found[0][inner]
-            planes += [channel for part in values for channel in np.moveaxis(part, 2, 0)]
-        return planes, scanned
+    @reporting_damage()
+    def _decode_cell(self, level: int, row: int, column: int) -> np.ndarray:
+        """Return a tile or strip of the file as RGBA, put together from all of its planes."""
+        page, planes = self._levels[level][0].keyframe, []
+        (tall, wide), (n_apart, _, height, width, _) = _cell_shape(page), page.shaped
+        shape = min(tall, height - row * tall), min(wide, width - column * wide)
+        for frame, apart in product(self._levels[level], range(n_apart)):
+            if page.is_final:  # plain bytes, perhaps all in one strip
+                kind = page.dtype.newbyteorder(self._file.byteorder)
+                whole = np.memmap(self._path, kind, "r", frame.dataoffsets[0], page.shaped)
+                values = whole[apart, 0, row * tall :, column * wide :]
+            else:
+                index = (apart * ceil(height / tall) + row) * ceil(width / wide) + column
+                if not frame.databytecounts[index]:  # it was not scanned
+                    return np.zeros((*shape, 4), np.uint8)
+                values = self._decode(frame, index)
+            values = values[: shape[0], : shape[1]]
+            if values.shape[2] > page.samplesperpixel:  # it was decoded to RGBA
+                return values
+            planes += list(np.moveaxis(values, 2, 0))
+        cell = np.full((*shape, 4), 255, np.uint8)
+        for colour, plane in enumerate([*self._order, *[-1] * _alpha(page)]):
+            values = planes[plane]
+            if values.itemsize > 1:
+                values = np.rint(values * np.float32(255 / (2**self._bits - 1))).clip(0, 255)
+            cell[..., colour] = values
+        return cell
 
-    def _decode(self, level: int, number: int, index: int) -> np.ndarray | None:
-        frame, handle = self._levels[level][number], self._file.filehandle
-        if not frame.databytecounts[index]:
-            return None
+    def _decode(self, frame: Any, index: int) -> np.ndarray:
+        page, handle = frame.keyframe, self._file.filehandle
         with self._lock:
             handle.seek(frame.dataoffsets[index])
             content = handle.read(min(frame.databytecounts[index], handle.size))
-        return frame.keyframe.decode(content, index, jpegtables=frame.jpegtables)[0]
+        if page.compression == _JPEG and page.shaped[4] == 3 and page.dtype == "u1":
+            # Unlike tifffile's decoder, this one notices damage. It needs a whole JPEG file.
+            marks = _IS_RGB * (page.photometric == _RGB) + (frame.jpegtables or b"")[2:-2]
+            try:
+                return self._jpeg.decode_jpeg(content[:2] + marks + content[2:], "RGBA")
+            except ValueError as error:
+                if re.search("Corrupt|Premature", str(error)):
+                    raise
+        return page.decode(content, index, jpegtables=frame.jpegtables)[0][0]
 
     def close(self) -> None:
         """Let go of the file, and of the decoded pixels."""
-        vars(self).pop("_segment", None)
+        vars(self).pop("_cell", None)
         self._file.close()
 
 
 def _area(page: Any) -> int:
     return page.imagewidth * page.imagelength
+
+
+def _cell_shape(page: Any) -> tuple[int, int]:
+    if page.is_tiled:
+        return page.tilelength, page.tilewidth
+    return (
+        (256, 256) if page.is_final else (min(page.rowsperstrip, page.imagelength), page.imagewidth)
+    )
 
 
 def _alpha(page: Any) -> bool:

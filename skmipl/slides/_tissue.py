@@ -1,5 +1,6 @@
 """Find the tissue in an overview, and the tiles that hold enough of it."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def tissue_mask(overview: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     canvas = (overview[..., 3] < 250) | (colours.max(axis=0) < 8)
     grey = colours.mean(axis=0)
     rough = _blurred(np.abs(grey - _blurred(grey)))
-    step = max(1, max(grey.shape) // 500)
+    step = max(1, max(grey.shape) // 300)
     scanned = ~canvas[::step, ::step]
     glass, grain = _glass(colours[:, ::step, ::step][:, scanned], rough[::step, ::step][scanned])
 
@@ -35,13 +36,21 @@ def tissue_mask(overview: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_stain = (blue - np.minimum(red, green) > 0.4 * strength) & (
         (strength > 2 * _FAINT) | (rough > 1.5 * grain + 0.15)
     )
-    has_texture = ndimage.minimum_filter(rough, 5) > 2 * grain + 0.2  # an edge has none
+    has_texture = _around(np.minimum, rough, 5) > 2 * grain + 0.2  # an edge has none
     found = marked & (is_stain | has_texture | (low < 0.55))
-    return _blurred(found.astype(np.float32)) > 0.4, ink  # without specks
+    return _around(np.add, found.view(np.uint8), 3) > 3, ink  # without specks
 
 
 def _blurred(values: np.ndarray) -> np.ndarray:
-    return ndimage.uniform_filter(values, 3)
+    return _around(np.add, values, 3) / np.float32(9)
+
+
+def _around(combine: np.ufunc, values: np.ndarray, side: int) -> np.ndarray:
+    """Combine the square around each pixel. For small ones this is much quicker than SciPy."""
+    height, width = values.shape
+    values = np.pad(values, side // 2, "edge")
+    values = reduce(combine, (values[start : start + height] for start in range(side)))
+    return reduce(combine, (values[:, start : start + width] for start in range(side)))
 
 
 def _glass(colours: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, float]:
@@ -77,10 +86,10 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
     """
     high, chroma = light.max(axis=0), np.ptp(light, axis=0)
     hued = _has_colour_of_ink(light, high, chroma) & ~canvas
-    patches, count = ndimage.label(hued)
-    if not count:
+    if not hued.any():
         return hued
-    owners, nearest = patches[hued], ndimage.maximum_filter(patches, 5)
+    patches, count = ndimage.label(hued)
+    owners, nearest = patches[hued], _around(np.maximum, patches, 5)
     areas = np.bincount(owners, minlength=count + 1).clip(1)
 
     def mean(values: np.ndarray) -> np.ndarray:
@@ -92,8 +101,8 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
     is_black = mean(chroma[hued]) < 0.07
     is_one_dye = is_black | (alike > 0.98 * mean(np.linalg.norm(tints, axis=0)))
     strong = (chroma[hued] > 0.55 * high[hued]) | (high[hued] < 0.4)
-    smooth = ndimage.minimum_filter(rough, 3)[hued] < 1.5
-    rim = (nearest > 0) & ~ndimage.maximum_filter(hued, 3)
+    smooth = _around(np.minimum, rough, 3)[hued] < 1.5
+    rim = (nearest > 0) & ~_around(np.maximum, hued, 3)
     on_glass, on_tissue = (
         np.bincount(nearest[rim & side], minlength=count + 1) for side in (is_clear, ~is_clear)
     )
@@ -108,7 +117,7 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
         is_ink[patch] = areas[patch] > 5 * width.max() ** 2
     # A stroke may run into tissue of its own colour.
     hued[hued] = is_ink[owners] & (strong | smooth | is_foreign[owners])
-    return ndimage.maximum_filter(ndimage.maximum_filter(hued, 5) & is_ink[patches], 3)
+    return _around(np.maximum, _around(np.maximum, hued, 5) & is_ink[patches], 3)
 
 
 def _has_colour_of_ink(light: np.ndarray, high: np.ndarray, chroma: np.ndarray) -> np.ndarray:

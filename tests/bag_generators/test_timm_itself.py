@@ -27,21 +27,23 @@ VIRCHOW = {"init_values": 1e-5, "mlp_ratio": 5.3375, "global_pool": "", "img_siz
 UNI2 = {"patch_size": 14, "init_values": 1e-5, "mlp_ratio": 2.66667 * 2, "no_embed_class": True}
 UNI2 |= {"reg_tokens": 8, "dynamic_img_size": True, **SWIGLU}
 KAIKO = "1aurent/{}.kaiko_ai_towards_large_pathology_fms".format
-DINO_L, VIT_S = "vit_large_patch14_reg4_dinov2", "vit_small_patch16_224"
+VIT_S, VIT_H = "vit_small_patch16_224", "vit_huge_patch14_224"
+DINO_L, DINO_G = "vit_large_patch14_reg4_dinov2", "vit_giant_patch14_dinov2"
+DINO_G4 = "vit_giant_patch14_reg4_dinov2"
 
 # Each has its repository, its architecture, the arguments in its files and on its card, its
 # normalisation, and the first patch token if their mean belongs to the embedding.
 MODELS = {
     "uni": ("MahmoodLab/UNI", "vit_large_patch16_224", {}, {"init_values": 1e-5}, IMAGENET, None),
     "uni2": ("MahmoodLab/UNI2-h", "vit_giant_patch14_224", {}, UNI2, IMAGENET, None),
-    "virchow": ("paige-ai/Virchow", "vit_huge_patch14_224", VIRCHOW, SWIGLU, IMAGENET, 1),
-    "virchow2": ("paige-ai/Virchow2", "vit_huge_patch14_224", VIRCHOW | {"reg_tokens": 4}, SWIGLU, IMAGENET, 5),
-    "h-optimus-0": ("bioptimus/H-optimus-0", "vit_giant_patch14_reg4_dinov2", {}, {}, OPTIMUS, None),
-    "h-optimus-1": ("bioptimus/H-optimus-1", "vit_giant_patch14_reg4_dinov2", {}, {}, OPTIMUS, None),
-    "gigapath": ("prov-gigapath/prov-gigapath", "vit_giant_patch14_dinov2", {"patch_size": 16}, {}, IMAGENET, None),
+    "virchow": ("paige-ai/Virchow", VIT_H, VIRCHOW, SWIGLU, IMAGENET, 1),
+    "virchow2": ("paige-ai/Virchow2", VIT_H, VIRCHOW | {"reg_tokens": 4}, SWIGLU, IMAGENET, 5),
+    "h-optimus-0": ("bioptimus/H-optimus-0", DINO_G4, {}, {}, OPTIMUS, None),
+    "h-optimus-1": ("bioptimus/H-optimus-1", DINO_G4, {}, {}, OPTIMUS, None),
+    "gigapath": ("prov-gigapath/prov-gigapath", DINO_G, {"patch_size": 16}, {}, IMAGENET, None),
     "kaiko-vits16": (KAIKO(VIT_S), VIT_S, {}, {}, HALVES, None),
     "kaiko-vitl14": (KAIKO(DINO_L), DINO_L, {}, {"dynamic_img_size": True}, HALVES, None),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(autouse=True)
