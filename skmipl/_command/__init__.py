@@ -1,5 +1,7 @@
 """The skmipl command: arguments in, one public call, and its messages out."""
 
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -14,6 +16,11 @@ from skmipl._utils.messages import spelling_options
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
+    if argv is None:  # this process is the command
+        # The libraries make a million lasting objects. Walking them again and again, and once
+        # more at the exit, would take a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     options = vars(make_parser().parse_args(argv))
     command, scheduler = options.pop("command"), options.pop("scheduler")
     if scheduler and options["n_jobs"] is None:

@@ -1,22 +1,18 @@
 """model.skops, which holds what prediction needs, and only types that run nothing."""
 
 import hashlib
-import io
-import json
-import zipfile
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
-import skmipl
 from skmipl._migrations import FORMAT_VERSION, upgrade
 from skmipl._utils.files import naming, reporting_damage
-from skmipl._utils.messages import name_items, option
+from skmipl._utils.messages import option
+from skmipl.study._restore import ForeignTypeError, restore
 
 MODEL = "model.skops"
 
@@ -31,13 +27,6 @@ _NEUTRAL = {"checkpoint": None, "device": "auto", "n_jobs": None, "verbose": 0, 
 _HOLD_PATIENTS = {
     "MIPLGP": "instances of the training bags",
     "PLKNNClassifier": "the labels of each training bag",
-}
-_PLAIN = {
-    "DictNode": {"builtins.dict"},
-    "ListNode": {"builtins.list"},
-    "TupleNode": {"builtins.tuple"},
-    "JsonNode": {"builtins.str"},
-    "TypeNode": {f"builtins.{name}" for name in ("str", "int", "float", "bool")},  # of a key
 }
 
 
@@ -70,19 +59,15 @@ def load_model(run: str | PathLike[str], *, device: str = "auto") -> Bunch:
     ...     study.load_model(run).model.predict_proba(toy.data).shape
     (60, 3)
     """
-    import skops.io
-
     path = run if (run := Path(run).expanduser()).is_file() else run / MODEL
     if not path.is_file():
         raise FileNotFoundError(f"{run} holds no {MODEL}. Name the folder that fit wrote.")
-    content = path.read_bytes()  # once, so that what is checked is what is opened
+    content = path.read_bytes()
     with naming(path):
         with reporting_damage():
-            types = set(_types_in(content))
-        if foreign := _foreign(types):
-            raise ValueError(f"it holds the {name_items('type', foreign)}, which fit never stores")
-        with reporting_damage():
-            parts = skops.io.loads(content, [name for _, name in types])
+            parts, foreign = _restored(content)
+        if foreign:
+            raise ValueError(f"it holds the type {foreign!r}, which fit never stores")
         if not isinstance(parts, dict) or not {"format", "model", "novelty"} <= parts.keys():
             raise ValueError("it was not written by fit")
     parts = upgrade(parts, parts.pop("format"), [MODEL], str(path))
@@ -110,38 +95,19 @@ def check_storable(estimator: Any) -> None:
                 f"{name} predicts from {_HOLD_PATIENTS[name]}, which {MODEL} must not hold, since "
                 f"it is made to be shared. {remedy}"
             )
-    if foreign := _foreign(set(_types_in(skops.io.dumps(estimator)))):
+    if foreign := _restored(skops.io.dumps(estimator))[1]:
         raise ValueError(
             f"{MODEL} holds only skmipl's classifiers and plain values, so that opening it is "
-            f"safe. This estimator has the {name_items('type', foreign)}. {remedy}"
+            f"safe. This estimator has the type {foreign!r}. {remedy}"
         )
 
 
-def _types_in(content: bytes) -> list[tuple[str, str]]:
-    """List how each object would be built, and as what. skops alone trusts all of scikit-learn."""
-    found = []
-
-    def note(node: dict[str, Any]) -> None:
-        if "__loader__" in node:
-            found.append((node["__loader__"], f"{node['__module__']}.{node['__class__']}"))
-
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        json.loads(archive.read("schema.json"), object_hook=note)
-    return found
-
-
-def _foreign(types: set[tuple[str, str]]) -> list[str]:
-    return sorted({name for loader, name in types if not _is_ours(loader, name)})
-
-
-def _is_ours(loader: str, name: str) -> bool:
-    module, _, short = name.rpartition(".")
-    if loader == "NdArrayNode":
-        return module == "numpy" and (short == "ndarray" or short in np.sctypeDict)
-    if loader == "ObjectNode":
-        is_model = short.endswith("Classifier") or short in ("MIPLGP", "NoveltyDetector")
-        return is_model and short in skmipl.__all__ and getattr(skmipl, short).__module__ == module
-    return name in _PLAIN.get(loader, ())
+def _restored(content: bytes) -> tuple[Any, str | None]:
+    """Return what is stored, or the first type that must not be."""
+    try:
+        return restore(content), None
+    except ForeignTypeError as error:
+        return None, str(error)
 
 
 def _for_prediction(value: Any) -> Any:

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -15,12 +16,18 @@ from skmipl._command import main
 from skmipl._command.arguments import COMMANDS, spell
 
 
-def test_help_imports_no_large_library():
-    command = [sys.executable, "-X", "importtime", "-m", "skmipl", "fit", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--labels" in done.stdout
-    assert "argparse" in done.stderr
-    assert not re.search("torch|sklearn|pandas|matplotlib", done.stderr)
+def test_it_imports_only_what_it_needs():
+    program = """if True:
+        import sys
+        from skmipl._command import main, make_parser
+        make_parser()
+        assert not {"sklearn", "pandas"} & {*sys.modules}
+        sys.argv = "skmipl predict run new --out p".split()
+        assert main() == 0
+        assert not {"torch", "matplotlib", "skops"} & {*sys.modules}, list(sys.modules)
+    """
+    environment = os.environ | {"PYTHONPATH": str(Path(package.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
 def test_three_commands_from_slides_to_heatmaps(tmp_path, capsys):

@@ -51,6 +51,8 @@ def test_each_stored_model_predicts_alike_and_holds_no_instance_or_diagnosis(nam
     opened = study.load_model("model.skops", device="cpu").model
     np.testing.assert_allclose(opened.predict_proba(BAGS), model.predict_proba(BAGS), atol=1e-6)
     assert_no_patient_in("model.skops")
+    by_skops = skops.io.load("model.skops", skops.io.get_untrusted_types(file="model.skops"))
+    np.testing.assert_array_equal(by_skops["model"].predict_proba(X), opened.predict_proba(X))
 
 
 @pytest.mark.filterwarnings("ignore::skmipl.exceptions.ReliabilityWarning")
