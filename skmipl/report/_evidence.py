@@ -19,7 +19,6 @@ from skmipl.report._words import Words
 from skmipl.slides import SlidePictures
 
 _SIDE, _TILE_SIDE = 1000, 224  # pixels
-_MOST_TILES = 12  # pictures of one bag, for all its classes
 _AT_ONCE = 100_000  # instances whose scores are held
 
 
@@ -65,11 +64,10 @@ class Evidence:
     ) -> dict[str, Any]:
         values = {column: scores[column] for column in columns if column in scores}
         peak = max(float(np.abs(own).max()) for own in scores.values()) or 1.0
-        count = max(1, min(4, _MOST_TILES // max(len(values), 1)))
-        best = {c: np.argsort(-own, kind="stable")[:count].tolist() for c, own in values.items()}
+        best = {c: _most_telling(values[c], peak, rank) for rank, c in enumerate(values)}
         regions, found = self._pictures(estimator, example, bag, best)
         found["panels"] = [
-            {"number": c, "best": [[i, float(f"{values[c][i]:.3g}")] for i in best[c]]}
+            {"number": c, "best": [[i, float(f"{values[c][i]:.2g}")] for i in best[c]]}
             for c in values
         ]
         if regions is None:
@@ -122,6 +120,12 @@ class Evidence:
 def has_evidence(estimator: Any, X: Any) -> bool:
     """Tell whether the examples are bags, and the model scores their instances."""
     return hasattr(unwrap(estimator)[0], "instance_scores")
+
+
+def _most_telling(values: np.ndarray, peak: float, rank: int) -> list[int]:
+    """Choose up to four instances, but only one for an unlikely class. Faint ones tell nothing."""
+    best = np.argsort(-values, kind="stable")[: 4 if rank < 4 else 1]
+    return [*best[:2].tolist(), *(i for i in best[2:].tolist() if values[i] > 0.2 * peak)]
 
 
 def _squares(regions: Regions) -> tuple[np.ndarray, np.ndarray]:

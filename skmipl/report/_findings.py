@@ -43,6 +43,8 @@ def one_label(
         verdict += " Do not rely on it."
     elif missed := [name for name, row in by_class if row["recall"].high < 0.5]:
         verdict += f" But it misses most {cases.words.bag}s of {in_words(missed)}."
+    if ahead := [name for name, b in baselines.items() if getattr(b, measure).low > figure.high]:
+        verdict += f" It is clearly worse than {in_words([f'“{name}”' for name in ahead])}."
 
     numbers = np.rint(estimate.confusion).astype(int)
     shares = estimate.confusion / support.clip(1e-9)[:, None]
@@ -59,7 +61,7 @@ def one_label(
     ]
     return {
         "verdict": verdict,
-        "is_useful": is_useful,
+        "is_useful": is_useful and not ahead,
         "commonest": commonest,
         "chance": chance,
         "compared": {"This model": estimate, **others, **baselines},
@@ -155,7 +157,8 @@ def _largest(errors: np.ndarray) -> list[list[int]]:
 def changes(cases: Cases, ids: list[str], previous: Any) -> dict[str, Any] | None:
     """Say what the corrections did, and which settled labels differ from an earlier table's."""
     count, sentences, rows = cases.words.count, [], []
-    before, now = cases.named(cases.uncorrected), cases.named(cases.settled)
+    before, now = np.array(cases.named(cases.uncorrected), object), cases.named(cases.settled)
+    before[cases.uncorrected.all(axis=1) & (not cases.is_multi_label)] = "any class"
     if len(verified := np.flatnonzero(cases.verified)):
         was, answer = cases.uncorrected[verified], cases.settled[verified]
         is_kept, is_within = (was == answer).all(axis=1), (was >= answer).all(axis=1)
@@ -202,8 +205,3 @@ def in_words(items: list[str], most: int = 6) -> str:
         [*items[: most - 1], f"{len(items) - most + 1} more"] if len(items) > most else items
     )
     return f"{', '.join(first)} and {last}" if first else last
-
-
-def cautions(*_: Any) -> list[str]:
-    """Return nothing, since ``Review.cautions`` has taken over."""
-    return []

@@ -279,7 +279,7 @@ class Review:
             sentences.append(
                 f"In {len(folds)} split{'s' * (len(folds) != 1)} of the cohort, "
                 f"{words.count((folds.fold >= 0).sum())} were each predicted by a model that had "
-                f"not seen that {' or '.join([words.bag, *whole])}."
+                f"not seen that {' or that '.join([words.bag, *whole])}."
             )
         if estimate is not None:
             if estimate.n_audited:

@@ -49,7 +49,10 @@ function mapOf(found, panel) {
   // Without a picture, grey squares show where the tissue lies.
   const ground = found.picture ? make("img", { src: jpeg(found.picture), alt: "" }) : paint(make("canvas"), found, values, () => "#d5d2d8");
   const heat = paint(make("canvas", { className: "heat" }), found, values, (value) => colourOf((value * found.peak) / 127));
-  const marks = panel.best.map(([, , box], rank) => placeOn(make("span", { className: "mark" }, make("b", {}, rank + 1)), box, found.shape));
+  const marks = panel.best.map(([, , box], rank) => {
+    const isRoomy = box[3] - box[1] > 0.05 * Math.max(...found.shape); // its number fits inside
+    return placeOn(make("span", { className: isRoomy ? "mark roomy" : "mark" }, make("b", {}, rank + 1)), box, found.shape);
+  });
   const map = make("div", { className: "map", role: "img", ariaLabel: `Evidence for ${classes[panel.number]}` }, ground, heat, ...marks, found.mpp && scaleBar(found));
   map.style.setProperty("--aspect", found.shape[1] / found.shape[0]);
   return { map, marks };

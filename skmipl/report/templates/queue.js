@@ -1,6 +1,7 @@
 // Only one page of the queue is in the document, so that any number of bags stays quick.
 const ON_SCREEN = 15, ON_PAPER = 300;
 const table = byId("queue"), collator = new Intl.Collator(undefined, { numeric: true });
+const hasLongIds = bags.some((bag) => bag.id.length > 10);
 let sorted = [...bags], listed = bags, order = "place", sign = 1, first = 0, pageSize = ON_SCREEN, cell = null;
 
 // Each filter reads its own column only.
@@ -33,7 +34,7 @@ const STATES = {
 };
 const COLUMNS = [
   { name: "place", title: "Rank", kind: "number", value: (bag) => bag.place, text: (bag) => bag.place + 1 },
-  { name: "id", title: capital(words.bag), kind: "id", filter: byText("id") },
+  { name: "id", title: capital(words.bag), kind: "id own-line", filter: byText("id") },
   "patient" in bags[0] && { name: "patient", title: capital(words.patient), kind: "id", filter: byText("patient", true) },
   "site" in bags[0] && { name: "site", title: capital(words.site), filter: bySite() },
   { name: "given", title: "votes" in bags[0] ? "Votes" : "Given", text: (bag) => tally(bag) ?? givenText(bag), filter: byClass("given") },
@@ -89,6 +90,11 @@ function rowFor(bag) {
   return make("tr", { className: answerFor(bag) ? "reviewed" : "" }, ...cells);
 }
 
+function fitIds() {
+  table.classList.remove("stacked");
+  table.classList.toggle("stacked", hasLongIds && table.offsetWidth > table.parentElement.clientWidth);
+}
+
 const activeFilters = () => COLUMNS.filter(({ filter }) => filter?.field.value.trim());
 
 function showPage(start = first) {
@@ -96,6 +102,7 @@ function showPage(start = first) {
   const page = listed.slice(first, first + pageSize), body = table.tBodies[0];
   const controls = () => [...body.querySelectorAll("select, button")], focused = controls().indexOf(document.activeElement);
   body.replaceChildren(...page.map(rowFor));
+  if (pageSize === ON_SCREEN) fitIds();
   controls()[focused]?.focus({ preventScroll: true });
   const filters = [...(cell ? [cell.says] : []), ...activeFilters().map(({ title, filter }) => `${title}: ${filter.says()}`)];
   const range = page.length ? `${count(first + 1)} to ${count(first + page.length)} of ${counted(listed.length)}` : `No ${words.bag} matches`;
@@ -134,10 +141,11 @@ for (const column of COLUMNS) {
   column.heading = make("th", { className: kind, scope: "col" }, make("span", { className: "on-paper" }, title), button(title, () => sortBy(column)));
   table.tHead.rows[0].append(column.heading);
   table.tHead.rows[1].append(make("td", { className: kind }, filter?.field));
-  if (filter) Object.assign(filter.field, { id: name === "id" ? "filter" : `filter-${name}`, ariaLabel: `Filter by ${title}`, oninput: applyFilters, onchange: filter.field.options ? applyFilters : null });
+  if (!filter) continue;
+  Object.assign(filter.field, { id: name === "id" ? "filter" : `filter-${name}`, ariaLabel: `Filter by ${title}` });
+  filter.field.addEventListener(filter.field.options ? "change" : "input", applyFilters);
 }
 COLUMNS[0].heading.ariaSort = "ascending";
-table.classList.toggle("long-ids", bags.some((bag) => bag.id.length > 26));
 
 for (const link of document.querySelectorAll("[data-cell]")) {
   link.onclick = () => {
@@ -150,9 +158,12 @@ byId("previous").onclick = () => showPage(first - pageSize);
 byId("next").onclick = () => showPage(first + pageSize);
 // A slide that has just been reviewed stays in view, even if the filter would now hide it.
 document.addEventListener("choices", () => showPage());
+addEventListener("resize", () => pageSize === ON_SCREEN && fitIds());
 addEventListener("beforeprint", () => {
   const start = first;
+  for (const details of document.querySelectorAll("details:not(.panel)")) details.open = true;
   pageSize = ON_PAPER;
+  table.classList.toggle("stacked", hasLongIds);
   showPage(0);
   addEventListener("afterprint", () => {
     pageSize = ON_SCREEN;

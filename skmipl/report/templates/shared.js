@@ -23,4 +23,4 @@ const named = (numbers) => numbers.map((number) => classes[number]).join("; ") |
 const isSame = (first, second) => String(first) === String(second);
 const isUnlabelled = (bag) => !report.isMultiLabel && !bag.votes && bag.given.length === classes.length;
 const givenText = (bag) => (isUnlabelled(bag) && classes.length > 2 ? "any class" : named(bag.given));
-const percent = (share) => (share > 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`);
+const percent = (share) => (share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`);

@@ -48,7 +48,7 @@ function showAnswer() {
 
 function describe([instance, value, box]) {
   const place = box ? `, at x ${count(box[1])} and y ${count(box[0])}` : "";
-  return `${capital(words.instance)} ${instance}${place}. Evidence ${value}`;
+  return `${capital(words.instance)} ${instance}${place}: score ${value}`;
 }
 
 function enlarge(found, panel, rank) {
@@ -69,7 +69,7 @@ function bodyOf(found, panel) {
     const tile = button(pictureOf(found, best), () => enlarge(found, panel, rank), {
       className: "tile", title: describe(best), onmouseenter: point(true), onfocus: point(true), onmouseleave: point(false), onblur: point(false),
     });
-    tile.append(make("small", {}, make("b", {}, rank + 1), ` ${words.instance} ${best[0]}`, make("br"), `evidence ${best[1]}`));
+    tile.append(make("small", {}, make("b", {}, rank + 1), ` ${words.instance} ${best[0]}`, make("br"), `score ${best[1]}`));
     return tile;
   });
   return [map, make("div", { className: "tiles" }, ...tiles)];
@@ -95,6 +95,7 @@ async function openBag(bag, shouldScroll) {
   current = bag;
   const position = listed.indexOf(bag);
   byId("bag-id").textContent = bag.id;
+  byId("bag-id").style.setProperty("--letters", bag.id.length);
   byId("bag-place").textContent = `${count(position + 1)} of ${count(listed.length)} in the list`;
   byId("before").disabled = position <= 0;
   byId("after").disabled = position + 1 >= listed.length;
