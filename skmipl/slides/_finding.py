@@ -28,6 +28,7 @@ _RECORDS |= {
     ".opt",
 }
 _RECORDS |= {".h5", ".pt", ".npy", ".npz", ".py", ".yaml", ".html", ".safetensors", ".skops"}
+_RECORDS |= {".partial", ".lock", ".parquet", ".sha256"}
 _COMPANION = re.compile(r"(.*?)(\.\w+)?([ ._-](label|macro|thumb|thumbnail|overview|preview|map))?")
 
 

@@ -95,7 +95,7 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(owners, values, count + 1) / areas
 
-    colours, is_clear = light[:, hued], (chroma < 0.05) & (high > 0.9)
+    colours, is_clear = light[:, hued], (chroma < _FAINT) & (high > 0.9)
     tints = colours - colours.mean(axis=0)
     alike = np.linalg.norm(list(map(mean, tints)), axis=0)
     is_black = mean(chroma[hued]) < 0.07
@@ -111,10 +111,13 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
     is_foreign = eosin > areas / 4  # to a slide of pink and purple
     is_apart = is_one_dye & (on_glass > on_tissue) & (is_foreign | (mean(strong) > 0.4))
     is_ink, boxes = is_apart | (mean(smooth) > 0.15), ndimage.find_objects(patches)
-    for patch in np.flatnonzero(is_ink & (areas > np.count_nonzero(others))):
+    large = np.flatnonzero(is_ink & (areas > np.count_nonzero(others)))
+    for patch in large[np.argsort(-areas[large])]:
         # The largest thing on a slide is its specimen, unless it has the shape of a stroke.
         width = 2 * ndimage.distance_transform_cdt(np.pad(patches[boxes[patch - 1]] == patch, 1))
-        is_ink[patch] = areas[patch] > 5 * width.max() ** 2
+        if areas[patch] > 5 * width.max() ** 2:
+            break
+        is_ink[patch] = False
     # A stroke may run into tissue of its own colour.
     hued[hued] = is_ink[owners] & (strong | smooth | is_foreign[owners])
     return _around(np.maximum, _around(np.maximum, hued, 5) & is_ink[patches], 3)

@@ -1,4 +1,5 @@
 import json
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from skmipl import Patches
+from skmipl.bag_generators import _pretrained
 
 IMAGES = [np.random.default_rng(n).random((16 * n, 32, 3)) for n in (1, 3, 2)]
 PATCHES = torch.tensor(IMAGES[0], dtype=torch.float32).view(16, 2, 16, 3).permute(1, 3, 0, 2)
@@ -61,3 +63,78 @@ def test_a_bad_encoder_is_explained(tmp_path):
 def test_resizing_cannot_be_left_to_a_processor_that_is_not_there(encoder):
     with pytest.raises(ValueError, match="resize='processor' needs"):
         Patches(encoder=encoder, resize="processor").transform(IMAGES)
+
+
+class Network(nn.Module):
+    """Large enough for half precision. It notes the size and the type of each batch."""
+
+    seen: ClassVar = []
+
+    def __init__(self, room=np.inf, fault=None):
+        super().__init__()
+        self.layer, self.room, self.fault = nn.Linear(12, 4), room, fault
+        self.ballast = nn.Parameter(torch.zeros(1_000_000))
+
+    def forward(self, patches):
+        if len(patches) > self.room:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        output = self.layer(patches.flatten(1))
+        self.seen.append((len(patches), output.dtype))
+        return self.fault(output) if self.fault and output.dtype != torch.float32 else output
+
+
+def encode(network, **options):
+    Network.seen.clear()
+    return Patches(encoder=network, resize=2, device="cpu", **options).transform(IMAGES).pack()
+
+
+def lacking(output):
+    raise RuntimeError("not implemented for 'BFloat16'")
+
+
+@pytest.mark.parametrize(
+    ("has_half", "choice", "fault", "used"),
+    [
+        (True, "auto", None, torch.bfloat16),
+        (False, "auto", None, torch.float32),
+        (False, True, None, torch.bfloat16),
+        (True, False, None, torch.float32),
+        (True, "auto", lambda output: output + 0.1, torch.float32),
+        (True, "auto", lacking, torch.float32),
+        (True, True, lambda output: output / 0, torch.float32),
+    ],
+)
+def test_half_precision_is_used_where_it_is_quick_and_right(
+    monkeypatch, has_half, choice, fault, used
+):
+    monkeypatch.setattr(_pretrained, "has_half", lambda device: has_half)
+    expected = encode(network := Network(fault=fault), mixed_precision=False)
+    found = encode(network, mixed_precision=choice)
+    assert (Network.seen[-1], found.dtype) == ((27, used), np.float32)
+    assert_allclose(found, expected, atol=0.01)
+
+
+def test_a_small_network_stays_in_full_precision(monkeypatch):
+    monkeypatch.setattr(_pretrained, "has_half", lambda device: True)
+    del (network := Network()).ballast
+    encode(network)
+    assert Network.seen == [(27, torch.float32)]
+
+
+def test_only_a_device_that_has_half_precision_itself_counts(monkeypatch):
+    for capability, has in ((6, 1), False), ((7, 0), True):
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, c=capability: c)
+        assert _pretrained.has_half(torch.device("cuda")) == has
+    assert _pretrained.has_half(torch.device("mps"))
+    monkeypatch.setattr(_pretrained.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    assert not _pretrained.has_half(torch.device("cpu"))
+
+
+def test_the_batch_shrinks_until_it_fits():
+    expected = encode(network := Network(), mixed_precision=False)
+    network.room = 4
+    assert_allclose(encode(network, mixed_precision=False, batch_size=14), expected, atol=1e-6)
+    assert [size for size, _ in Network.seen] == [3, 3, 3, 3, 2, 3, 3, 3, 3, 1]
+    with pytest.raises(MemoryError, match="even at a batch size of 1"):
+        encode(Network(room=0))

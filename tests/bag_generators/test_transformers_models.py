@@ -4,6 +4,7 @@ import json
 import pickle
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -12,6 +13,7 @@ from PIL import Image
 from sklearn.base import clone
 
 from skmipl import Patches
+from skmipl.slides import extract_features
 
 hf = pytest.importorskip("transformers")
 
@@ -19,6 +21,7 @@ IMAGE = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
 PIXELS = torch.tensor(IMAGE / 255, dtype=torch.float32).permute(2, 0, 1)[None]
 TEXT = {"hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1, "num_hidden_layers": 2}
 VISION = TEXT | {"image_size": 8, "patch_size": 4, "initializer_range": 1.0}
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PLAIN = {"image_processor_type": "ViTImageProcessor", "size": 8, "do_normalize": False}
 
 
@@ -217,3 +220,88 @@ def test_a_model_runs_its_own_code_only_if_it_is_trusted(tmp_path, monkeypatch):
     assert not witness.exists()
     assert_gives(PIXELS.mean(dim=(2, 3)), folder, trust_remote_code=True)
     assert witness.exists()
+
+
+def extracted(folder, **options):
+    """Return the features and the identity that the extraction of slides gives."""
+    Image.fromarray(IMAGE.repeat(2, axis=0).repeat(2, axis=1)).save(scan := folder.parent / "a.png")
+    options |= {"mpp": None, "tile_size": 16, "min_tissue": 0, "overwrite": True, "verbose": 0}
+    extract_features(scan, folder.parent / "out", folder, **options)
+    with h5py.File(folder.parent / "out" / "a.h5") as file:
+        return file["features"][:], file.attrs["encoder_identity"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"do_normalize": True, "image_mean": [0.1, 0.2, 0.3], "image_std": [0.5, 0.4, 0.3]},
+        {"image_processor_type": "MobileViTImageProcessor", "crop_size": 8},  # it flips them
+        {"do_pad": True, "pad_size": {"height": 12, "width": 12}},  # which is no map of colours
+    ],
+)
+def test_tiles_that_are_prepared_on_the_device_get_the_processors_values(settings, tmp_path):
+    save(resnet(), tmp_path / "model", **settings)
+    assert_gives(torch.tensor(extracted(tmp_path / "model")[0]), tmp_path / "model")
+
+
+def test_an_identity_goes_by_weights_and_preprocessing_alone(tmp_path, monkeypatch):
+    model = save(
+        hf.ViTModel(hf.ViTConfig(**VISION), add_pooling_layer=False), folder := tmp_path / "a"
+    )
+    identity, state_dict = extracted(folder)[1], hf.ViTModel.state_dict
+
+    def of_another_version(self, *args, **kwargs):
+        weights = dict(reversed(state_dict(self, *args, **kwargs).items()))
+        if self.training:  # it is being loaded
+            return weights
+        name = next(
+            name for name, value in weights.items() if "pooler" not in name and value.ndim == 2
+        )
+        return weights | dict(zip([name, "other half"], weights[name].chunk(2), strict=True))
+
+    torch.manual_seed(1)  # for the pooler, which its files lack
+    with monkeypatch.context() as patch:
+        patch.setattr(hf.ViTModel, "state_dict", of_another_version)
+        folder = folder.rename(tmp_path / "b")
+        assert extracted(folder)[1] == identity
+    others = {extracted(folder, normalization="imagenet")[1]}
+    for settings in {"size": 4}, {"do_normalize": True}:
+        save(model, folder, **settings)
+        others.add(extracted(folder)[1])
+    model.layernorm.bias[0] += 1e-6
+    save(model, folder)
+    assert len(others | {identity, extracted(folder)[1]}) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "moments", "adds_mean"),
+    [("midnight", [[0.5] * 3] * 2, True), ("phikon-v2", IMAGENET, False)],
+)
+def test_a_known_encoder_follows_its_card(name, moments, adds_mean, tmp_path):
+    model = hf.Dinov2Model(hf.Dinov2Config(**VISION | {"patch_size": 56, "image_size": 224})).eval()
+    model.save_pretrained(folder := tmp_path / f"models--x--{name}" / "snapshots" / "0")
+    with pytest.raises(ValueError, match="normalisation is not known, since its files do not"):
+        Patches(encoder=folder).transform([IMAGE])
+    image = IMAGE.repeat(28, axis=0).repeat(28, axis=1)
+    pixels = torch.tensor((image / 255 - moments[0]) / moments[1]).float().permute(2, 0, 1)
+    tokens = model(pixels[None]).last_hidden_state.detach()
+    expected = torch.cat([tokens[:, 0], *[tokens[:, 1:].mean(dim=1)] * adds_mean], dim=1)
+    found = Patches(grid=1, encoder=folder.rename(tmp_path / name)).transform([image])[0]
+    assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_given_normalisation_overrules_the_processors(tmp_path):
+    model, moments = save(resnet(), tmp_path), [[0.5] * 3, [0.25] * 3]
+    for resize in "auto", "processor":
+        assert_gives(
+            model(4 * PIXELS - 2).pooler_output, tmp_path, normalization=moments, resize=resize
+        )
+
+
+def test_a_gated_model_says_how_to_get_access(monkeypatch):
+    def refuse(*args, **kwargs):
+        raise OSError("401 Client Error")
+
+    monkeypatch.setattr(hf.PretrainedConfig, "get_config_dict", refuse)
+    with pytest.raises(ValueError, match=r"huggingface\.co/paige-ai/Virchow2.*hf auth login"):
+        Patches(encoder="Virchow2").transform([IMAGE])
