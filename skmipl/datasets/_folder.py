@@ -1,7 +1,9 @@
 """Lazy bags from a folder with one file of features for each."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from math import prod
 from os import PathLike
 from pathlib import Path
@@ -15,6 +17,7 @@ from skmipl._tables.sheet import Column
 from skmipl._utils import rules as rule
 from skmipl._utils.files import MAX_BYTES, check_size
 from skmipl._utils.messages import name_items, option
+from skmipl._utils.parallel import run_each
 from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS, open_arrays
 from skmipl.bags._convert import check_instance_axes
@@ -26,6 +29,7 @@ from skmipl.datasets._folder_csv import TEXT_FORMATS, TextBags
 from skmipl.datasets._folder_files import find_table, list_files, pair_files
 from skmipl.datasets._loading import NOT_FINITE, class_names, make_cohort, make_legend, read_labels
 
+_AT_ONCE = 500  # files in one job
 _RULES = RULES | {"key": rule.TEXT, "suffix": rule.one_of(*FORMATS, *TEXT_FORMATS) | rule.NONE}
 
 
@@ -174,18 +178,14 @@ def load_bag_folder(
     roster.refuse_doubts(legend)  # before the files are opened, which may take minutes
     where = folder if paths else f"{folder} (read for files like {example.name})"
 
-    is_checked, found = on_error == "drop" and not allow_nan, {}
+    is_checked = on_error == "drop" and not allow_nan
     if text:
         text.classes = class_names(roster, legend)
-    for bag, path in paths.items():
-        try:
-            found[bag] = (
-                text.read(bag, path, is_checked)
-                if text
-                else _inspect(path, key, max_bytes, is_checked)
-            )
-        except ValueError as error:
-            roster.blame([bag], str(error).rstrip("."))
+        found = _try_each(lambda bag, path: text.read(bag, path, is_checked), paths.items())
+    else:
+        found = _inspect_all(paths, key, max_bytes, is_checked)
+    for bag in [bag for bag, outcome in found.items() if isinstance(outcome, str)]:
+        roster.blame([bag], found.pop(bag))
     origin = _one_origin({bag: origin for bag, (*_, origin) in found.items()}, folder)
     widths = Counter(shape[1:] for shape, *_ in found.values())
     usual = max(widths, key=widths.__getitem__, default=())
@@ -222,8 +222,32 @@ def _one_origin(origins: dict[str, str | None], folder: Any) -> str | None:
     return common
 
 
+def _try_each(
+    read: Callable[[str, Path], Any], paths: Iterable[tuple[str, Path]]
+) -> dict[str, Any]:
+    """Return for each bag what was read, or as text why nothing was."""
+    found = {}
+    for bag, path in paths:
+        try:
+            found[bag] = read(bag, path)
+        except ValueError as error:
+            found[bag] = str(error).rstrip(".")
+    return found
+
+
+def _inspect_all(paths: dict[str, Path], *how: Any) -> dict[str, Any]:
+    """Open the files of a large folder in as many jobs as joblib is configured for."""
+    items = list(paths.items())
+    calls = [(items[start : start + _AT_ONCE],) for start in range(0, len(items), _AT_ONCE)]
+    read, n_jobs = partial(_inspect, *how), None if len(calls) > 1 else 1
+    parts = dict(run_each(_try_each, [read] * len(calls), calls, n_jobs, "Opening"))
+    if died := [part for part in parts.values() if isinstance(part, Exception)]:
+        raise ChildProcessError(f"A worker died while it opened the files: {died[0]}")
+    return {bag: found for number in sorted(parts) for bag, found in parts[number].items()}
+
+
 def _inspect(
-    path: Path, key: str, max_bytes: float, is_checked: bool
+    key: str, max_bytes: float, is_checked: bool, bag: str, path: Path
 ) -> tuple[tuple[int, ...], np.dtype, str | None]:
     """Return the shape, type and origin of the features in a file, and perhaps check the values."""
     with open_arrays(path, max_bytes) as arrays:

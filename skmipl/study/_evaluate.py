@@ -109,7 +109,7 @@ def evaluate(
     with writing_run(out, "evaluate", names, overwrite) as outputs, showing_progress(bool(verbose)):
         stored, trained = load_model(run, device=device), _training_bags(run, trained_on)
         kind = {"multi_label": is_multi_label(stored.model), "by_group": stored.by_patient}
-        cohort = open_labelled(data, outputs.out, reading, **as_fitted(stored), **kind)
+        cohort = open_labelled(data, outputs.out, reading, n_jobs, **as_fitted(stored), **kind)
         cohort = _with_classes_of(stored.model, cohort)
         notes = _check_overlap(cohort, trained)
         open_audit(audit, cohort, reading.get("encoding"))  # before the work

@@ -127,7 +127,7 @@ def fit(
     >>> run.metrics["accuracy"]["basis"], list(run.metrics["baselines"])
     ('measured', ['logistic_regression', 'exact_labels_only'])
     """
-    settings = {name: value for name, value in locals().items() if name != "reading"} | reading
+    settings = {k: v for k, v in locals().items() if k not in ("params", "reading")} | reading
     rule.check_arguments("fit", _RULES, settings)
     from skmipl.study._findings import Findings  # prediction needs neither this nor the next
     from skmipl.study._training import Training
@@ -140,7 +140,7 @@ def fit(
         )
         chosen = {"device": device, "n_jobs": n_jobs, "random_state": random_state}
         estimator = make_estimator(estimator, params or {}, bool(several), **chosen)
-        cohort = open_labelled(data, outputs.out, reading, on_error=on_error)
+        cohort = open_labelled(data, outputs.out, reading, n_jobs, on_error=on_error)
         cohort, checksums = read_once(cohort, on_error)
         audited = open_audit(audit, cohort, reading.get("encoding"))
         earlier = _earlier_labels(previous, outputs.out)

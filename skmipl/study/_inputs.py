@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from hashlib import sha256
 from itertools import count
 from math import prod
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from joblib import parallel_config
 
 from skmipl._utils.messages import name_items, option, warn
 from skmipl._utils.parallel import progress
@@ -26,7 +28,9 @@ Faults = dict[int, str]  # the reason, by row
 NOT_FINITE = "it contains NaN or infinity"
 
 
-def open_cohort(data: Any, out: Path, reading: dict[str, Any], **defaults: Any) -> Cohort:
+def open_cohort(
+    data: Any, out: Path, reading: dict[str, Any], n_jobs: int | None, **defaults: Any
+) -> Cohort:
     """Take bags as they are, or load them. Doubtful labels leave a draft of codes in ``out``."""
     if not isinstance(data, str | PathLike):
         if reading:
@@ -36,7 +40,8 @@ def open_cohort(data: Any, out: Path, reading: dict[str, Any], **defaults: Any) 
             return cohort
         return Cohort(**{**cohort, "data": Bags(np.asarray(cohort.data)[:, None], ids=cohort.ids)})
     try:
-        return load_cohort(data, allow_nan=True, **defaults | reading)
+        with parallel_config(n_jobs=n_jobs) if n_jobs else nullcontext():
+            return load_cohort(data, allow_nan=True, **defaults | reading)
     except DoubtfulLabelsError as error:
         path = _write_draft(out, table_as_bytes(error.draft))
         raise ValueError(
@@ -45,9 +50,11 @@ def open_cohort(data: Any, out: Path, reading: dict[str, Any], **defaults: Any) 
         ) from None
 
 
-def open_labelled(data: Any, out: Path, reading: dict[str, Any], **defaults: Any) -> Cohort:
+def open_labelled(
+    data: Any, out: Path, reading: dict[str, Any], n_jobs: int | None, **defaults: Any
+) -> Cohort:
     """Open a cohort that must have labels."""
-    if (cohort := open_cohort(data, out, reading, **defaults)).kind is None:
+    if (cohort := open_cohort(data, out, reading, n_jobs, **defaults)).kind is None:
         raise ValueError("These bags have no labels. Pass Cohort.from_labels(X, y), or a folder.")
     return cohort
 

@@ -74,6 +74,10 @@ def load_model(run: str | PathLike[str], *, device: str = "auto") -> Bunch:
     for estimator in _estimators_in(parts["model"]):
         if hasattr(estimator, "device"):
             estimator.device = device
+    if device not in ("auto", "cpu"):  # what was asked for by name has no substitute
+        from skmipl.nn._devices import resolve_device
+
+        resolve_device(device)
     return Bunch(**parts, checksum=hashlib.sha256(content).hexdigest())
 
 

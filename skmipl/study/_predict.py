@@ -88,12 +88,13 @@ def predict(
     """
     kinds = ["heatmaps"] * heatmaps + ["geojson"] * geojson
     style = _check_style(cmap, alpha, slides)
-    with writing_run(out, "predict", (PREDICTIONS, FAILED), overwrite) as outputs:
+    names = PREDICTIONS, FAILED
+    with writing_run(out, "predict", names, overwrite) as outputs, showing_progress(bool(verbose)):
         stored = load_model(run, device=device)
         if patients is not None:
             reading |= {"labels": patients, "by_group": True}
         unlabelled = {"labels": None, "label": None, "site": None}
-        cohort = open_cohort(data, outputs.out, reading, **as_fitted(stored), **unlabelled)
+        cohort = open_cohort(data, outputs.out, reading, n_jobs, **as_fitted(stored), **unlabelled)
         if stored.by_patient and cohort.unit != "patient":
             warn(
                 "The model learnt from whole patients. To predict for those too, pass "
@@ -104,11 +105,10 @@ def predict(
             from skmipl.study._drawing import draw, planned_files
 
             outputs.make_room(planned_files(stored.model, cohort.data, kinds))
-        with showing_progress(bool(verbose)):
-            scoring = Scoring(stored, outputs.kept, with_evidence=bool(kinds))
-            table = scoring.table(scoring.run(cohort, n_jobs), cohort.ids)
-            if kinds:
-                scoring.faults |= draw(scoring, cohort.data, kinds, style, outputs.new, n_jobs)
+        scoring = Scoring(stored, outputs.kept, with_evidence=bool(kinds))
+        table = scoring.table(scoring.run(cohort, n_jobs), cohort.ids)
+        if kinds:
+            scoring.faults |= draw(scoring, cohort.data, kinds, style, outputs.new, n_jobs)
         write_table(outputs.new / PREDICTIONS, table)
         write_failed(outputs.new, failed := without_faulty(cohort, scoring.faults).dropped)
     return Bunch(predictions=table, failed=failed)

@@ -166,6 +166,7 @@ FIT = "fit f --labels f.csv --out out"
         ("predict f.csv f --out out", "damaged"),
         ("predict run new --out out --heatmaps", "--heatmaps needs evidence"),
         ("predict net new --out out --heatmaps --cmap nonsense", "no colour map"),
+        ("predict net new --out out --device nonsense", "nonsense"),
         ("predict net new --out out --alpha 2", "--alpha"),
         ("extract f --out out --encoder nowhere/", "no slides"),
     ],

@@ -16,7 +16,8 @@ def test_faulty_slides_do_not_stop_the_others(new):
     Path("new/new3.h5").write_text("damaged")
     save("new/new4.h5", np.ones((6, 8)), coords=np.zeros((5, 2)))
     with h5py.File("new/new5.h5", "w") as file:  # only reading its values shows the fault
-        file.create_dataset("features", (6, 8), "f4", external=[("lost.bin", 0, 192)])
+        array = file.create_dataset("features", (6, 8), "f4", chunks=(6, 8), compression="gzip")
+        array.id.write_direct_chunk((0, 0), b"not compressed")
     assert skmipl("predict net new --out p --geojson") == 1
     failed, found = read("p/failed.csv").reason, read("p/predictions.csv")
     assert set(failed.index) == {"new2", "new3", "new4", "new5"}
