@@ -238,6 +238,10 @@ def _as_cohort(estimator: Any, X: Any, y: Any, n_samples: int, about: dict[str, 
 
 def _by_row(audited: Any, y: Any) -> Any:
     """Turn a Series that follows the index of y into true labels by row number."""
-    if hasattr(audited, "iloc") and hasattr(y, "iloc"):
-        return dict(zip(y.index.get_indexer(audited.index).tolist(), audited, strict=True))
-    return audited.to_dict() if hasattr(audited, "iloc") else audited
+    if not hasattr(audited, "iloc"):
+        return audited
+    index = y.index if hasattr(y, "iloc") else None
+    rows = audited.index if index is None else index.get_indexer(audited.index)
+    if len(set(rows) - {-1}) < len(rows):
+        raise ValueError("The index of audited must name rows of y, each once.")
+    return dict(zip(rows.tolist(), audited, strict=True))

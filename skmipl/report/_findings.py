@@ -170,7 +170,7 @@ def changes(cases: Cases, ids: list[str], previous: Any) -> dict[str, Any] | Non
         agreed = (cases.predicted[verified] == answer).all(axis=1).sum()
         sentences.append(
             f"An expert has verified {count(len(verified))}. What had been given was "
-            f"{in_words(tally)}. Without having seen them, the model agrees on {agreed:,}. They "
+            f"{in_words(tally)}. The prediction agrees for {agreed:,}. They "
             "were not drawn at random, so that says little about its accuracy."
         )
         rows += [

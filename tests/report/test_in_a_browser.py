@@ -1,13 +1,13 @@
 import json
-import os
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from chromium import Browser
 from helpers import quick
 from selenium import webdriver
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from selenium.webdriver.support.ui import Select
 
 from skmipl import Bags, MIMLClassifier, MIPLClassifier
 from skmipl._command import main
@@ -23,41 +23,11 @@ IDS = [f"<img src=x>TCGA-BA-{row}" for row in range(N)]
 SITES = np.where(np.arange(N) < 6, "BA", "BAY")
 
 
-class Browser(webdriver.Chrome):
-    def all(self, selector):
-        return self.find_elements("css selector", selector)
-
-    def one(self, selector):
-        return WebDriverWait(self, 20, 0.02).until(lambda _: self.all(selector))[0]
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map((e) => e.innerText)"
-        return self.execute_script(script, selector)
-
-    def listed(self):
-        return self.texts("#queue tbody td:nth-child(2)")
-
-    def download(self, folder):
-        where = {"behavior": "allow", "downloadPath": str(folder)}
-        self.execute_cdp_cmd("Browser.setDownloadBehavior", where)
-        self.one("#download").click()
-        WebDriverWait(self, 20, 0.02).until(lambda _: (folder / "corrections.csv").exists())
-        return folder / "corrections.csv"
-
-
 @pytest.fixture(scope="module")
 def started():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
         pytest.skip("Chromium and its driver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    quiet = "gpu quic background-networking component-update sync dev-shm-usage"
-    flags = ["--headless", "--window-size=1280,900", *(f"--disable-{x}" for x in quiet.split())]
-    for flag in flags + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE", "performance": "ALL"})
-    with Browser(options, webdriver.ChromeService(driver)) as browser:
+    with Browser() as browser:
         yield browser
 
 

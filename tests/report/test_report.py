@@ -95,6 +95,12 @@ def test_an_experts_answer_is_the_label_and_leaves_the_queue(report):
     assert "audited 10 bags" in page.text("method")
 
 
+def test_an_audit_follows_the_index_of_the_labels():
+    y, audit = pd.Series(EXACT, np.arange(N)[::-1]), pd.Series("c", range(10))
+    table = review_table(RIDGE, y, proba=PROBA, audited=audit)
+    assert table[table.verified].set_index("id").label.sort_index().equals(audit)
+
+
 def test_the_page_opens_with_the_accuracy_and_its_interval(report):
     text, result = report().text("quality"), estimate_accuracy(SETS, PROBA)
     assert re.search(r"\d+%", text)[0] == f"{result.estimate:.0%}"
@@ -282,5 +288,7 @@ def test_mistakes_are_named():
         review_table(RIDGE, SETS)
     with pytest.raises(ValueError, match="id 'x' more than once"):
         review_table(RIDGE, SETS, proba=PROBA, ids=["x"] * N)
+    with pytest.raises(ValueError, match="must name rows of y"):
+        review_table(RIDGE, pd.Series(EXACT), proba=PROBA, audited=pd.Series({N: "a"}))
     with pytest.raises(ValueError, match="y is needed"):
         Review(RIDGE, scores, proba=PROBA)

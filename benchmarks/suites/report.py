@@ -1,0 +1,56 @@
+"""How quickly Chromium opens, sorts and filters a report on 10,000 slides. It needs selenium."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from lib.pages import markdown_table
+
+from skmipl import Bags, MIPLClassifier
+from skmipl.bags import Regions
+from skmipl.datasets import Cohort, make_mipl_bags
+from skmipl.report import write_report
+
+N = 10_000
+SET = "const field = byId('{}'); field.value = '{}'; field.dispatchEvent(new Event('{}'))"
+ACTIONS = {
+    "Sort by id": "document.querySelectorAll('#queue th button')[1].click()",
+    "Filter by hospital": SET.format("filter-site", 3, "change"),
+    "Search for an id": SET.format("filter", "99", "input"),
+    "List a cell of the confusion table": "document.querySelector('#matrix button').click()",
+}
+# Asking for a size makes the browser lay the page out.
+TIMED = "const t = performance.now(); {}; document.body.offsetHeight; return performance.now() - t"
+
+
+def write(path):
+    """Write a report on simulated slides of 100 tiles, with ids as long as those of TCGA."""
+    toy, rng = make_mipl_bags(n_bags=N, random_state=0), np.random.default_rng(0)
+    corners = 256 * np.column_stack(np.divmod(np.arange(100), 10))
+    regions = Regions(np.c_[corners, corners + 256], (2560, 2560))
+    X = Bags([rng.choice(bag, 100) for bag in toy.data]).with_regions([regions] * N)
+    ids = [f"TCGA-{n:04}-01Z-00-DX1.{rng.bytes(19).hex()}" for n in range(N)]
+    about = {"ids": ids, "groups": np.arange(N) // 2, "sites": np.arange(N) // 400}
+    model = MIPLClassifier(max_epochs=5).fit(X[:300], toy.candidates[:300])
+    cohort = Cohort.from_labels(X, toy.candidates, **about)
+    return write_report(model, cohort, path, external=True, unit="slide")
+
+
+def table():
+    sys.path.append(str(Path(__file__).parents[2] / "tests"))
+    from chromium import Browser
+
+    with tempfile.TemporaryDirectory() as folder, Browser() as browser:
+        page, times = write(Path(folder) / "report.html"), []
+        for _ in range(3):
+            browser.get(page.as_uri())
+            loaded = "return performance.getEntriesByType('navigation')[0].loadEventEnd"
+            scripts = [loaded, *map(TIMED.format, ACTIONS.values())]
+            times.append([browser.execute_script(script) for script in scripts])
+        names = [f"Open the page, of {page.stat().st_size / 1e6:.0f} MB", *ACTIONS]
+    rows = [[name, f"{ms / 1000:.2f}"] for name, ms in zip(names, np.median(times, 0), strict=True)]
+    return markdown_table([f"On {N:,} slides", "Seconds, median of three"], rows)
+
+
+TABLES = {"report-in-a-browser": table}
