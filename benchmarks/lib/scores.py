@@ -110,3 +110,15 @@ def mean_over_sets(result):
         means.setdefault(row["estimator"], []).append(row["mean"])
     rows = [[name, *(f"{f(own):.3f}" for f in (np.mean, min, max))] for name, own in means.items()]
     return markdown_table(["", "Mean of the sets", "Worst set", "Best set"], rows)
+
+
+def worst_and_median(result):
+    names = (dict.fromkeys(r[key] for r in result.records) for key in ("estimator", "dataset"))
+    estimators, datasets = map(list, names)
+
+    def cell(estimator, dataset):
+        scores = result.scores(estimator, dataset)
+        return f"{scores.min():.2f} / {np.median(scores):.2f}"
+
+    rows = [[name, *(cell(name, dataset) for dataset in datasets)] for name in estimators]
+    return markdown_table(["Worst / median", *(d.removesuffix(", seeds") for d in datasets)], rows)

@@ -16,7 +16,7 @@ from sklearn.utils import Bunch
 from lib import DATA, SOURCES, field, neighbours
 from lib.stress import CASES, stress_task
 from skmipl import SBN, SIFT, KMeansSeg, Patches, Row
-from skmipl.datasets import load_mat, load_splits, make_candidates
+from skmipl.datasets import load_mat, load_splits, make_candidates, make_mipl_bags
 from skmipl.datasets._idx import read_training_images
 from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit
 
@@ -35,6 +35,12 @@ GENERATORS = {
 def load_task(task, seed):
     """Return a Bunch with data, candidates, target, splits, and the arguments of from_paper."""
     name, _, variant = task.partition(" ")
+    if task.endswith(", seeds"):  # one split again and again, so that only the seed varies
+        bunch = load_task(task.removesuffix(", seeds"), seed)
+        bunch.splits = bunch.splits[:1] * 10
+        return bunch
+    if name == "Easy":
+        return easy_task(int(variant.removeprefix("r=")), seed)
     if name in BAG_SETS:
         bunch = bag_task(name, int(variant.removeprefix("r=")[0]), seed)
         return with_few_bags(bunch) if variant.endswith("few") else bunch
@@ -64,6 +70,13 @@ def bag_task(name, r, seed):
     paper = name.removesuffix("6").removesuffix("Disjoint"), r
     splits = load_splits(folder)  # a set with one split repeats it, which varies the seed
     return Bunch(**bunch, splits=splits * (5 if len(splits) == 1 else 1), paper=paper)
+
+
+def easy_task(r, seed):
+    """Train on 120 bags of three classes, a tenth of whose instances stand out in 40 features."""
+    shape = {"bag_size": (20, 40), "positive_fraction": 0.1, "n_classes": 3, "n_features": 40}
+    bunch = make_mipl_bags(n_bags=420, r=r, random_state=seed, **shape)
+    return Bunch(**bunch, splits=[tuple(np.split(np.arange(420), [120]))], paper=())
 
 
 def with_few_bags(bunch):

@@ -21,6 +21,7 @@ from lib.scores import (
     with_bins,
     with_calibration,
     with_members,
+    worst_and_median,
 )
 from lib.stress import CASES
 from lib.tasks import GENERATORS
@@ -57,7 +58,23 @@ MIPL_GRID = {
 MIL = defaults("RGMIL", "DSMIL", "AttentionMIL")
 MULTILABEL = ["scene", "yeast", "Corel5k"]
 
+
+def over_seeds(estimators, tasks, scoring=None):
+    return Suite(estimators, [f"{task}, seeds" for task in tasks], 10, scoring, worst_and_median)
+
+
 SUITES = {
+    "seeds": over_seeds(defaults("MIPL") | ALL_MIPL, ["Easy r=1", "SIVAL6 r=2"]),
+    "seeds-pll": over_seeds(
+        {name: made for name, made in ALL_PLL.items() if not name.startswith("PL-")},
+        ["Dermatology r=3", "SyntheticControl r=3"],
+    ),
+    "seeds-mil": over_seeds(MIL, ["Easy r=0"]),
+    "seeds-spmll": over_seeds(
+        {"EM-APL": SINGLE_POSITIVE["EM-APL"]} | defaults("SMILE", "LAGC", "MIME"),
+        ["scene", "yeast"],
+        own_score,
+    ),
     "field": Suite(
         defaults("AutoMIPL", "MIPL")
         | {

@@ -39,6 +39,8 @@ def earlier_checkpoints(folder: Path, estimator: Any, identity: tuple[Any, ...])
         return [path for path in paths if path.exists()]
 
     given = {k: v for k, v in old_parameters(estimator).items() if k != "device"}
+    if "MIPLGP" in lineage(type(estimator)) and given.get("lr") == 0.1:  # then the default
+        del given["lr"]
     yield from files(given)
     for now, before in filter(None, map(_CORRECTED.get, lineage(type(estimator)))):
         if all(given.get(key) == value for key, value in now.items()):

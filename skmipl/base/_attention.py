@@ -172,9 +172,9 @@ class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
     standardize_bags : bool or "auto", default="auto"
         Whether training standardises the pooled vectors over the bags of a batch, and holds each
         class's mean score at its estimated frequency. This scaling is ours, and keeps a few classes
-        from taking over large candidate sets. "auto" does so in MIPLMA and CDL, on images whose
-        sets hold more than 2.5 candidates on average, unless you give ``lr``. In the other methods
-        it helps on some data and harms on others. A warm start never does it.
+        from taking over all candidate sets. "auto" does so in MIPLMA and CDL, on vectors, and on
+        images whose sets hold more than 2.5 candidates on average, unless you give ``lr``. In the
+        other methods it helps on some data and harms on others. A warm start never does it.
     attention_lr_factor : float or "auto", default="auto"
         The learning rate of the attention network, relative to ``lr``. "auto" is 1, but 24 in
         ELIMIPL on images with large candidate sets, unless you give ``lr``.
@@ -286,6 +286,6 @@ SLOW_ENCODER = {
     "max_epochs": auto.if_ambiguous(auto.epochs(30, 650), images=auto.epochs(30, steps=1650)),
 }
 STANDARDIZED = {
-    "standardize_bags": auto.with_our_rate(False, images=True),
+    "standardize_bags": lambda p: (p.is_ambiguous or not p.images) and not p.is_rate_given,
     "max_epochs": auto.if_ambiguous(auto.epochs(30, 650), images=auto.epochs(30, steps=1100)),
 }

@@ -63,7 +63,8 @@ class CDLClassifier(BaseAttentionClassifier):
     :meth:`from_paper` takes 100 epochs of SGD (DAM on CRC: 200). The paper gives no batch size, and
     13 bags is our choice. Its program was not available to us, so this has the tied attention of
     the authors' earlier ones, and the plain softmax head that the paper's figures imply.
-    On images with large candidate sets, the defaults have ``standardize_bags``.
+    On vectors, and on images with large candidate sets, the defaults have ``standardize_bags``.
+    Without it, a class can lose all its bags before the attention has found what matters.
 
     Parameters
     ----------

@@ -25,6 +25,8 @@ from skmipl.mipl._published import Cell, from_published
 from skmipl.nn._devices import resolve_precise_device
 from skmipl.nn._gaussian_process import Posterior, Prior
 
+_CAUTIOUS_LR = 0.02
+
 
 def _published(cell: Cell) -> dict[str, Any]:
     return {
@@ -86,8 +88,10 @@ class MIPLGP(BaseCandidateClassifier):
         the process keeps: all of them in the exact form.
     optimizer : {"adam", "adamw", "sgd", "nesterov"} or callable, default="adam"
         Takes those steps, without weight decay.
-    lr : float, default=0.1
-        Its first learning rate, which falls along a cosine.
+    lr : float or "auto", default="auto"
+        Its first learning rate, which falls along a cosine. "auto" is 0.02, which stays near
+        the start. A small batch holds few positive instances, so its likelihood favours a
+        kernel too smooth to find them, and gives some classes far more noise than others.
     average_draws : bool, default=False
         Whether an instance's probabilities are the mean over draws from the posterior, as in
         the paper, or the softmax of its mean. Averaging is slower, and lets an outlier decide
@@ -95,10 +99,11 @@ class MIPLGP(BaseCandidateClassifier):
     n_draws : int, default=512
         The number of those draws, which also give the uncertainty. They are made once, in
         ``fit``, so predictions are repeatable.
-    center_classes : bool, default=True
-        Whether to divide each class's score by its geometric mean over the training instances.
-        This is our addition: a class that is a little likelier everywhere would otherwise win the
-        maximum over a bag. ``instance_scores`` is not changed by it.
+    center_classes : bool or "instances", default=True
+        Whether to divide each class's score by its geometric mean over the training bags of other
+        classes, or else over all training instances. This is our addition: a class that is a little
+        likelier or more variable everywhere would otherwise win the maximum over a bag.
+        ``instance_scores`` is not changed by it.
     standardize : bool, default=True
         Whether to centre and scale each feature, or each channel of images.
     checkpoint : path, default=None
@@ -146,10 +151,10 @@ class MIPLGP(BaseCandidateClassifier):
     max_iter: int = 30
     batch_size: int | None = 256
     optimizer: str | OptimizerFactory = "adam"
-    lr: float = 0.1
+    lr: float | str = "auto"
     average_draws: bool = False
     n_draws: int = 512
-    center_classes: bool = True
+    center_classes: bool | str = True
     standardize: bool = True
     checkpoint: str | PathLike[str] | None = None
     device: str | torch.device = "auto"
@@ -166,10 +171,10 @@ class MIPLGP(BaseCandidateClassifier):
         "max_iter": rule.POSITIVE_INT,
         "batch_size": rule.POSITIVE_INT | rule.NONE,
         "optimizer": OPTIMIZER,
-        "lr": rule.POSITIVE,
+        "lr": rule.POSITIVE | rule.one_of("auto"),
         "average_draws": rule.BOOLEAN,
         "n_draws": rule.POSITIVE_INT,
-        "center_classes": rule.BOOLEAN,
+        "center_classes": rule.BOOLEAN | rule.one_of("instances"),
         "standardize": rule.BOOLEAN,
         "checkpoint": FOLDER,
         "device": DEVICE,
@@ -208,10 +213,11 @@ class MIPLGP(BaseCandidateClassifier):
         # The kernel ignores a shift, and single precision needs centred values.
         mean, scale = decided.setdefault("moments", measure(data.bags, self.instance_shape_))
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
-        centred = decided.setdefault("center_classes", bool(self.center_classes))
+        centred = decided.setdefault("center_classes", self.center_classes)
+        lr = decided.setdefault("lr", _CAUTIOUS_LR if self.lr == "auto" else float(self.lr))
         with trainable():
             fit = Fit(self, data, self._scaling, device, rng)
-            posterior = fit.run(checkpoint)
+            posterior = fit.run(lr, checkpoint)
         n_shared = len(self.classes_) + (self.negative_class == "always")
         self._nu_, self._draws_ = self.nu, rng.standard_normal((self.n_draws, n_shared))
         self._averages_ = self.average_draws
@@ -220,11 +226,15 @@ class MIPLGP(BaseCandidateClassifier):
         self.length_scale_ = float(np.exp(self._prior_["log_length_scale"]))
         self.n_iter_ = self.max_iter
         at_mean = fit.latent(posterior)[:, :n_shared].softmax(dim=1)[:, : len(self.classes_)]
-        centres = at_mean.clamp(min=1e-30).log().mean(dim=0).cpu().numpy()
+        scores = at_mean.cpu().numpy()
+        best = np.maximum.reduceat(scores, first_rows(data.bags.sizes))
+        # Bags that may be of a class count a little towards its centre, as there may be no others.
+        others = np.where(data.candidates, 0.1, 1) * data.sample_weight[:, None]
+        scores, weights = (scores, None) if centred == "instances" else (best, others)
+        centres = np.average(np.log(scores.clip(min=1e-30)), axis=0, weights=weights)
         # A class without any candidate is unlikely everywhere, and should stay so.
         centres = np.where(data.candidates.any(axis=0), centres - centres.max(), 0)
-        self._centres_ = centres * centred
-        best = np.maximum.reduceat(at_mean.cpu().numpy(), first_rows(data.bags.sizes))
+        self._centres_ = centres * bool(centred)
         return best * np.exp(-self._centres_)
 
     def _log_proba(self, bags: Bags) -> np.ndarray:

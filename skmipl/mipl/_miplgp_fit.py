@@ -21,7 +21,7 @@ from skmipl.nn._devices import free_bytes
 from skmipl.nn._losses import restrict, uniform
 
 _EPSILON = 1e-4  # the Dirichlet parameter of a non-candidate
-_NOISE_SHARE = 0.15  # from much less, the process settles on memorising each bag's candidates
+_NOISE_SHARE = 0.4  # from much less, the process settles on memorising each bag's candidates
 
 
 def log_normal(shares: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,7 +42,6 @@ class Settings(Protocol):
     max_iter: int
     batch_size: int | None
     optimizer: str | OptimizerFactory
-    lr: float
     verbose: int
 
 
@@ -83,11 +82,11 @@ class Fit:
     def _n_inducing(self) -> int:
         return self.settings.n_inducing or self.n
 
-    def run(self, checkpoint: CheckpointFile | None = None) -> gp.Posterior:
+    def run(self, lr: float, checkpoint: CheckpointFile | None = None) -> gp.Posterior:
         """Learn the hyperparameters, and return the posterior that predicts."""
         settings, first = self.settings, (self.targets, self.noise)
         optimizer = self.optimizer = resolve_optimizer(settings.optimizer, self.device)(
-            self.prior.parameters(), lr=float(settings.lr), weight_decay=0.0
+            self.prior.parameters(), lr=lr, weight_decay=0.0
         )
         if checkpoint and (state := checkpoint.load()):
             with checkpoint.restoring():
@@ -95,16 +94,14 @@ class Fit:
         for step in trange(
             self.n_steps, settings.max_iter, desc="MIPLGP", disable=not settings.verbose
         ):
-            optimizer.param_groups[0]["lr"] = settings.lr * cosine(step, settings.max_iter)
+            optimizer.param_groups[0]["lr"] = lr * cosine(step, settings.max_iter)
             optimizer.zero_grad()
             rows = self._sample(settings.batch_size or self._n_inducing)
             observed = self.targets[rows], self.noise[rows]
             gp.likelihood_surrogate(self.prior, self._read(rows), *observed).backward()
             optimizer.step()
             if not all(p.abs().max() < 100 for p in self.prior.parameters()):
-                raise ValueError(
-                    f"MIPLGP diverged in step {step + 1}. Lower lr (now {settings.lr})."
-                )
+                raise ValueError(f"MIPLGP diverged in step {step + 1}. Lower lr (now {lr}).")
             if (step + 1) % settings.update_every == 0 or step + 1 == settings.max_iter:
                 self._disambiguate()
                 self.n_steps = step + 1

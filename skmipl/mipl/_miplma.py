@@ -50,7 +50,8 @@ class MIPLMAClassifier(BaseAttentionClassifier):
     for 100 epochs of SGD (CRC: 200), tied attention weights, a bounded head and the
     "single" margin loss.
 
-    On images with large candidate sets, the defaults train longer, with ``standardize_bags``.
+    On vectors the defaults have ``standardize_bags``, which keeps a class from losing all its
+    bags. So they have on images with large candidate sets, where they also train longer.
 
     Parameters
     ----------

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from skmipl import MIPLGP, CDLClassifier, ELIMIPLClassifier, FastMIPLClassifier, MIPLMAClassifier
-from skmipl.datasets import make_candidates
+from skmipl.datasets import make_candidates, make_mipl_bags
 from skmipl.nn._standardized import StandardizedHead
 
 TARGET = np.arange(20) % 5
@@ -41,7 +41,7 @@ def test_the_rates_of_the_parts(cls, r, params, expected):
 
 
 @pytest.mark.parametrize("cls", [CDLClassifier, MIPLMAClassifier])
-def test_only_our_recipe_standardises_and_only_on_large_sets(cls):
+def test_on_images_only_our_recipe_standardises_and_only_large_sets(cls):
     found = [fitted(cls, 1), fitted(cls, 3), fitted(cls, 3, lr=0.01)]
     assert [model._settings_["standardize_bags"] for model in found] == [False, True, False]
     assert found[1].set_params(warm_start=True).fit(IMAGES, TARGET).n_iter_ == 1
@@ -67,10 +67,25 @@ def test_a_standardised_head_folds_into_a_plain_one(n_rows):
     assert_allclose(plain(inputs).detach(), expected.detach(), atol=0.1 if n_rows == 1 else 0.01)
 
 
-def test_miplgp_divides_each_class_by_its_geometric_mean():
+def test_no_class_loses_all_its_bags():
+    shape = {"bag_size": (20, 40), "positive_fraction": 0.1, "n_classes": 3, "n_features": 40}
+    bags = make_mipl_bags(n_bags=420, random_state=10, **shape)
+    model = CDLClassifier(max_epochs=40, random_state=10).fit(
+        bags.data[:120], bags.candidates[:120]
+    )
+    assert model.score(bags.data[120:], bags.target[120:]) > 0.85
+
+
+@pytest.mark.parametrize("over", [True, "instances"])
+def test_miplgp_divides_each_class_by_its_geometric_mean(over):
     X, S, _ = small_bags()
-    plain, centred = (quick(MIPLGP, center_classes=on).fit(X, S) for on in (False, True))
-    typical = np.exp(np.log(np.concatenate(plain.instance_scores(X))).mean(axis=0))
-    expected = plain.predict_proba(X) / typical
-    assert_allclose(centred.predict_proba(X), expected / expected.sum(1, keepdims=True), atol=0.02)
+    plain, centred = (quick(MIPLGP, center_classes=on).fit(X, S) for on in (False, over))
+    scores = plain.instance_scores(X)
+    if over == "instances":
+        centres = np.log(np.concatenate(scores)).mean(axis=0)
+    else:
+        best = np.log([bag.max(axis=0) for bag in scores])
+        centres = np.average(best, axis=0, weights=np.where(S, 0.1, 1))
+    expected = plain.predict_proba(X) / np.exp(centres)
+    assert_allclose(centred.predict_proba(X), expected / expected.sum(1, keepdims=True), atol=1e-4)
     assert np.abs(centred.predict_proba(X) - plain.predict_proba(X)).max() > 1e-3

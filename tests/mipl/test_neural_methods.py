@@ -82,7 +82,12 @@ def test_the_margin_loss(form):
 @pytest.mark.parametrize(("epoch", "rho"), [(0, 1), (1, 2 / 4), (3, 0)])
 def test_cdl_moves_its_weights_and_then_scales_the_loss(competitor, pooling, epoch, rho):
     objective, _, batch, output = first_step(
-        CDLClassifier, epoch, competitor=competitor, pooling=pooling, gamma=2
+        CDLClassifier,
+        epoch,
+        competitor=competitor,
+        pooling=pooling,
+        gamma=2,
+        standardize_bags=False,
     )
     p = softmax(output.logits.double().numpy(), axis=1)
     w = rho * W + (1 - rho) * p * S / (p * S).sum(axis=1, keepdims=True)
