@@ -223,7 +223,7 @@ class TestColumnsOfCandidates:
                 return super()._read_labels(*given)[0], np.array(list("xyz"))
 
         data = cohort("abc")
-        with pytest.raises(ValueError, match="fold's model has the classes 'x', 'y', 'z'"):
+        with pytest.raises(ValueError, match="model has the classes 'x', 'y', 'z'"):
             cross_val_proba(Renaming(n_neighbors=2), data.data, data.target, cv=2)
 
 

@@ -9,6 +9,9 @@ from collections.abc import Container, Iterable
 # Joiners are kept: they distinguish words in Persian and in Indic scripts.
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
+_NUMERAL = re.compile(r"(-?)0*(\d+)(\.0*)?")
+_HYPHEN = re.compile(r"[-_](?<=\w.)(?=\w)")  # "CD4-" is not "CD4", nor "dose -1" "dose 1"
+_SLIGHT = re.compile(r" (?<=[^\W\d].)(?=\d)|(?<=\w) ?[.,:;!]+$")
 _PLACEHOLDER = re.compile(
     r"""'?-* | \?+ | \.+ | n/?a | n\.a\.? | nan | <na> | null  # GDC writes '--
     | \#(n/a|value!|div/0!|ref!|name\?|num!|null!|spill!|calc!|error!) | \#{3,} | err:\d+
@@ -27,7 +30,8 @@ _CONSTRUCTOR = re.compile(r"(?:array|tensor|list|frozenset)\((.*[\]}])(?:,\s*dty
 
 def clean_text(text: str) -> str:
     """Return one spelling for texts that differ only in spacing or in Unicode's encoding."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+    text = text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
 
 
 def is_placeholder(text: str) -> bool:
@@ -103,12 +107,12 @@ def find_look_alikes(texts: Iterable[str]) -> tuple[str, str] | None:
 
 def outline(text: str) -> str:
     """Return text without its case, spacing, letter width, last full stop or leading zeros."""
-    folded = _DASHES.sub("-", unicodedata.normalize("NFKC", clean_text(text)).casefold())
-    if whole := re.fullmatch(r"(-?)0*(\d+)(\.0*)?", folded):
+    if not text.isascii():
+        text = _DASHES.sub("-", unicodedata.normalize("NFKC", clean_text(text)))
+    folded = " ".join(text.casefold().split())
+    if whole := _NUMERAL.fullmatch(folded):
         return whole[1] + whole[2]
-    # Only between words: "CD4-" is not "CD4", nor "dose -1" "dose 1".
-    folded = re.sub(r"(?<=\w)[-_](?=\w)", " ", folded)
-    return re.sub(r"(?<=[^\W\d]) (?=\d)|(?<=\w) ?[.,:;!]+$", "", folded)
+    return _SLIGHT.sub("", _HYPHEN.sub(" ", folded))
 
 
 def respell_alike(texts: Iterable[str]) -> list[str]:

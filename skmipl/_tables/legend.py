@@ -166,11 +166,12 @@ class Legend:
         extra = sorted(others, key=lambda text: (rank.get(text, len(rank)), values[text]))
         classes = list(dict.fromkeys(values[text] for text in [*self._declared, *extra]))
         column = {label: place for place, label in enumerate(classes)}
-        matrix = np.zeros((len(meanings), len(classes)), dtype=bool)
-        for row, labels in zip(matrix, meanings, strict=True):
+        numbers, distinct = pd.factorize(np.fromiter(meanings, object))
+        matrix = np.zeros((len(distinct), len(classes)), dtype=bool)
+        for row, labels in zip(matrix, distinct, strict=True):
             row[[column[values[text]] for text in labels]] = True
             row |= not (labels or self.multi_label or self.are_votes)  # any class
-        return matrix, np.array(classes)
+        return matrix[numbers], np.array(classes)
 
 
 def whole(text: str) -> str:

@@ -37,9 +37,10 @@ def join_columns(
     cells = frame[columns].iloc[first].to_numpy(object)
     folded = np.char.lower(cells.astype(str))
     on, off, blank = np.isin(folded, list(_ON)), np.isin(folded, list(_OFF)), folded == ""
-    if len(columns) == 1 or 2 * (on | off).sum() < (~blank).sum():
+    negative = np.isin(folded, ["-1", "-1.0"])  # absent if all labels are true, or else unsure
+    if len(columns) == 1 or 2 * (on | off | negative).sum() < (~blank).sum():
         return codes, [JOINER.join(filter(None, row)) for row in cells], []
-    off |= multi_label & np.isin(folded, ["-1", "-1.0"])
+    off |= negative & (multi_label and not off.any())
     # Where absence is spelt out, a blank means that nobody looked.
     faulty = ~(on | off) & ~blank.all(axis=1, keepdims=True) & (~blank | off.any())
     for column, rows in zip(columns, faulty[codes].T, strict=True):

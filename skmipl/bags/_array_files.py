@@ -4,9 +4,9 @@ import os
 import pickle
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -61,43 +61,61 @@ def own_member(group: Any, name: str) -> Any:
 
     if group.id.links.get_info(name.encode()).type == h5py.h5l.TYPE_EXTERNAL:
         raise ValueError(f"its {name!r} lies in another file")
-    return check_own(group[name], group)
+    found = h5py.h5o.open(group.id, name.encode())
+    is_array = isinstance(found, h5py.h5d.DatasetID)
+    return check_own(h5py.Dataset(found, readonly=True) if is_array else group[name], group)
 
 
 def check_own(member: Any, group: Any) -> Any:
     """Return an HDF5 object if its values are stored in the same file as ``group``."""
-    apart = hasattr(member, "is_virtual") and (member.is_virtual or member.external)
-    if apart or member.id.fileno != group.id.fileno:
+    import h5py
+
+    apart = member.id.fileno != group.id.fileno
+    if isinstance(member, h5py.Dataset):
+        layout = member.id.get_create_plist()
+        apart |= layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count() > 0
+        _check_filters(layout)
+    if apart:
         raise ValueError(f"its {member.name.lstrip('/')!r} lies in another file")
-    return _check_filters(member)
+    return member
 
 
 @contextmanager
 def _open_hdf5(path: Path, max_bytes: float) -> Iterator[Arrays]:
     import h5py
 
-    try:  # Shared storage often cannot lock, and reading needs no cache of chunks.
-        file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+    try:  # h5py.File costs more than reading a small bag.
+        handle = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, _hdf5_access())
+        file = h5py.Group(h5py.h5g.open(handle, b"/"))
     except OSError:  # HDF5 refuses other settings for a file that this process has open.
-        file = h5py.File(path, "r")
-    with file:
+        handle = file = h5py.File(path, "r")
+    with closing(handle):
         yield Arrays(file, lambda name: own_member(file, name))
 
 
-def _check_filters(member: Any) -> Any:
+@cache
+def _hdf5_access() -> Any:
+    """Shared storage often cannot lock, and reading needs no cache of chunks."""
+    import h5py
+
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_file_locking(False, False)
+    access.set_cache(0, 1, 0, 0.75)
+    access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)  # closing the file closes its arrays
+    return access
+
+
+def _check_filters(layout: Any) -> None:
     """Tell a compression that is not installed from damage, which HDF5 reports alike."""
     import h5py
 
-    if isinstance(member, h5py.Dataset):
-        layout = member.id.get_create_plist()
-        for number, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
-            if not h5py.h5z.filter_avail(number):
-                raise ValueError(
-                    f"it is compressed with the HDF5 filter {number} "
-                    f"({name.decode(errors='replace') or 'unnamed'}), which is not installed. Run "
-                    "pip install hdf5plugin, and set HDF5_PLUGIN_PATH to hdf5plugin.PLUGIN_PATH"
-                )
-    return member
+    for number, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            raise ValueError(
+                f"it is compressed with the HDF5 filter {number} "
+                f"({name.decode(errors='replace') or 'unnamed'}), which is not installed. Run "
+                "pip install hdf5plugin, and set HDF5_PLUGIN_PATH to hdf5plugin.PLUGIN_PATH"
+            )
 
 
 @contextmanager

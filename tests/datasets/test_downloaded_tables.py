@@ -110,6 +110,15 @@ def test_the_boxes_of_one_field(features, title):
     assert cohort.target[:3].tolist() == ["adenoma", "m", "stroma"]
 
 
+def test_minus_one_is_absent_only_where_there_is_no_zero(features):
+    options = {"label": NAMES, "multi_label": True}
+    assert (
+        load_bag_folder(features, ticked(-1, 1), **options).y == np.tile(np.eye(3), (4, 1))
+    ).all()
+    with pytest.raises(ValueError, match="'stroma' is neither 0 nor 1"):
+        load_bag_folder(features, ticked(0, 1).assign(stroma=-1), **options)
+
+
 def test_several_columns_of_labels(features):
     sheet = pd.DataFrame({"id": IDS, "first": LABELS, "second": ["[]", "['gland']", None] * 4})
     for multi_label in False, True:
