@@ -1,4 +1,4 @@
-"""From slides to a report: memory, speed, coverage and accuracy. It needs tifffile."""
+"""From slides to a report: the accuracy through the commands, and the size of a report."""
 
 import contextlib
 import tempfile
@@ -20,70 +20,6 @@ from skmipl.datasets import load_bag_folder, make_mipl_bags
 from skmipl.report import write_report
 from skmipl.slides import extract_features
 from skmipl.slides._slide import Slide
-
-SCAN, ENCODER = SOURCES / "slides" / "cmu_small_region.svs", "facebook/dinov2-small"
-
-
-def real_pixels():
-    with Slide(SCAN) as slide:
-        return np.asarray(slide.read(0, 0, size := (slide.width, slide.height), size))
-
-
-def write_pyramid(path, side=50_000, tile=512):
-    """Fill a disc of a quarter of the area with one piece of real tissue."""
-    tissue, glass = (
-        real_pixels()[1900:, 900:][:tile, :tile],
-        np.full((tile, tile, 3), 243, np.uint8),
-    )
-    y, x = np.ogrid[:tile, :tile]
-
-    def tiles(step):
-        for top in range(0, side, tile * step):
-            for left in range(0, side, tile * step):
-                far = np.hypot(top + step * y[::32] - side / 2, left + step * x[:, ::32] - side / 2)
-                inside = far < 0.282 * side
-                if inside.any():
-                    yield np.where(inside.repeat(32, 0).repeat(32, 1)[..., None], tissue, glass)
-                else:
-                    yield glass
-
-    scale = {"resolution": (2e4, 2e4), "resolutionunit": "CENTIMETER"}
-    with tifffile.TiffWriter(path, bigtiff=True) as file:
-        for step in 1, 4, 16, 64:
-            layout = {"shape": (side // step, side // step, 3), "dtype": "u1", "tile": (tile, tile)}
-            packing = {"compression": "zlib", "compressionargs": {"level": 1}}
-            file.write(tiles(step), subfiletype=int(step > 1), **layout, **packing, **scale)
-
-
-def extract_large(folder):
-    one_thread()
-    encoder, start = torch.nn.AdaptiveAvgPool2d(16), time.perf_counter()
-    extract_features(folder / "large.tiff", folder / "large", encoder, verbose=0)
-    n_tiles = load_bag_folder(folder / "large", None).data.n_instances
-    return f"{peak():,.0f} MB for {n_tiles:,} tiles, in {time.perf_counter() - start:.0f} s"
-
-
-def against_the_encoder(folder):
-    """Return the ratio of wall times, and the share of the stained pixels that the tiles cover."""
-    from skmipl.bag_generators._pretrained import PatchEncoder
-
-    def extract():
-        extract_features(SCAN, folder, ENCODER, device="cpu", overwrite=True, verbose=0)
-
-    extract()
-    (regions,), pixels = load_bag_folder(folder, None).data.regions, real_pixels()
-    model = PatchEncoder(ENCODER, "cpu", "own", False).model
-
-    @torch.no_grad()
-    def encode():
-        for batch in torch.rand(len(regions), 3, 224, 224).split(32):
-            model(batch)
-
-    ours, alone = np.median(
-        [[seconds(f, time.perf_counter) for f in (extract, encode)] for _ in range(3)], 0
-    )
-    stained = np.ptp(pixels, axis=2) > 0.1 * pixels.max(axis=2)
-    return ours / alone, np.mean(~np.isnan(regions.paint(np.ones(len(regions))))[stained])
 
 
 def kidney(folder):
@@ -127,15 +63,8 @@ def large_report(folder):
 
 def table():
     with tempfile.TemporaryDirectory() as scratch:
-        write_pyramid((folder := Path(scratch)) / "large.tiff")
-        ratio, covered = against_the_encoder(folder / "real")
+        folder = Path(scratch)
         rows = [
-            [
-                "Peak memory for a pyramid of 50,000 pixels a side",
-                in_fresh_process(extract_large, folder),
-            ],
-            ["Time for a real scan, as a multiple of DINOv2's own on its tiles", f"{ratio:.2f}"],
-            ["Share of that scan's stained pixels that lie in a tile", f"{covered:.3f}"],
             [
                 "Accuracy on Kidney through `fit` and `predict`, and from Python",
                 "{:.3f} and {:.3f}".format(*kidney(folder)),

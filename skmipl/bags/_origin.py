@@ -12,7 +12,7 @@ import numpy as np
 
 from skmipl._migrations._feature_files import source_inside
 from skmipl._utils.files import MAX_BYTES
-from skmipl.bags._array_files import open_arrays
+from skmipl.bags._array_files import Arrays, open_arrays
 
 SOURCES, THUMBNAILS, CLAM = "sources", "thumbnails", "clam"  # the folders beside the files
 _ORIGIN = re.compile(
@@ -69,8 +69,13 @@ def read_record(path: str | Path) -> dict[str, Any]:
 def read_source(path: Path) -> tuple[str | None, bytes | None]:
     """Return the path of a file's scan, and its picture as a JPEG, if they lie beside the file."""
     with open_arrays(path, MAX_BYTES) as arrays:
-        if (digest := getattr(arrays.names, "attrs", {}).get("slide_digest")) is None:
-            return source_inside(arrays)
+        return source_of(arrays, path)
+
+
+def source_of(arrays: Arrays, path: Path) -> tuple[str | None, bytes | None]:
+    """Do the same for a file that is open."""
+    if (digest := getattr(arrays.names, "attrs", {}).get("slide_digest")) is None:
+        return source_inside(arrays)
     note, picture = source_files(path.resolve(), str(digest))
     return (
         os.fsdecode(note.read_bytes()) if note.is_file() else None,

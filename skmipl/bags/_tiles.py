@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from skmipl._utils.files import MAX_BYTES
-from skmipl.bags._array_files import open_arrays
+from skmipl.bags._array_files import Arrays, open_arrays
 from skmipl.bags._regions import Regions
+
+_FRAME = {"bounds_x", "bounds_y", "unit", "tile_size_um", "tile_size_px"}
+_SIZES = {"patch_level", "patch_size", "patch_size_level0", "patch_height_level0"}
+_SIZES |= {"bounds_width", "bounds_height", "level0_width", "level0_height"}
 
 
 def read_tiles(path: Path, n_tiles: int, max_bytes: float) -> Regions | None:
@@ -39,14 +42,13 @@ def read_tiles(path: Path, n_tiles: int, max_bytes: float) -> Regions | None:
     return Regions(boxes, (height, width))
 
 
-def read_frame(path: Path) -> tuple[tuple[int, int] | None, float | None]:
-    """Tell how a file's regions lie on its scan.
+def frame_of(arrays: Arrays) -> tuple[tuple[int, int] | None, float | None]:
+    """Tell how an open file's regions lie on its scan.
 
     Return the x and y at which they begin, if the file records the scanned part, and their
     micrometres per pixel, if those pixels are not the scan's own.
     """
-    with open_arrays(path, MAX_BYTES) as arrays:
-        attributes = _attributes(arrays.get("coords")) if "coords" in arrays.names else {}
+    attributes = _attributes(arrays.get("coords"), _FRAME) if "coords" in arrays.names else {}
     return _offset(attributes), _unit(attributes)
 
 
@@ -64,8 +66,10 @@ def _unit(attributes: dict[str, Any]) -> float | None:
     return float(attributes["tile_size_um"] / attributes["tile_size_px"]) if sized else 1.0
 
 
-def _attributes(coords: Any) -> dict[str, Any]:
-    return {**coords.file.attrs, **coords.attrs} if hasattr(coords, "attrs") else {}
+def _attributes(coords: Any, wanted: set[str]) -> dict[str, Any]:
+    """Read no more than is wanted, since each takes as long as the coordinates themselves."""
+    holders = (coords.file.attrs, coords.attrs) if hasattr(coords, "attrs") else ()
+    return {name: holder[name] for holder in holders for name in wanted & set(holder)}
 
 
 def _read_coords(coords: Any, n_tiles: int) -> tuple[np.ndarray, dict[str, Any]]:
@@ -74,7 +78,7 @@ def _read_coords(coords: Any, n_tiles: int) -> tuple[np.ndarray, dict[str, Any]]
         raise ValueError(f"its coordinates are {coords.dtype} {coords.shape}, for {n_tiles} tiles")
     if not np.isfinite(corners := np.asarray(coords[:], np.float64).reshape(-1, 2)).all():
         raise ValueError("its coordinates hold NaN or infinity")
-    return corners, _attributes(coords)
+    return corners, _attributes(coords, _FRAME | _SIZES)
 
 
 def _spacing(corners: np.ndarray, attributes: dict[str, Any]) -> int:

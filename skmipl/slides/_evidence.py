@@ -16,9 +16,9 @@ from skmipl.bags import Bags, Regions
 from skmipl.exceptions import DataWarning
 from skmipl.slides._geojson import save_geojson
 from skmipl.slides._heatmaps import save_heatmap, save_tiles
-from skmipl.slides._pictures import files_and_regions, read_overview, read_tiles_of
+from skmipl.slides._pictures import SlideFile, files_and_regions
 
-_SIDE = 1500  # of the picture under a heatmap
+_SIDE = 600  # of the picture under a heatmap
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,12 +179,11 @@ class SlideEvidence:
         list of Path
             The picture, and the files of the tiles.
         """
-        best = best_rows(self.scores, n_tiles)
+        best, file = best_rows(self.scores, n_tiles), SlideFile(self.path, self.regions, slides)
         rows, tiles = np.unique(best), {}
         try:
             if len(rows):
-                found = read_tiles_of(self.path, self.regions.boxes[rows], None, slides)
-                tiles = dict(zip(rows, found, strict=True))
+                tiles = dict(zip(rows, file.tiles(rows, None), strict=True))
         except (FileNotFoundError, ImportError):  # one text, so that many slides warn once
             warn(
                 "Heatmaps show no tiles where the scan is not at hand. Pass the folder of the "
@@ -194,9 +193,8 @@ class SlideEvidence:
         except ValueError as error:
             warn(f"The tiles of {self.name!r} are not shown: {error}.", DataWarning)
         by_class = [[tiles[row] for row in own if tiles] for own in best]
-        picture = read_overview(self.path, self.regions, slides, _SIDE)
         style = limits or self.limits_for([self.peak]), cmap, alpha
-        save_heatmap(Path(path), self, picture, by_class, n_classes, *style)
+        save_heatmap(Path(path), self, file.overview(_SIDE), by_class, n_classes, *style)
         return [Path(path), *save_tiles(Path(path).with_suffix(".tiles"), self.classes, by_class)]
 
 

@@ -10,8 +10,7 @@ from sklearn.utils import gen_batches
 
 from skmipl._utils.messages import option
 from skmipl._utils.writing import writing_whole
-from skmipl.bags._tiles import read_frame
-from skmipl.slides._pictures import on_scan, open_scan
+from skmipl.slides._pictures import SlideFile
 
 _RING = [1, 0, 3, 0, 3, 2, 1, 2, 1, 0]  # x and y of five corners, from top, left, bottom and right
 _TILE = (
@@ -44,15 +43,14 @@ def _classification(number: int, label: Any) -> str:
 
 def _as_qupath_counts(slide: Any, slides: Any) -> np.ndarray:
     """Return the boxes in the scan's pixels, without the margin that QuPath leaves out."""
-    offset, mpp = read_frame(slide.path)
-    if offset is not None:
+    if (file := SlideFile(slide.path, slide.regions, slides)).offset is not None:
         return slide.regions.boxes
     try:
-        with open_scan(slide.path, slides) as scan:
+        with file.open_scan() as scan:
             left, top = scan.bounds[:2]
-            return on_scan(slide.path, slide.regions.boxes, scan) - [top, left] * 2
+            return file.on_scan(slide.regions.boxes, scan) - [top, left] * 2
     except (FileNotFoundError, ImportError, ValueError) as error:
-        if not mpp:  # most scans have no margin
+        if not file.unit:  # most scans have no margin
             return slide.regions.boxes
         raise ValueError(
             f"The tiles of {slide.name!r} cannot be placed: their coordinates are micrometres, and "
