@@ -19,6 +19,8 @@ from skmipl.nn._devices import finest_dtype
 from skmipl.nn._encoders import is_dense
 from skmipl.nn._networks import Network
 
+_FEW_VALUES = 2**21  # on which double precision costs a twentieth of a second more
+
 # Takes the network and encoded instances, and returns a row per bag or per instance, or a tuple
 # of such results.
 Readout = Callable[[Any, Tensor, Segments], Any]
@@ -40,9 +42,10 @@ def evaluate_all(
 ) -> list[Any]:
     """Return each network's readout of all bags, which are read, sent and scaled only once."""
     # Single-precision rounding depends on the batch and on the order of a long sum. Double
-    # precision hides that, and is used wherever it is cheap: in pooling, and on few features.
+    # precision hides that, and is used wherever it is cheap: in pooling, and on few instances.
     precise = finest_dtype(device)
-    is_cheap = all(is_dense(n.encoder) for n in networks) and prod(scaling.shape) <= WIDE
+    n_values = bags.n_instances * max(prod(scaling.shape), WIDE)
+    is_cheap = n_values <= _FEW_VALUES and all(is_dense(n.encoder) for n in networks)
     networks = [copy.deepcopy(network).eval().to(device, precise) for network in networks]
     for network in networks:
         network.encoder.to(precise if is_cheap else torch.float32)
