@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+from functools import cache
 
 import h5py
 import numpy as np
@@ -53,6 +54,25 @@ def quick(cls, **params):
     """Return an estimator that fits in a moment, for tests that need no accuracy."""
     small = {"max_epochs": 1 if cls is skmipl.AutoMIPLClassifier else 3, "embedding_dim": 8}
     return seeded(cls, **{name: v for name, v in small.items() if hasattr(cls, name)} | params)
+
+
+def brief(cls, **params):
+    """Return the cheapest estimator that still goes through its warm-up and its method proper."""
+    least = {"max_epochs": 2, "max_iter": 2, "n_inducing": 12, "n_draws": 2, "cv": 2}
+    if cls is skmipl.AutoMIPLClassifier:
+        least["max_epochs"] = 1
+    return quick(cls, **{name: v for name, v in least.items() if hasattr(cls, name)} | params)
+
+
+@cache
+def _fitted(cls):
+    return brief(cls).fit(*examples_for(cls, *small_bags()))
+
+
+def fitted(cls):
+    """Return a brief fit on the small bags. Its attributes are its own, but not their values."""
+    vars(twin := object.__new__(cls)).update(vars(_fitted(cls)))
+    return twin
 
 
 def haystack(n_bags, size, n_features, seed=0, n_classes=3):
@@ -111,16 +131,16 @@ def object_array(items):
 
 def outputs(model, X):
     """Return all that a user can get from a fitted estimator, as plain arrays."""
-    fitted = {
+    found = {
         k: v
         for k, v in vars(model).items()
         if k[-1] == "_" != k[0] and k not in ("transformer_", "estimator_", "estimators_")
     }
-    if "net_" in fitted:
-        fitted["net_"] = fitted["net_"].history[:, "train_loss"]
+    if "net_" in found:
+        found["net_"] = found["net_"].history[:, "train_loss"]
     methods = "predict predict_proba predict_set score_samples embed attention instance_scores"
     for method in [*methods.split(), "transform"]:
         if hasattr(model, method):
             result = getattr(model, method)(X)
-            fitted[method] = result if isinstance(result, np.ndarray) else np.concatenate([*result])
-    return {name: np.asarray(value) for name, value in fitted.items()}
+            found[method] = result if isinstance(result, np.ndarray) else np.concatenate([*result])
+    return {name: np.asarray(value) for name, value in found.items()}

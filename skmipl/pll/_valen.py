@@ -257,8 +257,8 @@ class VALENClassifier(BaseRowClassifier, BaseCandidateClassifier):
     >>> from skmipl.datasets import make_candidates
     >>> X, y = load_wine(return_X_y=True)
     >>> candidates = make_candidates(y, "flip", q=0.3, random_state=0)
-    >>> model = VALENClassifier(random_state=0).fit(X[::2], candidates[::2])
-    >>> model.score(X[1::2], y[1::2]) > 0.85
+    >>> model = VALENClassifier(max_epochs=40, random_state=0)
+    >>> model.fit(X[::2], candidates[::2]).score(X[1::2], y[1::2]) > 0.85
     True
     """
 

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,16 @@ def _fresh(estimator: Any, **changes: Any) -> Any:
     return clone(estimator).set_params(**{name: v for name, v in wanted.items() if name in known})
 
 
+def _fitted(estimator: Any) -> Any:
+    """Return one fit for all the checks in a row that only read it."""
+    return _fit_once(estimator, fingerprint(estimator))
+
+
+@lru_cache(maxsize=1)
+def _fit_once(estimator: Any, parameters: str) -> Any:
+    return _fresh(estimator).fit(X, S)
+
+
 def _has_candidates(estimator: Any) -> bool:
     return hasattr(estimator, "disambiguate")
 
@@ -90,7 +101,7 @@ def check_every_form_of_y_gives_the_same_model(estimator: Any) -> None:
 
 @_check(needs="disambiguate")
 def check_score_is_accuracy_or_covering_rate(estimator: Any) -> None:
-    model = _fresh(estimator).fit(X, S)
+    model = _fitted(estimator)
     predicted, rows = model.predict(X), np.arange(12)
     assert_equal(model.score(X, TARGET), np.mean(predicted == TARGET))
     assert_equal(model.score(X, S, rows), np.average(S[rows, predicted], weights=rows))
@@ -98,7 +109,7 @@ def check_score_is_accuracy_or_covering_rate(estimator: Any) -> None:
 
 @_check(needs="disambiguate")
 def check_disambiguation_stays_among_the_candidates(estimator: Any) -> None:
-    model = _fresh(estimator).fit(X, S)
+    model = _fitted(estimator)
     assert_allclose(model.label_distributions_.sum(axis=1), 1)
     assert_array_equal(model.label_distributions_[S == 0], 0)
     assert_array_equal(model.transduction_, model.label_distributions_.argmax(axis=1))
@@ -135,10 +146,8 @@ def _tolerance(estimator: Any) -> float:
 
 @_check()
 def check_a_refit_starts_afresh(estimator: Any) -> None:
-    other, candidates, _ = small_bags(seed=1)
-    refitted = _fresh(estimator).fit(X, TARGET % 2).fit(other, candidates)
-    fresh = _fresh(estimator).fit(other, candidates)
-    assert_array_equal(refitted.predict_proba(other), fresh.predict_proba(other))
+    refitted = _fresh(estimator).fit(small_bags(seed=1)[0], TARGET % 2).fit(X, S)
+    assert_array_equal(refitted.predict_proba(X), _fitted(estimator).predict_proba(X))
 
 
 @_check()
@@ -155,7 +164,7 @@ def check_inputs_and_parameters_are_left_alone(estimator: Any) -> None:
 
 @_check()
 def check_a_stored_model_predicts_the_same(estimator: Any) -> None:
-    model = _fresh(estimator).fit(X, S)
+    model = _fitted(estimator)
     opened = pickle.loads(pickle.dumps(model))
     assert_array_equal(opened.predict_proba(X), model.predict_proba(X))
     if _has_candidates(model):
@@ -170,8 +179,8 @@ def _global_generators() -> str:
 @_check()
 def check_the_seed_alone_decides_and_global_generators_are_untouched(estimator: Any) -> None:
     before = _global_generators()
-    first, again, _ = (_fresh(estimator, random_state=seed).fit(X, S) for seed in (0, 0, None))
-    assert_array_equal(first.predict_proba(X), again.predict_proba(X))
+    again, _ = (_fresh(estimator, random_state=seed).fit(X, S) for seed in (0, None))
+    assert_array_equal(again.predict_proba(X), _fitted(estimator).predict_proba(X))
     assert_equal(_global_generators(), before, "a global generator was used")
 
 
@@ -209,7 +218,7 @@ def check_a_failed_fit_leaves_nothing_fitted(estimator: Any) -> None:
 
 @_check(needs="instance_scores")
 def check_instance_outputs_follow_the_rows_of_the_input(estimator: Any) -> None:
-    model = _fresh(estimator).fit(X, S)
+    model = _fitted(estimator)
     for name in {"attention", "instance_scores"} & {*dir(model)}:
         with suppress(NotImplementedError):  # a network need not offer them
             results, method = getattr(model, name)(X), getattr(model, name)
@@ -221,6 +230,6 @@ def check_instance_outputs_follow_the_rows_of_the_input(estimator: Any) -> None:
 
 @_check(needs="attention")
 def check_attention_sums_to_one(estimator: Any) -> None:
-    model = _fresh(estimator).fit(X, S)
+    model = _fitted(estimator)
     with suppress(NotImplementedError):
         assert_allclose([weights.sum(axis=0) for weights in model.attention(X)], 1)

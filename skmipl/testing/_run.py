@@ -55,7 +55,7 @@ def check_classifier(estimator: Any) -> None:
     Parameters
     ----------
     estimator : BaseCandidateClassifier or BaseMultiLabelClassifier
-        A classifier that takes bags of vectors. It is fitted about forty times, so give it few
+        A classifier that takes bags of vectors. It is fitted about twenty times, so give it few
         epochs.
 
     Raises

@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import each_classifier, quick, small_bags
+from helpers import brief, each_classifier, fitted, small_bags
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from skmipl import Bags
+from skmipl import Bags, PLKNNClassifier
+from skmipl.exceptions import DataWarning
 
 X, S, TARGET = small_bags()
 
@@ -34,7 +35,7 @@ FAULTS = {
 @each_classifier()
 def test_bad_data_is_named_and_leaves_nothing_fitted(cls):
     for bags, y, message in FAULTS.values():
-        model = quick(cls).fit(X, S)
+        model = fitted(cls)
         with pytest.raises(ValueError, match=message):
             model.fit(bags, y)
         with pytest.raises(NotFittedError):
@@ -43,7 +44,7 @@ def test_bad_data_is_named_and_leaves_nothing_fitted(cls):
 
 @each_classifier()
 def test_bad_data_at_prediction(cls):
-    model = quick(cls).fit(X, S)
+    model = fitted(cls)
     with pytest.raises(ValueError, match=r"X has 3 features, but \w+ is expecting 4"):
         model.predict([bag[:, :3] for bag in X])
     with pytest.raises(ValueError, match="NaN or infinity in bag 7"):
@@ -58,21 +59,21 @@ def test_bad_data_at_prediction(cls):
 def test_bag_estimators_refuse_a_table(cls):
     for table in (np.ones((12, 4)), np.ones((12, 4)).tolist()):
         with pytest.raises(ValueError, match=r"2-D.*Pass \[X\]"):
-            quick(cls).fit(table, S)
+            brief(cls).fit(table, S)
 
 
 @each_classifier()
 def test_every_parameter_is_checked(cls):
     for name in cls().get_params():
         with pytest.raises(ValueError, match=name):
-            quick(cls, **{name: 1.5 if name == "checkpoint" else "nonsense"}).fit(X, S)
+            brief(cls, **{name: 1.5 if name == "checkpoint" else "nonsense"}).fit(X, S)
 
 
 @each_classifier()
-@pytest.mark.parametrize("weight", [[-1] + [1] * 11, [np.nan] * 12, [0] * 12, [1] * 11])
-def test_bad_sample_weights(cls, weight):
-    with pytest.raises(ValueError, match="sample_weight"):
-        quick(cls).fit(X, S, sample_weight=weight)
+def test_bad_sample_weights(cls):
+    for weight in [-1] + [1] * 11, [np.nan] * 12, [0] * 12, [1] * 11:
+        with pytest.raises(ValueError, match="sample_weight"):
+            brief(cls).fit(X, S, sample_weight=weight)
 
 
 @each_classifier("lr", "standardize")
@@ -81,7 +82,7 @@ def test_huge_unscaled_features_stay_finite_or_stop_with_advice(cls, params):
     huge = [1e6 * bag for bag in X]
     try:
         outcome = np.isfinite(
-            quick(cls, standardize=False, **params).fit(huge, S).predict_proba(huge)
+            brief(cls, standardize=False, **params).fit(huge, S).predict_proba(huge)
         )
     except ValueError as error:
         outcome = "Lower lr" in str(error)
@@ -90,15 +91,19 @@ def test_huge_unscaled_features_stay_finite_or_stop_with_advice(cls, params):
 
 @each_classifier()
 def test_candidate_sets_left_as_text_draw_a_warning(cls):
-    with pytest.warns(UserWarning, match="'0;1' is read as one class"):
-        quick(cls).fit(X, ["0;1", "1", "0"] * 4)
-    assert len(quick(cls).fit(X, ["tumour, early", "tumour, late", "normal"] * 4).classes_) == 3
+    with pytest.raises(DataWarning, match="'0;1' is read as one class"):  # as warnings are errors
+        brief(cls).fit(X, ["0;1", "1", "0"] * 4)
+
+
+def test_a_comma_within_a_name_draws_none():
+    model = PLKNNClassifier().fit(X, ["tumour, early", "tumour, late", "normal"] * 4)
+    assert len(model.classes_) == 3
 
 
 @each_classifier()
 def test_bags_with_reordered_columns_are_refused(cls):
     frames = [pd.DataFrame(bag, columns=list("abcd")) for bag in X]
-    model = quick(cls).fit(Bags(frames)[:9], S[:9])
+    model = brief(cls).fit(Bags(frames)[:9], S[:9])
     assert model.feature_names_in_.tolist() == list("abcd")
     with pytest.raises(ValueError, match="columns 'c', 'a', 'b', 'd'"):
         model.predict([frame[list("cabd")] for frame in frames])

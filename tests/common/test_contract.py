@@ -4,22 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CLASSIFIERS, each_classifier, quick, seeded, small_bags
+from helpers import CLASSIFIERS, brief, each_classifier, fitted, seeded, small_bags
 from numpy.testing import assert_array_equal
 
 from skmipl import ProMIPLClassifier
 from skmipl.datasets import make_mipl_bags
-from skmipl.testing import common_checks
+from skmipl.testing import check_classifier
 
 X, S, TARGET = small_bags()
 NAMES = np.array(["ant", "bee", "cow"])
 
 
-@pytest.mark.parametrize(
-    ("cls", "check"), [(cls, check) for cls in CLASSIFIERS for check in common_checks(cls())]
-)
-def test_common_check(cls, check):
-    check(quick(cls))
+@each_classifier(among=CLASSIFIERS)
+def test_the_common_checks(cls):
+    check_classifier(brief(cls))
 
 
 def shortened(cls):
@@ -41,9 +39,9 @@ def test_defaults_learn_unscaled_bags(cls):
 @each_classifier()
 @pytest.mark.untraced
 def test_pandas_objects_and_a_refit_on_other_features_give_the_same_model(cls):
-    expected = quick(cls).fit(X, S).predict_proba(X)
+    expected = (model := fitted(cls)).predict_proba(X)
     split_series = pd.Series(X, index=range(17, 5, -1))
-    model = quick(cls).fit(*small_bags(n_features=6)[:2])
+    model.fit(*small_bags(n_features=6)[:2])
     model.fit(split_series, pd.DataFrame(S, columns=NAMES))
     assert_array_equal(model.classes_, NAMES)
     assert_array_equal(model.predict_proba(split_series), expected)
@@ -52,19 +50,18 @@ def test_pandas_objects_and_a_refit_on_other_features_give_the_same_model(cls):
 @each_classifier("max_epochs")
 @pytest.mark.untraced
 def test_the_seed_matters_and_the_global_one_does_not(cls):
-    results = []
-    for global_seed, seed in enumerate([0, 0, 1]):
-        np.random.seed(global_seed)
-        torch.manual_seed(global_seed)
-        results.append(quick(cls, random_state=seed).fit(X, S).predict_proba(X))
-    assert_array_equal(results[0], results[1])
-    assert not np.array_equal(results[0], results[2])
+    expected = fitted(cls).predict_proba(X)
+    for seed in 0, 1:
+        np.random.seed(5 + seed)
+        torch.manual_seed(5 + seed)
+        found = brief(cls, random_state=seed).fit(X, S).predict_proba(X)
+        assert np.array_equal(found, expected) == (seed == 0)
 
 
 @each_classifier()
 def test_classes_that_one_side_lacks_draw_warnings(cls):
     with pytest.warns(UserWarning, match="class 'dog'") as record:
-        model = quick(cls, classes=[*NAMES, "dog"]).fit(X, NAMES[TARGET])
+        model = brief(cls, classes=[*NAMES, "dog"]).fit(X, NAMES[TARGET])
     assert record[0].filename == __file__
     with pytest.warns(UserWarning, match="label 'eel'"):
         assert model.score(X, ["eel", *model.predict(X)[1:]]) == pytest.approx(11 / 12)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import skops.io
 import torch
-from helpers import quick, small_bags
+from helpers import brief, small_bags
 from numpy.testing import assert_allclose, assert_array_equal
 from numpydoc.docscrape import ClassDoc
 from sklearn.exceptions import NotFittedError
@@ -26,10 +26,10 @@ def examples(cls, images=False):
 @pytest.mark.parametrize("images", [False, True])
 def test_a_fit_is_repeatable_storable_and_blind_to_companions(cls, images):
     X, state = examples(cls, images), torch.get_rng_state()
-    model = quick(cls).fit(X, np.array(["a", "b", "c"])[TARGET])
+    model = brief(cls).fit(X, np.array(["a", "b", "c"])[TARGET])
     expected = model.predict_proba(X)
     assert torch.equal(state, torch.get_rng_state())
-    assert_array_equal(quick(cls).fit(X, np.eye(3)[TARGET]).predict_proba(X), expected)
+    assert_array_equal(brief(cls).fit(X, np.eye(3)[TARGET]).predict_proba(X), expected)
     assert_allclose(model.predict_proba(X[3:4]), expected[3:4], atol=1e-6)
     stored = skops.io.dumps(model)
     trusted = skops.io.get_untrusted_types(data=stored)
@@ -41,11 +41,11 @@ def test_a_fit_is_repeatable_storable_and_blind_to_companions(cls, images):
 
 def test_weights_and_early_stopping(cls):
     X = examples(cls)
-    weighted = quick(cls).fit(X, TARGET, sample_weight=np.arange(12) < 9)
+    weighted = brief(cls).fit(X, TARGET, sample_weight=np.arange(12) < 9)
     assert_array_equal(
-        weighted.predict_proba(X), quick(cls).fit(X[:9], TARGET[:9]).predict_proba(X)
+        weighted.predict_proba(X), brief(cls).fit(X[:9], TARGET[:9]).predict_proba(X)
     )
-    stopped = quick(cls, early_stopping=True, class_weight="balanced").fit(X, TARGET)
+    stopped = brief(cls, early_stopping=True, class_weight="balanced").fit(X, TARGET)
     assert np.isfinite(stopped.net_.history[:, "valid_loss"]).all()
 
 
@@ -53,8 +53,8 @@ def test_bad_input_is_named_and_leaves_nothing_fitted(cls):
     X = examples(cls)
     for name in cls().get_params():
         with pytest.raises(ValueError, match=name):
-            quick(cls, **{name: 1.5 if name == "checkpoint" else "nonsense"}).fit(X, TARGET)
-    model = quick(cls).fit(X, TARGET)
+            brief(cls, **{name: 1.5 if name == "checkpoint" else "nonsense"}).fit(X, TARGET)
+    model = brief(cls).fit(X, TARGET)
     with pytest.raises(ValueError, match=r"NaN or infinity in \w+ 2"):
         model.fit([x * np.nan if i == 2 else x for i, x in enumerate(X)], TARGET)
     with pytest.raises(NotFittedError):
@@ -62,6 +62,6 @@ def test_bad_input_is_named_and_leaves_nothing_fitted(cls):
 
 
 def test_documented_attributes_match_a_fitted_model(cls):
-    fitted = vars(quick(cls).fit(examples(cls), TARGET))
+    fitted = vars(brief(cls).fit(examples(cls), TARGET))
     documented = {entry.name for entry in ClassDoc(cls)["Attributes"]} - {"feature_names_in_"}
     assert documented == {name for name in fitted if name[-1] == "_" != name[0]}

@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import (
     ALL_SINGLE,
+    brief,
     each_classifier,
     examples_for,
     outputs,
@@ -89,7 +90,7 @@ def assert_works_within_the_limits(model, bags):
 @each_classifier("device", "max_epochs", among=ALL_SINGLE)
 @pytest.mark.usefixtures("as_mps", "short_integers")
 def test_a_whole_fit_and_every_output_keep_within_the_limits(cls):
-    assert_works_within_the_limits(quick(cls, max_epochs=2, class_weight="balanced"), X)
+    assert_works_within_the_limits(brief(cls, class_weight="balanced"), X)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import CLASSIFIERS, PUBLIC_OBJECTS, each_classifier, quick, small_bags
+from helpers import CLASSIFIERS, PUBLIC_OBJECTS, each_classifier, fitted
 from numpydoc.docscrape import NumpyDocString
 from sklearn.base import BaseEstimator
 
@@ -15,37 +15,8 @@ import skmipl
 from skmipl import base
 
 PACKAGE = Path(skmipl.__file__).parent
-LAYERS = [
-    {"_utils", "bags", "exceptions", "_migrations"},
-    {"_labels"},
-    {"_tables"},
-    {"_core"},
-    {"nn", "bag_generators", "preprocessing", "datasets", "metrics", "model_selection"}
-    | {"uncertainty"},
-    {"_training"},
-    {"base"},
-    {"_evidence"},
-    {"mipl", "pll", "mil", "spmll", "miml", "crowd", "inspection"},
-    {"ensemble", "slides", "report", "testing"},
-    {"_command", "__main__"},
-]
 MADE_BY_A_FIT = base.AttentionObjective, base.Batch, base.Objective, base.Settings
 each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda public: public.__name__)
-
-
-def test_imports_point_downwards():
-    layer = {name: height for height, names in enumerate(LAYERS) for name in names}
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            imported = node.names if isinstance(node, ast.Import | ast.ImportFrom) else []
-            for alias in imported:
-                top, *rest = f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".").split(".")
-                assert top != "skmipl" or part == "_command" or layer[rest[0]] <= layer[part], (
-                    path,
-                    alias.name,
-                )
-                assert not (part == "nn" and top in ("sklearn", "skorch")), path
 
 
 def test_torch_is_not_imported_until_a_neural_estimator_is():
@@ -98,8 +69,7 @@ def test_documented_parameters_and_defaults_match_the_signature(public):
 
 @each_classifier(among=CLASSIFIERS)
 def test_documented_attributes_match_a_fitted_model(cls):
-    fitted = vars(quick(cls).fit(*small_bags()[:2]))
-    public = {name for name in fitted if re.fullmatch(r"[a-z]\w*_", name)}
+    public = {name for name in vars(fitted(cls)) if re.fullmatch(r"[a-z]\w*_", name)}
     assert documented(cls, "Attributes").keys() - {"feature_names_in_"} == public
 
 

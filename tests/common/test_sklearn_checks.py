@@ -1,7 +1,10 @@
 """scikit-learn's own checks. Bag estimators meet them through an adapter for 2-D input."""
 
+from contextlib import suppress
+from unittest import SkipTest
+
 import pytest
-from helpers import SINGLE, seeded
+from helpers import SINGLE, each_classifier, seeded
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks, get_tags
@@ -49,28 +52,30 @@ def on_tables(cls):
     return globals()[name]
 
 
-def checked(cls):
-    short = {"max_epochs": 10, "batch_size": 100, "lr": 0.05, "embedding_dim": 16, "max_iter": 5}
-    return seeded(on_tables(cls), **{k: v for k, v in short.items() if hasattr(cls, k)})
+def is_wanted(estimator, check):
+    """Train once on read-only floats, since other checks vary the type and the flags."""
+    name = check.func.__name__
+    if name == "check_classifiers_train":
+        return check.keywords.get("X_dtype") == "float32"
+    return not any(hasattr(estimator, mark) and name in checks for mark, checks, _ in EXEMPTIONS)
 
 
+@each_classifier(among=[*SINGLE, *(getattr(mil, name) for name in mil.__all__)])
 @pytest.mark.untraced
 @pytest.mark.filterwarnings("ignore:No training example has the class", "ignore:.*learnt nothing")
-@estimator_checks.parametrize_with_checks(
-    [checked(cls) for cls in [*SINGLE, *(getattr(mil, name) for name in mil.__all__)]],
-    expected_failed_checks=lambda estimator: {
-        check: reason
-        for marker, checks, reason in EXEMPTIONS
-        for check in checks
-        if hasattr(estimator, marker)
-    },
-)
-def test_scikit_learn_check(estimator, check):
-    if check.func.__name__ not in NEEDS_ACCURACY:
-        briefest = {"max_epochs": 1, "max_iter": 1, "n_inducing": 20, "n_draws": 2}
-        known = {name: value for name, value in briefest.items() if hasattr(estimator, name)}
-        estimator = clone(estimator).set_params(**known)
-    check(estimator)
+def test_scikit_learns_checks(cls):
+    def having(**wanted):
+        return {name: value for name, value in wanted.items() if hasattr(cls, name)}
+
+    able = having(max_epochs=10, batch_size=100, lr=0.05, embedding_dim=16, max_iter=5, n_draws=4)
+    able = seeded(on_tables(cls), **able | having(n_inducing=60))
+    briefest = clone(able).set_params(**having(max_epochs=1, max_iter=1, n_inducing=20, n_draws=2))
+    checks = [check for _, check in estimator_checks.estimator_checks_generator(able)]
+    assert len(checks) > 50
+    for check in checks:
+        if is_wanted(able, check):
+            with suppress(SkipTest):  # that of the array API
+                check(able if check.func.__name__ in NEEDS_ACCURACY else briefest)
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,16 @@
 import io
 import pickle
 import pickletools
+from functools import cache
 
 import joblib
 import numpy as np
 import pytest
 import skops.io
-from helpers import CLASSIFIERS, each_classifier, object_array, quick, small_bags
+from helpers import CLASSIFIERS, SINGLE, brief, each_classifier, fitted, object_array, small_bags
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import Callback
 
@@ -21,23 +22,27 @@ from skmipl.model_selection import CandidateKFold
 X, S, TARGET = small_bags(sizes=[1, 9, 2, 5, 3, 7] * 4)
 
 
+@cache
 def pipeline(cls):
-    return make_pipeline(InstanceTransformer(StandardScaler()), quick(cls))
+    return make_pipeline(InstanceTransformer(StandardScaler()), brief(cls)).fit(X, S)
 
 
-@each_classifier()
+def spread(model, bags, y):
+    return model.score(bags, y) + model.predict_proba(bags).std()
+
+
 @pytest.mark.untraced
-def test_a_search_scores_the_same_for_every_container_and_number_of_jobs(cls):
-    def scores(bags, n_jobs):
-        grid = {"instancetransformer__transformer__with_std": [True, False]}
-        search = GridSearchCV(
-            pipeline(cls), grid, cv=CandidateKFold(3), n_jobs=n_jobs, error_score="raise"
-        )
+def test_a_search_scores_the_same_for_every_container_and_number_of_jobs():
+    def scores(bags, classes, n_jobs=None):
+        steps = [("scale", InstanceTransformer(StandardScaler())), ("model", brief(classes[0]))]
+        grid = {"model": list(map(brief, classes)), "scale__transformer__with_std": [False]}
+        options = {"cv": CandidateKFold(2), "scoring": spread, "refit": False}
+        search = GridSearchCV(Pipeline(steps), grid, n_jobs=n_jobs, error_score="raise", **options)
         return search.fit(bags, S).cv_results_["mean_test_score"]
 
-    expected = scores(X, 2)
-    assert_array_equal(scores(object_array(X), 1), expected)
-    assert_array_equal(scores(Bags(X), 2), expected)
+    expected = scores(X, SINGLE)
+    assert_array_equal(scores(Bags(X), SINGLE, n_jobs=2), expected)
+    assert_array_equal(scores(object_array(X), SINGLE[::6]), expected[::6])
 
 
 def through_joblib(model):
@@ -52,20 +57,17 @@ def through_skops(model):
 
 @each_classifier(among=CLASSIFIERS)
 def test_stored_pipelines_open_whole(cls):
-    fitted = pipeline(cls).fit(X, S)
-    for opened in (
-        through_joblib(fitted),
-        through_skops(fitted),
-        through_joblib(through_skops(fitted)),
-    ):
-        assert_array_equal(opened.predict_proba(X), fitted.predict_proba(X))
-        assert_array_equal(opened[-1].label_distributions_, fitted[-1].label_distributions_)
-        assert vars(opened[-1]).keys() == vars(fitted[-1]).keys()
+    model = pipeline(cls)
+    expected, once = model.predict_proba(X), through_skops(model)
+    for opened in once, through_joblib(once):
+        assert_array_equal(opened.predict_proba(X), expected)
+        assert_array_equal(opened[-1].label_distributions_, model[-1].label_distributions_)
+        assert vars(opened[-1]).keys() == vars(model[-1]).keys()
 
 
 @each_classifier(among=CLASSIFIERS)
 def test_stored_state_is_plain_and_names_only_public_paths(cls):
-    stored = pickle.dumps(pipeline(cls).fit(X, S), protocol=3)
+    stored = pickle.dumps(pipeline(cls), protocol=3)
     modules = {arg.split()[0] for op, arg, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
     assert {name.split(".")[0] for name in modules} <= {"skmipl", "sklearn", "numpy"}
     assert not [name for name in modules if name.startswith("skmipl") and "._" in name]
@@ -73,7 +75,7 @@ def test_stored_state_is_plain_and_names_only_public_paths(cls):
 
 @each_classifier("embedding_dim")
 def test_changing_parameters_after_fit_does_not_change_the_stored_model(cls):
-    model = quick(cls).fit(X, S)
+    model = fitted(cls)
     expected = model.predict_proba(X)
     model.set_params(embedding_dim=3, encoder="linear", standardize=False)
     assert_array_equal(through_joblib(model).predict_proba(X), expected)
@@ -81,7 +83,7 @@ def test_changing_parameters_after_fit_does_not_change_the_stored_model(cls):
 
 @each_classifier()
 def test_a_newer_format_is_refused(cls):
-    state = quick(cls).fit(X, S).__getstate__() | {"_format_version": 99}
+    state = fitted(cls).__getstate__() | {"_format_version": 99}
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         cls.__new__(cls).__setstate__(state)
 
@@ -96,7 +98,7 @@ def test_early_stopping_needs_only_candidates_and_keeps_groups_whole(cls):
     bags = [
         np.add(bag, [0, 0, 0, 100 * patient]) for bag, patient in zip(X, patients, strict=False)
     ]
-    model = quick(cls, early_stopping=True, validation_fraction=0.3, callbacks=[HeldOut()])
+    model = brief(cls, early_stopping=True, validation_fraction=0.3, callbacks=[HeldOut()])
     model.fit(bags, S[:12], groups=patients)
     held_out = dict(model.net_.callbacks_)["HeldOut"].patients
     assert set(np.unique(held_out, return_counts=True)[1]) == {2}

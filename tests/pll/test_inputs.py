@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import each_classifier, quick, seeded, small_bags
+from helpers import brief, each_classifier, quick, seeded, small_bags
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
@@ -30,20 +30,20 @@ each_pll = each_classifier("reduction")
 @each_pll
 @pytest.mark.parametrize("reduction", ["mean", "maxmin"])
 def test_reducing_inside_is_the_same_as_a_bag_reducer_in_front(cls, reduction):
-    outside = make_pipeline(BagReducer(reduction), quick(cls)).fit(BAGS, S)
-    inside = quick(cls, reduction=reduction).fit(BAGS, S)
+    outside = make_pipeline(BagReducer(reduction), brief(cls)).fit(BAGS, S)
+    inside = brief(cls, reduction=reduction).fit(BAGS, S)
     assert_array_equal(inside.predict_proba(BAGS), outside.predict_proba(BAGS))
 
 
 @each_pll
 def test_sparse_tables_and_data_frames_give_the_same_model(cls):
     table = np.where(TABLE > 0, TABLE, 0)
-    frame, dense = pd.DataFrame(table, columns=list("abcd")), quick(cls).fit(table, S)
+    frame, dense = pd.DataFrame(table, columns=list("abcd")), brief(cls).fit(table, S)
     expected = dense.predict_proba(table)
-    for fitted in (dense, quick(cls).fit(sparse.csc_matrix(table), S)):
+    for fitted in (dense, brief(cls).fit(sparse.csc_matrix(table), S)):
         for form in (table, table.tolist(), pd.Series(list(table)), sparse.coo_array(table)):
             assert_allclose(fitted.predict_proba(form), expected, atol=1e-6)
-    named = quick(cls).fit(frame, S)
+    named = brief(cls).fit(frame, S)
     assert_allclose(named.predict_proba(frame), expected, atol=1e-6)
     with pytest.raises(ValueError, match="feature names should match"):
         named.predict(frame[list("dcba")])
@@ -51,18 +51,18 @@ def test_sparse_tables_and_data_frames_give_the_same_model(cls):
 
 @each_pll
 def test_images_and_bags_of_images(cls):
-    expected = quick(cls).fit(IMAGES, S).predict_proba(IMAGES)
+    expected = brief(cls).fit(IMAGES, S).predict_proba(IMAGES)
     for form in (list(IMAGES), IMAGES[:, None], [np.stack([image] * 2) for image in IMAGES]):
-        assert_array_equal(quick(cls).fit(form, S).predict_proba(form), expected)
+        assert_array_equal(brief(cls).fit(form, S).predict_proba(form), expected)
 
 
 @each_pll
 def test_a_stacked_3d_array_and_another_kind_are_refused(cls):
     with pytest.raises(ValueError, match=r"reduction='mean'.*X\[:, None\]"):
-        quick(cls).fit(IMAGES[:, 0], S)
+        brief(cls).fit(IMAGES[:, 0], S)
     kinds = {"vectors": TABLE, "images": IMAGES, "bags": BAGS}
     for fitted_on, data in kinds.items():
-        model = quick(cls).fit(data, S)
+        model = brief(cls).fit(data, S)
         for other in kinds.keys() - {fitted_on}:
             with pytest.raises(ValueError, match=f"fitted on {fitted_on}, but X holds {other}"):
                 model.predict(kinds[other])
@@ -79,14 +79,14 @@ def test_a_stacked_3d_array_and_another_kind_are_refused(cls):
 )
 def test_bad_tables_and_images(X, message):
     with pytest.raises(ValueError, match=message):
-        quick(PRODENClassifier).fit(X, S)
+        brief(PRODENClassifier).fit(X, S)
 
 
 @each_pll
 def test_degenerate_tables_give_no_nan(cls):
     cases = [(TABLE[:3], [0, 1, 2]), (np.zeros((12, 4)), S), (TABLE[[0, 1] * 6], np.ones((12, 3)))]
     for X, y in cases:
-        model = quick(cls, **{"n_neighbors": 50} if hasattr(cls, "n_neighbors") else {}).fit(X, y)
+        model = brief(cls, **{"n_neighbors": 50} if hasattr(cls, "n_neighbors") else {}).fit(X, y)
         assert_allclose(model.predict_proba(X).sum(axis=1), 1)
         assert_allclose(model.label_distributions_.sum(axis=1), 1)
 
@@ -95,7 +95,7 @@ def test_degenerate_tables_give_no_nan(cls):
 def test_image_augmentation_on_a_table_is_refused(cls):
     name = "strong_augmentation" if hasattr(cls, "strong_augmentation") else "augmentation"
     with pytest.raises(ValueError, match=f"{name}='distort' needs images"):
-        quick(cls, **{name: "distort"}).fit(TABLE, S)
+        brief(cls, **{name: "distort"}).fit(TABLE, S)
 
 
 @each_classifier("stream_purify")

@@ -68,7 +68,7 @@ def assert_resumes_exactly(model, data, folder, monkeypatch):
 @each_classifier("max_epochs", among=ALL_SINGLE)
 @pytest.mark.untraced
 def test_a_fit_killed_after_every_epoch_ends_the_same(cls, tmp_path, monkeypatch):
-    model = quick(cls, max_epochs=5, batch_size=8)
+    model = quick(cls, max_epochs=4, batch_size=12)
     assert_resumes_exactly(model, examples_for(cls, X, S, TARGET), tmp_path, monkeypatch)
 
 
@@ -109,9 +109,10 @@ def test_a_fit_finishes_under_the_defaults_and_scaling_that_it_began_with(tmp_pa
 
     NextRelease.__name__ = "Release"
     expected = seeded(Release).fit(X, S).predict_proba(X)
-    with monkeypatch.context() as patch, pytest.raises(KilledError):
-        die_after_each_save(patch)
+    die_after_each_save(monkeypatch)
+    with pytest.raises(KilledError):
         seeded(Release, checkpoint=tmp_path).fit(X, S)
+    monkeypatch.undo()
     assert_array_equal(
         seeded(NextRelease, checkpoint=tmp_path).fit(X, S).predict_proba(X), expected
     )

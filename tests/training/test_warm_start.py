@@ -6,6 +6,7 @@ from helpers import (
     ALL_SINGLE,
     each_classifier,
     examples_for,
+    fitted,
     quick,
     seeded,
     small_bags,
@@ -20,7 +21,7 @@ X, S, TARGET = small_bags()
 @each_classifier("warm_start", among=ALL_SINGLE)
 def test_a_stored_model_goes_on_from_its_weights(cls):
     examples, y = examples_for(cls, X, S, TARGET)
-    model = pickle.loads(pickle.dumps(quick(cls, warm_start=True).fit(examples, y)))
+    model = pickle.loads(pickle.dumps(fitted(cls).set_params(warm_start=True)))
     before = {name: p.detach().clone() for name, p in model.net_.module_.named_parameters()}
     model.set_params(lr=1e-9, random_state=1).fit(examples[:9], y[:9])
     for name, parameter in model.net_.module_.named_parameters():
