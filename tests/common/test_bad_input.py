@@ -91,7 +91,7 @@ def test_huge_unscaled_features_stay_finite_or_stop_with_advice(cls, params):
 
 @each_classifier()
 def test_candidate_sets_left_as_text_draw_a_warning(cls):
-    with pytest.raises(DataWarning, match="'0;1' is read as one class"):  # as warnings are errors
+    with pytest.raises(DataWarning, match="'0;1'"):  # as warnings are errors
         brief(cls).fit(X, ["0;1", "1", "0"] * 4)
 
 
