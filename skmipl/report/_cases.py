@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.folds import name_sites
 from skmipl._labels.matching import find_columns
 from skmipl._labels.scores import read_probabilities
+from skmipl._tables.votes import as_votes
 from skmipl._utils.messages import name_items
 from skmipl._utils.unwrap import find_role, is_multi_label, steps_of, unwrap
 from skmipl._utils.validation import check_lengths, ids_of, length
@@ -29,6 +31,7 @@ _FAINT = 0.05  # a candidate of less weight is not listed
 class Cases:
     """Matrices have shape (n_samples, n_classes), and vectors (n_samples,)."""
 
+    estimator: Any
     X: Any
     classes: np.ndarray
     ids: np.ndarray
@@ -56,9 +59,18 @@ class Cases:
         return list(map(str, self.classes.tolist()))
 
     @property
-    def has_groups(self) -> bool:
-        """Whether groups were given, here or to the folds."""
-        return self.groups is not None or getattr(self.source, "groups", None) is not None
+    def units(self) -> np.ndarray | None:
+        """The groups that were given, here or else to the folds."""
+        return getattr(self.source, "groups", None) if self.groups is None else self.groups
+
+    @cached_property
+    def is_own(self) -> bool:
+        """Whether the probabilities are the fitted estimator's own, judging by a few examples."""
+        if self.external or getattr(self.source, "folds", None) is not None:
+            return self.external
+        rows = np.arange(min(3, len(self.ids)))
+        own = self.estimator.predict_proba(_safe_indexing(self.X, rows))
+        return np.allclose(own, self.proba[rows], atol=1e-5)
 
     @property
     def tested(self) -> np.ndarray:
@@ -175,6 +187,7 @@ def read_cases(
     if (proba := np.asarray(source, float)).shape != labels.shape:
         raise ValueError(f"proba has shape {proba.shape}, but y has {labels.shape}.")
     return Cases(
+        estimator=estimator,
         X=X,
         classes=classes,
         ids=ids,
@@ -223,17 +236,16 @@ def _probabilities(estimator: Any, X: Any, proba: Any, external: bool) -> Any:
 def _as_cohort(estimator: Any, X: Any, y: Any, n_samples: int, about: dict[str, Any]) -> Cohort:
     """Read y as the fit did. Only the ids of X matter here, so it need not be copied."""
     crowd, options = find_role(estimator, "votes"), about | {"classes": estimator.classes_}
-    if X is not None and ids_of(X) is not None:
+    has_ids = X is not None and ids_of(X) is not None
+    if has_ids or crowd is None:  # the names are then only for show
         options["ids"] = None
-    else:
-        if X is None and options["ids"] is None:
-            options["ids"] = getattr(crowd, "tasks_", None)
-        elif crowd is None:
-            options["ids"] = None
-        X = np.zeros((n_samples if X is None else length(X), 1))
-    if y is not None and crowd is not None:
-        return Cohort.from_votes(X, y, separator=crowd.separator, **options)
-    return Cohort.from_labels(X, y, multi_label=is_multi_label(estimator), **options)
+    examples = X if has_ids else np.zeros((n_samples if X is None else length(X), 1))
+    if y is None or crowd is None:
+        return Cohort.from_labels(examples, y, multi_label=is_multi_label(estimator), **options)
+    votes = as_votes(y, estimator.classes_, crowd.separator)
+    if votes.is_named and not has_ids and options["ids"] is None:
+        raise ValueError("The votes name their tasks, so pass ids=, those of the fit's examples.")
+    return Cohort.from_votes(examples, y, separator=crowd.separator, **options)
 
 
 def _by_row(audited: Any, y: Any) -> Any:

@@ -1,6 +1,5 @@
 """What could make the figures mislead."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from skmipl.report._findings import in_words
 _FEW = 10  # bags of a class
 
 
-def list_cautions(cases: Cases, estimate: Any, folds: Any, is_own: bool) -> list[str]:
-    """Return sentences, the gravest first. ``is_own`` means that the final model made ``proba``."""
-    words, found = cases.words, []
+def list_cautions(cases: Cases, estimate: Any, folds: Any) -> list[str]:
+    """Return sentences, the gravest first."""
+    words, is_own, found = cases.words, cases.is_own, []
     bags, patients, sites = f"{words.bag}s", f"{words.patient}s", f"{words.site}s"
     if is_own and not cases.external:
         found.append(
@@ -21,12 +20,15 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any, is_own: bool) -> list
             f"trained on these {bags}, the figures are far too good."
         )
     if estimate is not None and estimate.doubt:
-        found.append(_in_own_words(f"The labels cannot settle it: {estimate.doubt}.", cases))
+        found.append(words.adopt(f"The labels cannot settle it: {estimate.doubt}."))
     if (counts := cases.settled.sum(axis=0)).min() < _FEW:
         rare = [name for name, n in zip(cases.names, counts, strict=True) if n < _FEW]
-        found.append(f"There are under {_FEW} {bags} of {in_words(rare)}, too few to judge from.")
+        found.append(
+            f"There are under {_FEW} {bags} of the class{'es' * (len(rare) > 1)} {in_words(rare)}, "
+            "too few to judge from."
+        )
     if not cases.external:
-        if not cases.has_groups and words.bag != "patient":
+        if cases.units is None and words.bag != "patient":
             found.append(
                 f"No {patients} were given. If several {bags} come from one source, the figures "
                 "are too good."
@@ -41,17 +43,10 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any, is_own: bool) -> list
         if cases.sites is not None and (folds is None or not folds.keeps_whole(cases.sites)):
             found += _sites_that_tell_the_class(cases)
     if estimate is not None:
-        found += [_in_own_words(note, cases) for note in estimate.notes]
+        found += [words.adopt(note) for note in estimate.notes]
     elif folds is not None:
-        found += [_in_own_words(note, cases) for note in folds.notes]
+        found += [words.adopt(note) for note in folds.notes]
     return found
-
-
-def _in_own_words(sentence: str, cases: Cases) -> str:
-    """Rename the nouns of a sentence that speaks of any data, but nothing that it quotes."""
-    own = {"example": cases.words.bag, "group": cases.words.patient, "site": cases.words.site}
-    pattern = r"""(?<!\w)(?:'.*?'|".*?")|\b(example|group|site)(?=s?\b)"""
-    return re.sub(pattern, lambda match: own.get(match[1], match[0]), sentence)
 
 
 def _sites_that_tell_the_class(cases: Cases) -> list[str]:

@@ -1,6 +1,7 @@
 """The evidence in each bag, as the numbers and small pictures from which the page draws it."""
 
 import io
+import warnings
 from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,13 +9,20 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
-from skmipl._utils.unwrap import unwrap
+from skmipl._utils.unwrap import steps_of, unwrap
+from skmipl._utils.validation import ids_of
 from skmipl.bag_generators._backdrop import backdrop
 from skmipl.bags import Bags, Regions
 from skmipl.bags._layout import batch_slices
+from skmipl.exceptions import FitWarning
+from skmipl.model_selection import cross_val_proba
+from skmipl.report._cases import Cases
 from skmipl.report._words import Words
 from skmipl.slides import SlidePictures
 
@@ -117,9 +125,35 @@ class Evidence:
         return found | {"tiles": dict(zip(instances, map(_jpeg, tiles), strict=True))}
 
 
-def has_evidence(estimator: Any, X: Any) -> bool:
-    """Tell whether the examples are bags, and the model scores their instances."""
-    return hasattr(unwrap(estimator)[0], "instance_scores")
+def find_evidence(cases: Cases, n_pictures: int | None, slides: Any) -> tuple[Evidence | None, str]:
+    """Find models that have not seen the label which their evidence tests, and say which."""
+    bag, proba = cases.words.bag, cases.source
+    if n_pictures == 0:
+        return None, "No evidence was asked for."
+    if not hasattr(unwrap(cases.estimator)[0], "instance_scores"):
+        return None, f"This kind of model does not score the parts of a {bag}."
+    source = f"the model that made the prediction, which never saw this {bag} or its label"
+    if cases.is_own:
+        models, fold = [cases.estimator], np.zeros(len(cases.ids), int)
+        source = source if cases.external else "the final model, which made the prediction"
+    else:
+        if getattr(proba, "models", None) is None:
+            proba = _fit_folds_again(cases)
+            source = f"a model like the one that made the prediction, fitted without this {bag}"
+        models, fold = proba.models, proba.folds.fold
+    return Evidence(models, fold, cases.X, cases.classes.tolist(), cases.words, slides), (
+        f"The evidence comes from {source}. It shows what the model relies on, which need not be "
+        "what an expert would mark."
+    )
+
+
+def _fit_folds_again(cases: Cases) -> Any:
+    """Make up for the models of the folds, which a stored model or a plain array lacks."""
+    model = make_pipeline(*map(clone, steps_of(cases.estimator)))
+    y = pd.DataFrame(cases.labels, ids_of(cases.X), cases.classes)
+    cv = getattr(cases.source, "folds", None) or 3
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return cross_val_proba(model, cases.X, y, groups=cases.groups, cv=cv)
 
 
 def _most_telling(values: np.ndarray, peak: float, rank: int) -> list[int]:

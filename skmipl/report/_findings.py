@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+import skmipl
+from skmipl._utils.unwrap import unwrap
 from skmipl.report._cases import Cases
 from skmipl.uncertainty import AccuracyEstimate, Figure
 
 _MOST_IN_MATRIX = 40  # classes
-_MOST_CHANGES = 300  # rows
+_MOST_CHANGES, _MOST_ANNOTATORS = 300, 20
 
 
 def one_label(
@@ -96,7 +98,7 @@ def several_labels(cases: Cases) -> dict[str, Any]:
     known = ~np.isnan(cases.labels) & cases.tested[:, None]
     present, said = known & (cases.labels == 1), known & cases.predicted
     hits, names = present & said, cases.names
-    found, right = (_share(hits, among, cases.groups) for among in (present, said))
+    found, right = (_share(hits, among, cases.units) for among in (present, said))
     guess = present.sum() / known.sum()
     is_useful = right.low > guess
     verdict = (
@@ -111,8 +113,8 @@ def several_labels(cases: Cases) -> dict[str, Any]:
         auroc = roc_auc_score(truth, score) if 0 < truth.sum() < len(truth) else np.nan
         row = {
             "support": truth.sum(),
-            "recall": _share(hits[:, [c]], present[:, [c]], cases.groups),
-            "precision": _share(hits[:, [c]], said[:, [c]], cases.groups),
+            "recall": _share(hits[:, [c]], present[:, [c]], cases.units),
+            "precision": _share(hits[:, [c]], said[:, [c]], cases.units),
             "auroc": Figure(auroc, np.nan, np.nan, "measured"),
         }
         by_class.append((name, row))
@@ -193,6 +195,38 @@ def changes(cases: Cases, ids: list[str], previous: Any) -> dict[str, Any] | Non
     if len(rows) > _MOST_CHANGES:
         sentences.append(f"The first {_MOST_CHANGES} are listed.")
     return {"sentences": sentences, "rows": rows[:_MOST_CHANGES]} if sentences else None
+
+
+def method(cases: Cases, estimate: AccuracyEstimate | None, folds: Any) -> list[str]:
+    """Say what a methods section would."""
+    words, name = cases.words, type(unwrap(cases.estimator)[0]).__name__
+    has_patients = cases.units is not None and words.bag != "patient"
+    sentences = [f"The model is {name}, of skmipl {skmipl.__version__}."]
+    if cases.external:
+        sentences.append(f"It was fitted beforehand, and predicts these {words.bag}s as it is.")
+    elif folds is not None:
+        whole = [words.bag, *[words.patient] * has_patients]
+        whole += [words.site] * (cases.sites is not None and folds.keeps_whole(cases.sites))
+        sentences.append(
+            f"In {len(folds)} split{'s' * (len(folds) != 1)} of the cohort, "
+            f"{words.count((folds.fold >= 0).sum())} were each predicted by a model that had not "
+            f"seen that {' or that '.join(whole)}."
+        )
+    if estimate is not None:
+        if estimate.n_audited:
+            sentences.append(f"An expert audited {words.count(estimate.n_audited)}.")
+        sentences.append(f"The figures assume this: {words.adopt(estimate.assumption)}")
+    if has_patients:
+        sentences.append(f"The intervals count {words.patient}s, not {words.bag}s.")
+    return sentences
+
+
+def annotators(cases: Cases) -> list[tuple[Any, ...]]:
+    """List the busiest, with their votes and their chance of being right."""
+    if (crowd := cases.crowd) is None:
+        return []
+    rows = zip(crowd.annotators_, crowd.n_votes_, crowd.annotator_quality_, strict=True)
+    return sorted(rows, key=lambda row: -row[1])[:_MOST_ANNOTATORS]
 
 
 def _letters(label: str) -> str:

@@ -8,25 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
-from sklearn.utils import _safe_indexing
+import pandas as pd
 
-import skmipl
 from skmipl._utils import rules as rule
-from skmipl._utils.unwrap import steps_of, unwrap
 from skmipl._utils.writing import refuse_to_overwrite
-from skmipl.exceptions import FitWarning, ReliabilityWarning
-from skmipl.model_selection import cross_val_proba
+from skmipl.exceptions import ReliabilityWarning
 from skmipl.report._cases import read_cases
 from skmipl.report._cautions import list_cautions
-from skmipl.report._evidence import Evidence, has_evidence
-from skmipl.report._findings import changes, one_label, several_labels
+from skmipl.report._evidence import find_evidence
+from skmipl.report._findings import annotators, changes, method, one_label, several_labels
 from skmipl.report._page import shown_ids, without_paths, write_page
 from skmipl.uncertainty import AccuracyEstimate, estimate_accuracy
 
 _RULES = {"n_pictures": rule.NON_NEGATIVE_INT | rule.NONE, "overwrite": rule.BOOLEAN}
-_MOST_ANNOTATORS = 20
 
 
 class Review:
@@ -98,8 +92,8 @@ class Review:
     ) -> None:
         known = {"ids": ids, "groups": groups, "sites": sites, "verified": verified}
         self._cases = read_cases(estimator, X, y, proba, known, audited, external, unit)
-        self._estimator, self._estimate = estimator, estimate
-        self._scored = self._cases.source if scored is None else scored
+        self._estimate, self._scored = estimate, self._cases.proba if scored is None else scored
+        self._folds = getattr(self._cases.source if scored is None else scored, "folds", None)
 
     @cached_property
     def estimate(self) -> AccuracyEstimate | None:
@@ -112,8 +106,7 @@ class Review:
     @cached_property
     def cautions(self) -> list[str]:
         """What could make the figures mislead."""
-        folds = getattr(self._scored, "folds", None)
-        return list_cautions(self._cases, self.estimate, folds, self._is_own)
+        return list_cautions(self._cases, self.estimate, self._folds)
 
     def table(self, separator: str = "; ") -> Any:
         """List each example's settled label, and how urgently it needs a second look.
@@ -131,8 +124,6 @@ class Review:
             the candidates or whatever got a vote, and ``predicted`` what the features alone say.
             Where ``verified`` is true, the label is an expert's. Groups are in ``patient``.
         """
-        import pandas as pd
-
         cases = self._cases
         columns = {
             "id": cases.ids,
@@ -192,106 +183,19 @@ class Review:
         if estimate is None:
             content = several_labels(cases)
         else:
-            scored = np.asarray(cases.proba if self._scored is cases.source else self._scored)
+            scored = np.asarray(self._scored)
             said = np.where(np.isnan(scored).any(axis=1), -1, scored.argmax(axis=1))
             content = one_label(cases, estimate, said, others or {}, baselines or {})
-        evidence, source = self._evidence(n_pictures, slides)
+        evidence, source = find_evidence(cases, n_pictures, slides)
         content |= {
             "title": without_paths(str(title or cases.name or "Model report")),
             "estimate": estimate,
-            "origin": self._origin(),
             "cautions": self.cautions,
             "notes": [without_paths(str(note)) for note in notes],
             "changes": changes(cases, shown_ids(cases.ids), previous),
             "evidence_source": source,
-            "method": self._method(),
-            "annotators": self._annotators(),
+            "method": method(cases, estimate, self._folds),
+            "annotators": annotators(cases),
         }
         write_page(path, cases, evidence, n_pictures, content)
         return path
-
-    @cached_property
-    def _is_own(self) -> bool:
-        """Whether the probabilities are the fitted estimator's own, by a few examples."""
-        cases = self._cases
-        if cases.external or getattr(cases.source, "folds", None) is not None:
-            return cases.external
-        rows = np.arange(min(3, len(cases.ids)))
-        own = self._estimator.predict_proba(_safe_indexing(cases.X, rows))
-        return np.allclose(own, cases.proba[rows], atol=1e-5)
-
-    def _evidence(self, n_pictures: int | None, slides: Any) -> tuple[Evidence | None, str]:
-        """Find models that have not seen the label which their evidence is meant to test."""
-        cases, bag, proba = self._cases, self._cases.words.bag, self._cases.source
-        if n_pictures == 0:
-            return None, "No evidence was asked for."
-        if not has_evidence(self._estimator, cases.X):
-            return None, f"This kind of model does not score the parts of a {bag}."
-        source = f"the model that made the prediction, which never saw this {bag} or its label"
-        if self._is_own:
-            models, fold = [self._estimator], np.zeros(len(cases.ids), int)
-            source = source if cases.external else "the final model, which made the prediction"
-        else:
-            if getattr(proba, "models", None) is None:
-                proba = self._fit_folds_again()
-                source = f"a model like the one that made the prediction, fitted without this {bag}"
-            models, fold = proba.models, proba.folds.fold
-        return Evidence(models, fold, cases.X, cases.classes.tolist(), cases.words, slides), (
-            f"The evidence comes from {source}. It shows what the model relies on, which need not "
-            "be what an expert would mark."
-        )
-
-    def _fit_folds_again(self) -> Any:
-        """Make up for the models of the folds, which a stored model or a plain array lacks."""
-        import pandas as pd
-
-        cases, model = self._cases, make_pipeline(*map(clone, steps_of(self._estimator)))
-        y = pd.DataFrame(
-            cases.labels,
-            getattr(cases.X, "index", None) if hasattr(cases.X, "iloc") else None,
-            cases.classes,
-        )
-        cv = getattr(cases.source, "folds", None) or 3
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
-            return cross_val_proba(model, cases.X, y, groups=cases.groups, cv=cv)
-
-    def _origin(self) -> str | None:
-        """Say how the labels arose."""
-        if self.estimate is None or self.estimate.process is None:
-            return None
-        return self.estimate.process.sentence
-
-    def _method(self) -> list[str]:
-        """Say what a methods section would."""
-        cases, words, estimate = self._cases, self._cases.words, self.estimate
-        name, folds = (
-            type(unwrap(self._estimator)[0]).__name__,
-            getattr(self._scored, "folds", None),
-        )
-        sentences = [f"The model is {name}, of skmipl {skmipl.__version__}."]
-        if cases.external:
-            sentences.append(
-                f"It was fitted beforehand, and is applied to these {words.bag}s as it is."
-            )
-        elif folds is not None:
-            whole = [words.patient] * (cases.has_groups and words.bag != "patient")
-            whole += [words.site] * (cases.sites is not None and folds.keeps_whole(cases.sites))
-            sentences.append(
-                f"In {len(folds)} split{'s' * (len(folds) != 1)} of the cohort, "
-                f"{words.count((folds.fold >= 0).sum())} were each predicted by a model that had "
-                f"not seen that {' or that '.join([words.bag, *whole])}."
-            )
-        if estimate is not None:
-            if estimate.n_audited:
-                sentences.append(f"An expert audited {words.count(estimate.n_audited)}.")
-            sentences.append(f"The figures assume this: {estimate.assumption}")
-        if cases.has_groups and words.bag != "patient":
-            sentences.append(f"The intervals count {words.patient}s, not {words.bag}s.")
-        return sentences
-
-    def _annotators(self) -> list[tuple[Any, ...]]:
-        """List the busiest."""
-        if (crowd := self._cases.crowd) is None:
-            return []
-        rows = zip(crowd.annotators_, crowd.n_votes_, crowd.annotator_quality_, strict=True)
-        return sorted(rows, key=lambda row: -row[1])[:_MOST_ANNOTATORS]

@@ -191,6 +191,12 @@ def test_votes_are_shown_as_they_were_given(report):
     expected = ["; ".join(sorted(set(row))) for row in votes.to_numpy()]
     assert review_table(model, votes).given.tolist() == expected
     assert "cy 40" in page.text("method")
+    long = votes.rename(index="s{}".format).rename_axis("task").reset_index()[::-1]
+    ids = long.task[::-1]
+    assert review_table(model, long, ids=ids).given.tolist() == expected
+    with pytest.raises(ValueError, match="pass ids="):
+        review_table(model, long)
+    assert "3 annotators" in report(model, scores[:40], votes, external=True).text("method")
 
 
 def test_several_labels(report):
