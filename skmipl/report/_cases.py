@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.folds import name_sites
@@ -224,13 +225,27 @@ def _probabilities(estimator: Any, X: Any, proba: Any, external: bool) -> Any:
             )
         # The last step of a pipeline knows the examples only as the others hand them on.
         if earlier := steps_of(estimator)[: -len(steps_of(holder))]:
-            if not isinstance(proba, OutOfFold) or proba.folds is None:
-                return proba
-            models = proba.models and [make_pipeline(*earlier, model) for model in proba.models]
-            return OutOfFold(proba, proba.folds, models)
+            return _through(earlier, proba)
     if isinstance(proba, OutOfFold):
         proba.check(X)
     return proba
+
+
+def _through(steps: list[Any], proba: Any) -> Any:
+    """Put the earlier steps of a pipeline before the models of the folds."""
+    if taught := [
+        type(step).__name__
+        for step in steps
+        if isinstance(step, SelectorMixin) or get_tags(step).target_tags.required
+    ]:
+        raise ValueError(
+            f"{taught[0]} was fitted on every fold, so the probabilities of the last step are "
+            "too good. Pass proba=cross_val_proba(estimator, X, y)."
+        )
+    if getattr(proba, "folds", None) is None:
+        return proba
+    models = proba.models and [make_pipeline(*steps, model) for model in proba.models]
+    return OutOfFold(proba, proba.folds, models)
 
 
 def _as_cohort(estimator: Any, X: Any, y: Any, n_samples: int, about: dict[str, Any]) -> Cohort:

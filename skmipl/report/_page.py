@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import date
+from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -148,6 +149,7 @@ def without_paths(text: str) -> str:
     return re.sub(quoted + r"|(?<![^\s(])(?:[A-Za-z]:)?[/\\]\S*[/\\]", "", text)
 
 
+@cache
 def _template() -> Any:
     environment = Environment(
         loader=PackageLoader("skmipl.report"),

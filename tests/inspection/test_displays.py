@@ -112,5 +112,7 @@ def test_bad_requests_are_explained(pipeline):
         explain(MIPLGP(), X)
     with pytest.raises(ValueError, match="does not train in epochs"):
         show.LabelWeightsDisplay.from_estimator(MIPLGP(), X, S)
+    with pytest.raises(ValueError, match="needs a fitted DawidSkene"):
+        show.AnnotatorDisplay.from_estimator(pipeline)
     with pytest.raises(ValueError, match="Expected true labels"):
         show.LabelProbabilityDisplay.from_estimator(pipeline, IMAGES, S, true_labels=S)

@@ -15,18 +15,21 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from scans import MEAN_COLOUR, STAINS, write_scan
 from scipy.special import softmax
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
 from sklearn.pipeline import make_pipeline
 
 from skmipl import (
     ConformalClassifier,
     CrowdClassifier,
+    InstanceTransformer,
     KernelRidgeClassifier,
     KMeansSeg,
     MIMLClassifier,
     MIPLClassifier,
 )
 from skmipl.datasets import Cohort, load_cohort, make_candidates
-from skmipl.model_selection import cross_val_proba, make_folds
+from skmipl.model_selection import OutOfFold, cross_val_proba, make_folds
 from skmipl.report import Review, _page, review_table, write_report
 from skmipl.slides import extract_features
 from skmipl.uncertainty import estimate_accuracy, review_order
@@ -74,6 +77,8 @@ def test_the_table_follows_the_queue():
     assert table.sort_values("review_rank").id.tolist() == review_order(SETS, PROBA).tolist()
     assert table.predicted.tolist() == CLASSES[PROBA.argmax(axis=1)].tolist()
     assert table.given.tolist() == ["; ".join(CLASSES[row == 1]) for row in SETS]
+    backwards = pd.DataFrame(PROBA[:, ::-1], columns=CLASSES[::-1])
+    assert review_table(RIDGE, SETS, proba=backwards).equals(table)
 
 
 def test_an_experts_answer_is_the_label_and_leaves_the_queue(report):
@@ -205,7 +210,10 @@ def test_several_labels(report):
     page = report(model, BAGS, y, proba=proba, n_pictures=0)
     found = (SETS[:12] * proba > 0).sum() / SETS[:12].sum()
     assert f"{found:.0%} of the listed labels" in page.text("quality")
-    assert "names no label" in report(model, BAGS, y, proba=0 * proba, n_pictures=0).text("quality")
+    silent = OutOfFold(0 * proba, make_folds(2, BAGS, y, sites=["one"] * 12, multi_label=True))
+    text = report(model, BAGS, y, proba=silent, n_pictures=0).text("quality")
+    assert "names no label" in text
+    assert "All bags come from one site" in text
     with pytest.raises(ValueError, match="one true label"):
         review_table(model, y, proba=proba, audited={0: "a"})
     with pytest.raises(ValueError, match="proba has shape"):
@@ -225,6 +233,18 @@ def test_evidence_comes_from_the_model_that_did_not_see_the_bag(report, network)
         assert "no coordinates" in found["remark"]
     stored = report(model, BAGS, SETS[:12], proba=pickle.loads(pickle.dumps(proba)), n_pictures=3)
     assert stored.evidence == {name: page.evidence[name] for name in page.bags.id[:3]}
+
+
+def test_the_last_step_of_a_pipeline_brings_its_folds(report):
+    last = ConformalClassifier(quick(MIPLClassifier), cv=2)
+    model = make_pipeline(InstanceTransformer(PCA(1)), last).fit(BAGS, EXACT[:12])
+    best = report(model, BAGS, EXACT[:12]).evidence["0"]["panels"][0]
+    unseen = last.oof_proba_.models[last.oof_proba_.folds.fold[0]]
+    expected = unseen.instance_scores(model[0].transform(BAGS))[0][:, best["number"]]
+    assert best["best"][0][1] == pytest.approx(expected.max(), rel=0.05)
+    model = make_pipeline(SelectKBest(k=2), ConformalClassifier(KernelRidgeClassifier(), cv=2))
+    with pytest.raises(ValueError, match="SelectKBest was fitted on every fold"):
+        review_table(model.fit(scores[:30], EXACT[:30]), EXACT[:30])
 
 
 def test_evidence_lies_on_the_segments_of_an_image(report):
