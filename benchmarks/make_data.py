@@ -1,6 +1,6 @@
 """Rebuild the MIPL benchmarks from their public sources, in the layout of the official files.
 
-These are new draws of the published constructions, not the official files. docs/benchmarks.md
+These are new draws of the published constructions, not the official files. docs/results.md
 says which sources are needed.
 """
 

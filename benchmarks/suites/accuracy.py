@@ -2,7 +2,7 @@
 
 from lib.field import NAMES
 from lib.fitting import Suite
-from lib.methods import REDUCED, SINGLE_POSITIVE, defaults, published
+from lib.methods import SINGLE_POSITIVE, defaults, published
 from lib.neighbours import (
     MIL_FILES,
     NEWSGROUPS,
@@ -130,11 +130,6 @@ SUITES = {
         each([*BAGS[:3], "BirdsongDisjoint", "SIVAL6"], "r=1", "r=2", "r=3"),
         n_splits=5,
     ),
-    "elimipl-paper": Suite(
-        {"Published": "ELIMIPLClassifier.from_paper(*paper)", "Defaults": ELIMIPL},
-        ["SIVAL6 r=1", "Birdsong r=1", "Birdsong r=3", "FMNIST r=1", "MNIST r=1"],
-        n_splits=1,
-    ),
     "mipl-grid": Suite(MIPL_GRID, ["Birdsong r=1"], n_splits=1, seed=1, blind=True),
     "mipl": Suite(
         ALL_MIPL,
@@ -242,5 +237,4 @@ SUITES = {
         ["Fashion instance"],
         n_splits=1,
     ),
-    "pll-bags": Suite({"ELIMIPL": ELIMIPL} | REDUCED, each(BAGS, "r=1"), n_splits=1),
 }
