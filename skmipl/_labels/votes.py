@@ -43,8 +43,6 @@ class Votes:
     [[1.0, 1.0], [0.0, 2.0]]
     """
 
-    __module__ = "skmipl.datasets"
-
     matrix: Any
     tasks: np.ndarray
     annotators: np.ndarray

@@ -75,6 +75,13 @@ class Ballots:
         changes: Any = {"annotator": annotator, "annotators": self.annotators[present]}
         return replace(ballots, **changes) if self.is_long else ballots
 
+    def left_out(self, legend: Legend) -> np.ndarray:
+        """Return the tasks whose every vote the codes leave out."""
+        meanings = legend.read(self.contents)
+        is_out = np.array([meaning == LEFT_OUT for meaning in meanings], bool)[self.cell]
+        counts = np.array([isinstance(meaning, frozenset) for meaning in meanings], bool)[self.cell]
+        return np.setdiff1d(self.task[is_out], self.task[counts])
+
     def count(self, legend: Legend, *, is_strict: bool, is_checked: bool = True) -> Votes:
         """Read the cells. Doubtful labels are refused if ``is_strict``, and else draw a warning."""
         used, first = np.unique(self.cell, return_index=True)

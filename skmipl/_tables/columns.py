@@ -21,7 +21,7 @@ def _numbered(*names: str) -> tuple[str, ...]:
 _PATIENTS = "patient", "case", "subject", "participant", "donor"
 _SITES = "site", "hospital", "centre", "center", "institution", "scanner"
 USUAL = {
-    "bag_id": ("slide_id", "slide", "bag_id", "bag", "task", "id", "filename"),
+    "bag_id": ("slide_id", "slide", "bag_id", "bag", "id", "filename", "task"),
     "label": ("label", "labels", "candidates", "class"),
     "group": ("case_id", "patient", "patient_id", "case", *_numbered(*_PATIENTS)),
     "site": _SITES + _numbered(*_SITES),
@@ -119,14 +119,17 @@ class Columns:
     def reserved(self, classes: set[str]) -> set[str]:
         """Return the names that describe a bag in any table. A feature may have a class's name."""
         usual = (name for role in ("bag_id", "label", "group") for name in USUAL[role])
-        return (set(map(plain_name, self.names)) - classes) | set(map(plain_name, usual))
+        return (set(map(plain_name, self.names)) - classes) | set(map(plain_name, usual)) - {"task"}
 
     def find(self, sheet: Sheet, role: str) -> int | None:
-        """Return the position of the ids, groups, sites or annotators, if they are wanted."""
+        """Return the position of the groups, sites or annotators, if they are wanted and there."""
         column = getattr(self, role)
-        found = None if column is None else sheet.find(column, USUAL[role])
-        if found is None and role == "bag_id":
-            raise _lacking(sheet, role)
+        return None if column is None else sheet.find(column, USUAL[role])
+
+    def find_ids(self, sheet: Sheet) -> int:
+        """Return the position of the ids."""
+        if (found := sheet.find(self.bag_id, id_names(sheet))) is None:
+            raise _lacking(sheet, "bag_id")
         return found
 
     def find_labels(self, sheet: Sheet, frame: Any = None, taken: Any = ()) -> list[int]:
@@ -158,6 +161,12 @@ class Columns:
         raise _lacking(
             sheet, "label", f", which may list ticks such as the {names}" * (len(ticks) > 1)
         )
+
+
+def id_names(sheet: Sheet) -> list[str]:
+    """Return the usual names of ids, best first. Beside a task and a worker, "id" counts votes."""
+    is_long = any(map(sheet.has, USUAL["annotator"]))
+    return sorted(USUAL["bag_id"], key=lambda name: is_long and name in ("id", "filename"))
 
 
 def _lacking(sheet: Sheet, role: str, more: str = "") -> ValueError:

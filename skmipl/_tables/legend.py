@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 from skmipl._labels.doubts import LISTS, find_doubts, list_doubts
 from skmipl._labels.parsing import check_classes
 from skmipl._labels.text import clean_text, find_placeholders, is_negative_code, split_cell
-from skmipl._tables.sheet import JOINER, Sheet
+from skmipl._tables.sheet import JOINER, NoRowsError, Sheet
 from skmipl._utils.files import naming
 from skmipl._utils.ids import id_text
 from skmipl._utils.messages import name_items, option
@@ -34,7 +35,7 @@ def read_codes(source: Any, encoding: str | None = None) -> Codes:
     if isinstance(source, Mapping):
         source = pd.DataFrame(list(source.items()), columns=["code", "classes"], dtype=object)
     codes: Codes = {}
-    with naming(source, "the codes"):
+    with suppress(NoRowsError), naming(source, "the codes"):
         sheet = Sheet(source, ["code", "classes"], [], encoding=encoding)
         columns: Any = [sheet.find("code"), sheet.find("classes")]
         for row, code, cell in sheet.read(columns)[columns].itertuples():

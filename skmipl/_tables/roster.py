@@ -9,7 +9,7 @@ import pandas as pd
 
 from skmipl._labels.text import find_placeholders, is_placeholder, outline, respell_alike
 from skmipl._tables.ballots import Ballots
-from skmipl._tables.columns import USUAL, Columns, refuse
+from skmipl._tables.columns import USUAL, Columns, id_names, refuse
 from skmipl._tables.legend import LEFT_OUT, MISSING, Legend, whole
 from skmipl._tables.sheet import Sheet, doubtful_header, is_position
 from skmipl._tables.ticks import join_columns
@@ -153,10 +153,10 @@ class Rows:
             np.array(respell_alike("" if t in missing else t for t in texts), object)
         )
         codes, names = same[codes], names.astype(str)
-        chosen = self.agree(codes, (names == "")[codes], f"it has different {noun}s")
+        remedy = f"{option(noun, None)} ignores that column"
+        chosen = self.agree(codes, (names == "")[codes], f"it has different {noun}s. {remedy}")
         if noun == "group":
-            ignoring = f"it has no group. {option('group', None)} ignores that column"
-            self.blame(chosen[names[codes[chosen]] == ""], ignoring)
+            self.blame(chosen[names[codes[chosen]] == ""], f"it has no group. {remedy}")
         return names[codes[chosen]]
 
     def read_labels(self, columns: list[int], legend: Legend, *, one_suffices: bool) -> None:
@@ -192,10 +192,18 @@ class Rows:
             if sets[0] and all(map(sets[0].isdisjoint, sets[1:])):
                 raise ValueError(doubtful_header())
 
-    def describe_bags(self, sources: list[int | None]) -> Roster:
+    def is_no_site(self, columns: Columns, site: int | None) -> bool:
+        """Tell whether a column only has the name of sites, such as a well's fields of view."""
+        if site is None or columns.site != "auto":
+            return False
+        cells = self.frame[site]
+        counts = cells.where(cells != "").groupby(self.owner).nunique()
+        return bool((counts > 1).mean() > 0.5)
+
+    def describe_bags(self, group: int | None, site: int | None) -> Roster:
         """Return the roster, with the groups and the sites in these columns."""
-        self.roster.groups = self.read_names(sources[0], "group")
-        self.roster.sites = self.read_names(sources[1], "site")
+        self.roster.groups = self.read_names(group, "group")
+        self.roster.sites = self.read_names(site, "site")
         return self.roster
 
     def other_columns(self, columns: list[int]) -> pd.DataFrame:
@@ -230,45 +238,54 @@ def leave_to_either(columns: Columns, sheet: Sheet, other: Columns) -> None:
 
 
 def read_roster(
-    source: Any, columns: Columns, legend: Legend, keys: Any = None, key_names: Any = ()
+    source: Any, columns: Columns, legend: Legend, keys: Any = (), key_names: Any = None
 ) -> Roster:
-    """Read a table of labels or votes.
+    """Read a table of labels or votes for the files or bags ``keys``.
 
-    To be joined to bags with the ids ``keys``, it may have them in a column of ``key_names``, in a
-    usual one, in its first, or in any other that holds them.
+    Given ``key_names``, its ids are in such a column, or else in a usual one or its first.
     """
     with naming(source, "the table of labels"):
-        sheet = (columns if keys is None else replace(columns, bag_id=0)).open(source, *key_names)
-        everything = list(range(len(sheet)))
-        if keys is None:
-            bag_id: Any = columns.find(sheet, "bag_id")
-            frame = sheet.read([bag_id, *everything])
-        else:
-            frame = sheet.read(everything)
-            bag_id = _find_keys(sheet, frame, keys, key_names)
+        own = columns if key_names is None else replace(columns, bag_id=0)
+        sheet = own.open(source, *key_names or ())
+        frame = sheet.read(everything := range(len(sheet)))
+        bag_id = _find_ids(sheet, frame, columns, keys, key_names)
         rows = Rows(sheet, frame, bag_id)
         sources = find_sources(columns, sheet, [])
         used = _read_answers(rows, columns, legend, [bag_id, *sources])
+        if rows.roster.ballots is not None:
+            left_out = rows.roster.ids[
+                rows.roster.ballots.left_out(replace(legend, are_votes=True))
+            ].tolist()
+            rows.roster.left_out = dict.fromkeys(left_out, f"{LEFT_OUT}s")
         if bag_id in used:
             raise ValueError(
                 f"{option('bag_id')} and {option('label')} both name {sheet.title(bag_id)}"
             )
         rows.roster.table = rows.other_columns(sorted({*everything} - {bag_id, *used}))
-        return rows.describe_bags(find_sources(columns, sheet, used))
+        sources = find_sources(columns, sheet, used)
+        return rows.describe_bags(
+            sources[0], None if rows.is_no_site(columns, sources[1]) else sources[1]
+        )
 
 
-def _find_keys(sheet: Sheet, frame: Any, keys: np.ndarray, names: Any) -> int:
-    usual = sheet.find("auto", [*names, *USUAL["bag_id"]]) or 0
-    texts = {
-        outline(key) for key in keys.tolist() if not is_position(key)
-    }  # an age is a number too
+def _find_ids(sheet: Sheet, frame: Any, columns: Columns, keys: Any, key_names: Any) -> int:
+    if key_names is not None:
+        usual = sheet.find("auto", [*key_names, *USUAL["bag_id"]]) or 0
+        return (_holders(frame, keys, [usual]) or _holders(frame, keys, frame) or [usual])[0]
+    # Another column may name the files if the usual one only counts, as in Label Studio.
+    found = sheet.find(columns.bag_id, id_names(sheet))
+    if columns.bag_id == "auto" and (found is None or all(map(is_position, frame[found]))):
+        are_files = found is not None and frame[found].isin(keys).any()
+        if not are_files and len(holders := _holders(frame, keys, frame)) == 1:
+            return holders[0]
+    return columns.find_ids(sheet)
 
-    def count(column: int) -> int:
-        return len(texts.intersection(map(outline, frame[column].unique())))
 
-    if not texts or (match_ids(keys.tolist(), frame[usual].unique()) >= 0).any() or count(usual):
-        return usual
-    return max([usual, *range(len(sheet))], key=count)
+def _holders(frame: Any, keys: Any, columns: Any) -> list[int]:
+    """Return the columns that hold the most keys, if any do. Numbers could as well be ages."""
+    names = [outline(key) for key in map(str, keys) if not is_position(key)]
+    counts = {c: (match_ids(map(outline, frame[c].unique()), names) >= 0).sum() for c in columns}
+    return [column for column, count in counts.items() if count == max(counts.values()) > 0]
 
 
 def _read_answers(rows: Rows, columns: Columns, legend: Legend, taken: list[Any]) -> list[int]:

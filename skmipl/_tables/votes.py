@@ -13,7 +13,7 @@ from skmipl._labels.matching import find_columns
 from skmipl._labels.parsing import check_classes
 from skmipl._labels.votes import Votes
 from skmipl._tables.ballots import Ballots, sort_ids
-from skmipl._tables.columns import USUAL, Columns, refuse
+from skmipl._tables.columns import USUAL, Columns, id_names, refuse
 from skmipl._tables.legend import Legend
 from skmipl._tables.sheet import Sheet, plain_name
 from skmipl._utils.files import naming
@@ -89,9 +89,8 @@ def read_ballots(source: Any, columns: Columns) -> Ballots:
 
 
 def _from_sheet(sheet: Sheet, columns: Columns, *, is_file: bool) -> Ballots:
-    task, worker, label = (
-        sheet.find(getattr(columns, role), USUAL[role]) for role in ("bag_id", "annotator", "label")
-    )
+    task = sheet.find(columns.bag_id, id_names(sheet))
+    worker, label = columns.find(sheet, "annotator"), columns.find(sheet, "label")
     everything = list(range(len(sheet)))
     if worker is not None or (task is not None and label is not None):
         for name, place in {"task": task, "worker": worker, "label": label}.items():

@@ -4,6 +4,7 @@ from skmipl._labels.matrix import (
     CandidateMatrix as CandidateMatrix,  # private, but pickles name it
 )
 from skmipl._labels.votes import Votes
+from skmipl._utils.declaration import publish
 from skmipl.datasets._any_source import load_cohort
 from skmipl.datasets._arff import load_arff
 from skmipl.datasets._candidates import make_candidates
@@ -36,3 +37,5 @@ __all__ = [
     "read_audit",
     "read_splits",
 ]
+
+publish(__name__)

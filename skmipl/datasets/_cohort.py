@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -76,8 +77,6 @@ class Cohort(Bunch):
     >>> checked.y.tolist(), checked.verified.tolist(), checked.subset([1]).ids.tolist()
     ([[1, 0], [0, 1]], [True, False], ['s2'])
     """
-
-    __module__ = "skmipl.datasets"
 
     def __init__(self, **fields: Any) -> None:
         empty = dict.fromkeys(_PER_BAG + _OTHERS) | {"dropped": {}, "left_out": {}, "codes": {}}
@@ -160,11 +159,11 @@ class Cohort(Bunch):
     def _without_labels(
         cls, X: Any, ids: Any = None, groups: Any = None, sites: Any = None, verified: Any = None
     ) -> tuple[Any, Self]:
-        """Also return X with no ids but the user's, to pair it with the labels."""
-        are_rows = len(getattr(X, "shape", ())) == 2
+        """Also return what stands for X in pairing, with no ids but the user's."""
+        data, are_rows = X, len(getattr(X, "shape", ())) == 2
         if ids is not None:
             check_lengths(X=X, ids=np.asarray(ids))
-            X = pd.DataFrame(X).set_axis(list(ids)) if are_rows else Bags(X, ids=list(ids))
+            X = SimpleNamespace(ids=np.asarray(ids), shape=(length(X),))
         about = {"groups": groups, "sites": sites, "verified": verified}
         about = dict(zip(about, pair_rows(X, **about), strict=True))
         check_lengths(X=X, **about)
@@ -175,7 +174,7 @@ class Cohort(Bunch):
         if verified is not None and not np.isin(verified, (0, 1)).all():
             raise ValueError("verified must be a mask, with True or False for each example.")
         arrays = {name: np.asarray(values) for name, values in about.items() if values is not None}
-        cohort = cls(data=X if are_rows else Bags(X, ids=ids), ids=ids, unit="bag", **arrays)
+        cohort = cls(data=data if are_rows else Bags(data, ids=ids), ids=ids, unit="bag", **arrays)
         cohort.verified = None if verified is None else cohort.verified.astype(bool)
         return X, cohort
 

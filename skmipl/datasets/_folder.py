@@ -165,9 +165,8 @@ def load_bag_folder(
     example = files[min(files)][0]
     text = TextBags.of(example, features, decimal, columns)
     if labels is not None:
-        roster = read_labels(
-            labels, clinical, replace(columns, header="auto") if text else columns, legend
-        )
+        own = replace(columns, header="auto") if text else columns
+        roster = read_labels(labels, clinical, own, legend, list(files))
     elif clinical is None:
         roster = Roster(np.array(sorted(files)))
     else:

@@ -49,8 +49,6 @@ class Splits(list[tuple[np.ndarray, np.ndarray]]):
     [0]
     """
 
-    __module__ = "skmipl.datasets"
-
     def __init__(self, pairs: Iterable[Any] = ()) -> None:
         super().__init__(pairs)
         self.names = [str(number) for number in range(len(self))]
@@ -115,15 +113,21 @@ def read_splits(source: Any, cohort: Cohort, *, encoding: str | None = None) -> 
 
 
 def _rows_of(ids: np.ndarray, cohort: Cohort) -> tuple[np.ndarray, list[str]]:
-    """Return the sorted rows that ids of bags or of patients stand for, and the unknown ids."""
-    rows = cohort.find(ids)
-    if cohort.groups is not None and (rows < 0).all():
-        patients = np.unique(cohort.groups)
-        rows = match_ids(ids.tolist(), patients.tolist())
-        return np.flatnonzero(np.isin(cohort.groups, patients[rows[rows >= 0]])), ids[
-            rows < 0
-        ].tolist()
-    return np.unique(rows[rows >= 0]), ids[rows < 0].tolist()
+    """Return the sorted rows that ids of bags, patients or files stand for, and the unknown ids."""
+    for rows, names in _names_of(cohort):
+        distinct, which = np.unique(names, return_inverse=True)
+        if (found := match_ids(ids.tolist(), distinct.tolist())).max(initial=-1) >= 0:
+            return np.unique(rows[np.isin(which, found)]), ids[found < 0].tolist()
+    return np.arange(0), ids.tolist()
+
+
+def _names_of(cohort: Cohort) -> Iterator[tuple[np.ndarray, Any]]:
+    rows = np.arange(len(cohort.ids))
+    yield rows, cohort.ids
+    if cohort.groups is not None:
+        yield rows, cohort.groups
+    if cohort.unit == "patient" and (paths := cohort.data.paths):
+        yield rows.repeat(list(map(len, paths))), [path.stem for own in paths for path in own]
 
 
 def _read_parts(source: Any, cohort: Cohort, encoding: str | None) -> Iterator[_Parts]:

@@ -148,18 +148,24 @@ def load_bag_table(
         table = own.open(source)
         if not is_alone:
             leave_to_either(own, table, columns)
-        id_column: Any = own.find(table, "bag_id")
+        id_column = own.find_ids(table)
         label_columns = own.find_labels(table)
-        sources = find_sources(own, table, label_columns)
+        group_column, site_column = find_sources(own, table, label_columns)
+        if site == "auto" and np.ndim(features) and site_column in map(table.find, features):
+            site_column = None
         if id_column in label_columns:
             raise ValueError(
                 f"{option('bag_id')} and {option('label')} both name {table.title(id_column)}"
             )
-        text = [id_column, *label_columns, *(c for c in sources if c is not None)]
-        rows = Rows(table, table.read(text, "." if decimal == "auto" else decimal), id_column)
+        text = [c for c in (id_column, *label_columns, group_column, site_column) if c is not None]
+        mark = "." if decimal == "auto" else decimal
+        rows = Rows(table, table.read(text, mark), id_column)
+        if rows.is_no_site(own, site_column):
+            site_column, text = None, text[:-1]
+            rows = Rows(table, table.read(text, mark), id_column)
         if label_columns:
             rows.read_labels(label_columns, legend, one_suffices=False)
-        bags = rows.describe_bags(sources)
+        bags = rows.describe_bags(group_column, site_column)
         _blame_look_alikes(bags)
     roster = bags if is_alone else _join(bags, labels, clinical, columns, legend, group)
     with naming(source):

@@ -183,7 +183,7 @@ class TestACohortOfVotes:
     @pytest.mark.parametrize(
         ("table", "options"),
         [
-            (named, {}),
+            (named.assign(id=range(len(named)), site=named.worker), {}),
             (named.rename(columns={"worker": "WorkerId"}), {}),
             (named.rename(columns={"worker": "reader"}), {"annotator": "reader"}),
             (pd.concat([named, named.assign(worker=named.worker.str.upper())]), {}),
@@ -200,6 +200,11 @@ class TestACohortOfVotes:
 
     def test_a_note_of_who_gave_each_label_is_no_vote(self):
         assert load_cohort(CELLS, named.drop_duplicates("task")).kind == "candidates"
+
+    def test_a_bag_is_left_out_with_its_last_vote(self):
+        cohort = load_cohort(CELLS, named, codes={"cow": ""})
+        assert_array_equal(cohort.y.counts(), COUNTS[COUNTS[:, :2].any(axis=1), :2])
+        assert len(cohort.left_out) == 60 - len(cohort.ids) > 0
 
     def test_corrections_leave_the_votes_as_they_are(self):
         cohort = load_cohort(CELLS, named, corrections={"s1": "cow"}).subset(slice(3))

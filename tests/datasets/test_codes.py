@@ -35,6 +35,10 @@ def test_a_code_stands_for_one_class_several_any_or_none(tmp_path):
     assert (list(cohort.left_out), cohort.dropped) == (["2"], {})
 
 
+def test_a_table_without_codes_changes_nothing():
+    assert load([*"ab"], codes={}).target.tolist() == [*"ab"]
+
+
 def test_codes_are_looked_up_once_and_may_be_numbers():
     assert load([1, 2, 3], codes={1: 2, 2: 3, 3: 1}).target.tolist() == [2, 3, 1]
     assert sets(load(["a; b", "a"], codes={"a; b": "mixed"})) == [{"mixed"}, {"a"}]

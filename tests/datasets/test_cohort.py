@@ -47,6 +47,8 @@ class TestInMemory:
         assert (cohort.y.tolist(), cohort.groups.tolist()) == ([[1, 0], [0, 1], [1, 1]], [*"qpr"])
 
     def test_rows_weights_and_several_true_labels(self):
+        named = Cohort.from_labels(BAGS[:, 0], pd.Series([*"aab"], [*"zyx"]), ids=[*"xyz"])
+        assert named.target.tolist() == [*"baa"]
         weighted = Cohort.from_labels(BAGS[:, 0], [[1, 0.5], [0, 1], [1, 0]], classes=[*"ab"])
         assert (weighted.subset([0]).y.tolist(), weighted.ids.tolist()) == ([[1, 0.5]], [*"012"])
         several = Cohort.from_labels(BAGS, [{"a", "b"}, set(), {"b"}], multi_label=True)
@@ -166,6 +168,11 @@ class TestSplits:
     def test_bags_that_are_never_tested_or_never_used(self, cohort, folds):
         table = pd.DataFrame({"id": IDS[:8:2], "split": folds})
         assert self.rows(read_splits(table, cohort)) == [[[0, 2], [6]]]
+
+    def test_slides_stand_for_the_patients_that_they_were_merged_into(self, features):
+        patients = load_cohort(features, SHEET.assign(label="a"), by_group=True)
+        splits = read_splits(self.LISTED, patients)
+        assert (self.rows(splits), splits.withheld) == ([[[1, 2], [0, 3]]], [1])
 
     def test_faulty_splits(self, cohort, tmp_path):
         for source, message in [

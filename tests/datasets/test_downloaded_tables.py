@@ -48,6 +48,12 @@ def test_repeated_rows_a_second_id_and_patients_without_slides(features):
         )
 
 
+def test_the_column_of_ids_is_the_one_that_names_the_files(features):
+    sheet = pd.DataFrame({"task": "subtyping", "id": IDS, "label": LABELS})
+    for table in sheet, sheet.rename(columns={"id": "record"}), sheet.assign(slide=range(12)):
+        assert load_bag_folder(features, table).ids.tolist() == IDS
+
+
 def test_numbered_patients_are_not_joined_to_an_age(features):
     clinical = pd.DataFrame({"patient": PATIENTS, "age": range(12), "label": LABELS})
     with pytest.raises(ValueError, match="12 of the 12"):
@@ -155,7 +161,7 @@ def test_label_studio(features, tmp_path):
     ]
     for records, counts in (tasks, [[1.5, 0.5], [0.5, 1.5]]), (short, [[1, 1], [0, 1]]):
         (path := tmp_path / "export.json").write_text(json.dumps(records))
-        cohort = load_cohort(features, path, bag_id="image", label="dx")
+        cohort = load_cohort(features, path, label="dx")
         assert (cohort.votes.counts() if cohort.votes else cohort.y).tolist() == counts
     path.write_text('{"a": 1}')
     with pytest.raises(ValueError, match="no JSON list of records"):

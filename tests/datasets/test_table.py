@@ -377,6 +377,14 @@ def test_a_bag_with_a_blank_feature_is_dropped_unless_an_imputer_waits():
     assert len(load_bag_table(table, on_error="drop", allow_nan=True).ids) == 3
 
 
+def test_a_feature_may_be_called_site():
+    table = pd.DataFrame({"bag": [*"aabb"], "label": [*"uuvv"], "Site": [1, 2, 1, 2], "x": 0.5})
+    assert load_bag_table(table).data[0].tolist() == [[1, 0.5], [2, 0.5]]
+    table["Site"] = [1, 1, 2, 2]
+    assert load_bag_table(table).sites.tolist() == ["1", "2"]
+    assert load_bag_table(table, features=["site"]).data[1].tolist() == [[2], [2]]
+
+
 def test_ids_are_spelt_as_in_the_table_of_labels():
     cells = pd.DataFrame({"bag": ["s2", "s1", "s3", "S3.svs"], "x": [2, 1, 3, 4]})
     sheet = pd.DataFrame({"bag": ["S1.svs", "s2.svs", "s3"], "label": [*"aba"]})
