@@ -50,7 +50,8 @@ def test_repeated_rows_a_second_id_and_patients_without_slides(features):
 
 def test_the_column_of_ids_is_the_one_that_names_the_files(features):
     sheet = pd.DataFrame({"task": "subtyping", "id": IDS, "label": LABELS})
-    for table in sheet, sheet.rename(columns={"id": "record"}), sheet.assign(slide=range(12)):
+    unusual = sheet.drop(columns="task").rename(columns={"id": "record"})
+    for table in sheet, unusual, sheet.assign(slide=range(12)):
         assert load_bag_folder(features, table).ids.tolist() == IDS
 
 
