@@ -1,6 +1,7 @@
 """MIPLClassifier, our own method. The manual derives it."""
 
-from typing import ClassVar
+from math import ceil
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import log_softmax
@@ -11,6 +12,7 @@ from skmipl._evidence.network import EvidenceNetwork
 from skmipl._evidence.stages import CALIBRATION_FRACTION
 from skmipl._training import auto
 from skmipl._training.scaling import WIDE, measure_gently
+from skmipl._training.start import Stage
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import warn_that_nothing_was_learnt
 from skmipl.bags import Bags
@@ -64,6 +66,11 @@ class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifie
         of the probabilities. They then join the training. With early stopping its validation
         bags serve instead. Nothing is calibrated at 0, on fewer than 10 bags, or if
         whole groups cannot be spared. At most 0.5.
+    in_ensemble : bool, default=False
+        Whether this is one of several networks whose predictions are averaged, which forgives a
+        shorter training. "auto" then takes up to 90 % of its epochs, or half on images, and
+        training ends early if the loss settles near 0. Rare evidence is learnt from 48 instances
+        of a bag at a time, instead of 128. ``label_distributions_`` are those of the last steps.
     instance_dropout : float, default=0.35
         The share of each bag that is left out of a training step whatever its evidence, so that
         every positive instance has to count.
@@ -118,6 +125,7 @@ class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifie
 
     instance_fraction: float = 0.45
     calibration_fraction: float = 0.1
+    in_ensemble: bool = False
     init: str = "leave_one_out"
     instance_dropout: float = 0.35
     embedding_dim: int = 160
@@ -140,7 +148,17 @@ class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifie
             "a number in (0, 1]", lambda v: rule.POSITIVE.allows(v) and v <= 1
         ),
         "calibration_fraction": CALIBRATION_FRACTION,
+        "in_ensemble": rule.BOOLEAN,
     }
+
+    def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:
+        def shortened(decided: dict[str, Any]) -> dict[str, Any]:
+            is_rare = data.bags._prepared is not None and data.bags._prepared["rare"]
+            share = 0.75 if is_rare else 0.5 if len(decided["shape"]) == 3 else 0.9
+            return stage(decided | {"max_epochs": ceil(share * decided["max_epochs"])})
+
+        is_short = self.in_ensemble and self.max_epochs == "auto"
+        return super()._fit(data, shortened if is_short else stage)
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
         if bags._prepared and (shared := bags._prepared["scaling"]).shape == settings.shape:

@@ -15,9 +15,8 @@ from skmipl.nn._devices import resolve_device
 
 def fold_network(max_epochs: int | str, device: Any, random_state: int) -> MIPLClassifier:
     """Return the network for the folds of a stack, which calibrates their mean itself."""
-    return MIPLClassifier(
-        max_epochs=max_epochs, calibration_fraction=0, device=device, random_state=random_state
-    )
+    options = {"max_epochs": max_epochs, "device": device, "random_state": random_state}
+    return MIPLClassifier(in_ensemble=True, calibration_fraction=0, **options)
 
 
 def explain_together(models: list[Any], bags: Bags, device: Any) -> list[tuple[np.ndarray, ...]]:

@@ -1,5 +1,6 @@
 """The two objectives of MIPLClassifier: the likelihood of the labels under a fading prior."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ from skmipl.nn._devices import send
 from skmipl.nn._losses import restrict
 
 _MOST_COMMON = 512  # instances of a bag in a working set
+_MOST_RARE_IN_ENSEMBLE = 48
 _BACKGROUND_WEIGHT = 20.0  # on the mean evidence of the instances that were not chosen
+_SETTLED = 0.15  # of the loss in the first epoch
 _LEAST_SHARPNESS = 0.01  # at 0 all classes would tie
 
 
@@ -60,7 +63,8 @@ class EvidenceLoss(Staged):
         return torch.where(batch.candidates, prior, -torch.inf).log_softmax(dim=1)
 
     def settle(self, network: EvidenceNetwork) -> None:
-        self.label_weights.copy_(restrict(self.over_all(network.logits), self.data.labels))
+        if not self.estimator.in_ensemble:  # whose mean settles the labels
+            self.label_weights.copy_(restrict(self.over_all(network.logits), self.data.labels))
 
     def calibrate(
         self, network: EvidenceNetwork, logits: np.ndarray, data: BagDataset, rows: np.ndarray
@@ -85,6 +89,8 @@ class EvidenceLoss(Staged):
 class CommonEvidence(EvidenceLoss):
     """Where a sample of a bag tells its class: the classes compete, on selected instances."""
 
+    losses_by_epoch: Tensor  # of the labels alone; only in an ensemble
+
     def build(self, network: EvidenceNetwork) -> None:
         super().build(network)
         if self.data.sizes.max() > _MOST_COMMON:
@@ -92,6 +98,9 @@ class CommonEvidence(EvidenceLoss):
             self.batches_from = self.working.data
         seed = int(torch.randint(2**31, ()))
         self.selector = Selector(self.batches_from, self.estimator.instance_fraction, seed)
+        if self.estimator.in_ensemble:
+            self.n_skipped = 0  # epochs of the schedules
+            self.register_buffer("losses_by_epoch", torch.zeros(self.settings.max_epochs))
 
     def forward(self, network: EvidenceNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
         some = self.selector.select(batch, self.batches_from)
@@ -101,6 +110,28 @@ class CommonEvidence(EvidenceLoss):
         joint = logits.log_softmax(dim=1) + self.prior(batch)
         self.move_weights(batch, joint.softmax(dim=1))
         return self.average(-joint.logsumexp(dim=1), batch), logits
+
+    def after_step(self, network: EvidenceNetwork, batch: Batch, logits: Tensor) -> None:
+        if self.estimator.in_ensemble:  # the loss itself rises as the prior fades
+            self.losses_by_epoch[self.epoch] += self.validation_losses(logits, batch).sum()
+
+    def before_epoch(self, network: EvidenceNetwork) -> None:
+        if self.estimator.in_ensemble:
+            self._hurry_if_settled()
+        super().before_epoch(network)
+
+    def _hurry_if_settled(self) -> None:
+        """Skip to the last tenth of the schedules, in which the learning rate dies down."""
+        n_epochs = self.settings.max_epochs
+        tenth = ceil(n_epochs / 10)
+        if not self.n_skipped and 3 * tenth <= self.epoch < n_epochs - tenth:
+            losses = self.losses_by_epoch[: self.epoch].cpu().numpy()
+            before, now = losses[-2 * tenth :].reshape(2, -1).mean(axis=1)
+            if max(now, 4 * (before - now)) < _SETTLED * losses[0]:
+                self.n_skipped = n_epochs - tenth - self.epoch
+        self.epoch += self.n_skipped
+        if self.epoch >= n_epochs:
+            raise KeyboardInterrupt  # which is how skorch is told to stop
 
     def choose(self, network: EvidenceNetwork) -> np.ndarray:
         self.selector.importance.fill_(1)  # that of other instances
@@ -120,7 +151,8 @@ class RareEvidence(EvidenceLoss):
     def __init__(self, seeds: np.ndarray, *parts: Any) -> None:
         super().__init__(*parts)
         self.seeds = seeds
-        self.working = WorkingSet(self.data, MOST_RARE, self.seeds, self.settings.seed)
+        most = _MOST_RARE_IN_ENSEMBLE if self.estimator.in_ensemble else MOST_RARE
+        self.working = WorkingSet(self.data, most, self.seeds, self.settings.seed)
         self.batches_from = self.working.data
 
     def build(self, network: EvidenceNetwork) -> None:
@@ -128,6 +160,11 @@ class RareEvidence(EvidenceLoss):
         network.count_the_highest()
         # Each step sees few instances that matter. The usual rate of a wide layer is the lowest.
         self.rate_factors["*"] = 4.0 if self.settings.shape[0] > WIDE else 1.5
+
+    @property
+    def n_renewals(self) -> int:  # type: ignore[override]
+        """Each costs a pass over all instances."""
+        return 4 if self.estimator.in_ensemble else 8
 
     def augmented(self, instances: Tensor) -> Tensor:
         """Take the stronger noise for any vectors, as so few instances are easily memorised."""

@@ -57,6 +57,7 @@ class Staged(Objective[Any]):
 
     follows_predictions = False
     calibrate_at = 0.7  # of the epochs; the bags held out for it then join the others
+    n_renewals = 8  # of the working set, at most
 
     @property
     def calibration_fraction(self) -> float:
@@ -85,7 +86,11 @@ class Staged(Objective[Any]):
         done, n_epochs = self.epoch + 1, self.settings.max_epochs
         if done >= self.calibrate_at * n_epochs:
             self._release_waiting(network)
-        if self.working is not None and done < n_epochs and done % max(3, ceil(n_epochs / 8)) == 0:
+        if (
+            self.working is not None
+            and done < n_epochs
+            and done % max(3, ceil(n_epochs / self.n_renewals)) == 0
+        ):
             self.working.draw(self.data, self.choose(network))
 
     def after_training(self, network: Any) -> None:

@@ -119,6 +119,17 @@ def test_long_tails_are_tamed_and_rare_values_survive():
     assert scaled[5, 1] > scaled[6, 1] + 1
 
 
+def test_a_network_of_an_ensemble_stops_once_its_loss_has_settled(tmp_path):
+    model = seeded(MIPLClassifier, in_ensemble=True, max_epochs=50, embedding_dim=32)
+    model.set_params(calibration_fraction=0, checkpoint=tmp_path)
+    proba = model.fit(TOY.data[:72], TOY.candidates[:72]).predict_proba(TOY.data)
+    assert model.n_iter_ < 45
+    assert model.score(TOY.data[72:], TOY.target[72:]) > 0.9
+    assert_array_equal(model.fit(TOY.data[:72], TOY.candidates[:72]).predict_proba(TOY.data), proba)
+    model.set_params(max_epochs="auto", checkpoint=None, batch_size=1, init="uniform")
+    assert model.fit(np.ones((40, 1, 1, 2, 2)), np.arange(40) % 2).n_iter_ == 10  # half of 19
+
+
 def test_known_labels_choose_the_class_of_the_instances(fitted):
     proba, scores = fitted.explain(TOY.data[:20])
     assert_array_equal(proba, fitted.predict_proba(TOY.data[:20]))

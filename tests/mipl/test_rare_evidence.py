@@ -49,7 +49,7 @@ def test_folds_share_what_needs_no_labels(monkeypatch):
         monkeypatch.setattr(f"skmipl._evidence.{name}", None)
     monkeypatch.setattr("skmipl._training.leave_one_out._features", None)
     train, test = np.split(np.random.default_rng(0).permutation(len(S)), [150])
-    model = seeded(MIPLClassifier, max_epochs=20, embedding_dim=32, calibration_fraction=0)
+    model = seeded(MIPLClassifier, max_epochs=40, embedding_dim=32, in_ensemble=True)
     model.fit(pickle.loads(pickle.dumps(found.bags[train])), S[train])
     assert model.score(found.bags[test], TARGET[test]) >= 0.85
 
