@@ -4,6 +4,7 @@ import io
 import warnings
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
@@ -97,13 +98,13 @@ class Evidence:
         """Take what there is. A lost scan or bad coordinates should not cost a fit."""
         instances = f"{self.words.instance}s"
         by_number = f"The most telling {instances} are listed by number, counting from 0."
+        with suppress(ValueError):  # it may have no files, or those no coordinates
+            scan = SlidePictures(bag, self.slides)
+            return scan.regions, _from_scan(scan, sorted(set().union(*best.values())))
         try:
-            regions = bag.regions
+            located, pixels = backdrop(estimator, example, bag)
         except ValueError:
             return None, {"remark": f"The coordinates of its {instances} are faulty. {by_number}"}
-        if regions is not None and bag.paths is not None:
-            return regions[0], self._from_scan(bag, sorted(set().union(*best.values())))
-        located, pixels = backdrop(estimator, example, bag)
         if located is None:
             return None, {"remark": f"Its {instances} have no coordinates. {by_number}"}
         if pixels is None:
@@ -112,17 +113,17 @@ class Evidence:
         picture.thumbnail((_SIDE, _SIDE))
         return located, {"picture": _jpeg(picture, 90)}
 
-    def _from_scan(self, bag: Bags, instances: list[int]) -> dict[str, Any]:
 
-        scan = SlidePictures(bag, self.slides)
-        overview = scan.overview(_SIDE)
-        found: dict[str, Any] = {"picture": overview and _text(overview), "mpp": scan.mpp}
-        try:
-            tiles = scan.tiles(instances, _TILE_SIDE)
-        except (FileNotFoundError, ValueError):
-            instead = "tiles are cut from the overview" if overview else "there is no picture"
-            return found | {"remark": f"The scan could not be read, so {instead}."}
-        return found | {"tiles": dict(zip(instances, map(_jpeg, tiles), strict=True))}
+def _from_scan(scan: SlidePictures, instances: list[int]) -> dict[str, Any]:
+
+    overview = scan.overview(_SIDE)
+    found: dict[str, Any] = {"picture": overview and _text(overview), "mpp": scan.mpp}
+    try:
+        tiles = scan.tiles(instances, _TILE_SIDE)
+    except (FileNotFoundError, ValueError):
+        instead = "tiles are cut from the overview" if overview else "there is no picture"
+        return found | {"remark": f"The scan could not be read, so {instead}."}
+    return found | {"tiles": dict(zip(instances, map(_jpeg, tiles), strict=True))}
 
 
 def find_evidence(cases: Cases, n_pictures: int | None, slides: Any) -> tuple[Evidence | None, str]:
