@@ -77,6 +77,7 @@ __all__ = [
     "SMILEClassifier",
     "SinglePositiveClassifier",
     "SoLarClassifier",
+    "SummaryClassifier",
     "VALENClassifier",
 ]
 
@@ -84,7 +85,7 @@ if TYPE_CHECKING:
     from skmipl.bag_generators import SBN, SIFT, KMeansSeg, Patches, Row
     from skmipl.bags import Bags
     from skmipl.crowd import CrowdClassifier, DawidSkene
-    from skmipl.ensemble import AutoMIPLClassifier, CandidateStackingClassifier
+    from skmipl.ensemble import AutoMIPLClassifier, CandidateStackingClassifier, SummaryClassifier
     from skmipl.mil import AttentionMILClassifier, DSMILClassifier, RGMILClassifier
     from skmipl.miml import MIMLClassifier
     from skmipl.mipl import (

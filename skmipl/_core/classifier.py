@@ -20,6 +20,7 @@ from skmipl._labels.parsing import (
     parse_labels,
     training_columns,
 )
+from skmipl._labels.scores import read_verified
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.unwrap import is_multi_label
@@ -37,7 +38,7 @@ class TrainingSet:
     sample_weight: np.ndarray  # (n_samples,)
     groups: np.ndarray | None  # (n_samples,)
     grades: np.ndarray | None = None  # (n_samples, n_classes), if labels say more than yes or no
-    sites: np.ndarray | None = None  # (n_samples,), numbered like the groups
+    sites: np.ndarray | None = None  # (n_samples,), as they were given
     verified: np.ndarray | None = None  # (n_samples,), boolean: the label is certainly true
 
     @property
@@ -113,9 +114,12 @@ class Classifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         self
             The fitted classifier.
         """
+        return self._fit_all(X, y, sample_weight, groups)
+
+    def _fit_all(self, X: Any, y: Any, *known: Any) -> Self:
         warm = self._starts_warm()
         with fitting(self, afresh=not warm):
-            data = _read_training_set(self, X, y, sample_weight, groups, warm)
+            data = read_training_set(self, X, y, *known, warm=warm)
             weighted = data.sample_weight > 0
             learnt = self._fit(data[weighted])
             self._finish(data, _for_all_examples(self, learnt, weighted))
@@ -218,11 +222,20 @@ class Classifier(ClassifierMixin, Estimator, metaclass=ABCMeta):
         return self._examples.describe(super().__sklearn_tags__())
 
 
-def _read_training_set(
-    model: Classifier, X: Any, y: Any, sample_weight: Any, groups: Any, warm: bool
+def read_training_set(
+    model: Classifier,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    sites: Any = None,
+    verified: Any = None,
+    warm: bool = False,
 ) -> TrainingSet:
     """Validate the arguments of ``fit``, and record the features and classes on the model."""
-    y, sample_weight, groups = pair_rows(X, y=y, sample_weight=sample_weight, groups=groups)
+    y, sample_weight, groups, sites, verified = pair_rows(
+        X, y=y, sample_weight=sample_weight, groups=groups, sites=sites, verified=verified
+    )
     try:
         bags = model._read_examples(X, reset=not warm)
         if warm:
@@ -248,10 +261,13 @@ def _read_training_set(
             "exact labels; pass y.ravel() to silence this.",
             DataConversionWarning,
         )
-    check_lengths(X=bags, y=labels, groups=groups)
+    check_lengths(X=bags, y=labels, groups=groups, sites=sites, verified=verified)
     weight = check_sample_weight(sample_weight, len(bags))
     groups = None if groups is None else number_groups(groups)
-    data = TrainingSet(bags, labels > 0, weight, groups, None if labels.dtype == bool else labels)
+    sites = None if sites is None else np.asarray(sites, dtype=object)
+    verified = None if verified is None else read_verified(verified, labels)
+    grades = None if labels.dtype == bool else labels
+    data = TrainingSet(bags, labels > 0, weight, groups, grades, sites, verified)
     _check_classes_occur(model, data.candidates[weight > 0])
     return data
 

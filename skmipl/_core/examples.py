@@ -56,9 +56,16 @@ def _read_rows_or_reduce(estimator: Any, X: Any, reset: bool) -> Bags:
         rows = wrap_rows(
             reduce_bags(bags := _read_bags(estimator, X, reset), estimator._reduction_)
         )
-        vars(rows)["_summarized"] = bags  # by which older checkpoints are found
+        vars(rows)["_summarized"] = bags  # for their sizes, and to find older checkpoints
         return rows
     return _as_rows(estimator, X, kind, reset)
+
+
+def _read_rows_or_bags(estimator: Any, X: Any, reset: bool) -> Bags:
+    _check_kind(estimator, kind := kind_of(X), reset)
+    return (
+        _read_bags(estimator, X, reset) if kind == "bags" else _as_rows(estimator, X, kind, reset)
+    )
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,7 @@ class Examples:
 
 BAGS = Examples(_read_bags, tables=False)
 ROWS = Examples(_read_rows, tables=True)
+ROWS_OR_BAGS = Examples(_read_rows_or_bags, tables=True)
 ROWS_OR_REDUCED_BAGS = Examples(_read_rows_or_reduce, tables=True)
 REDUCTION = one_of(*REDUCTIONS) | NONE  # the rule for the parameter that this last kind needs
 

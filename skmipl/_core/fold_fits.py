@@ -30,12 +30,14 @@ def predict_out_of_fold(
     classes: np.ndarray,
     params: dict[str, Any],
     n_jobs: int | None,
+    title: str = "Cross-validating",
 ) -> OutOfFold:
-    """Fit a copy on each fold. Those ``params`` that have an entry per example are split too."""
+    """Fit a copy on each fold, or one of a list. ``params`` with an entry per example are split."""
     shared = *indexable(X), y, params
     proba, models = np.full((length(X), len(classes)), np.nan), [None] * len(folds)
-    calls = [(clone(estimator), fold, classes) for fold in folds]
-    for number, result in run_each(_fit_and_predict, [shared] * len(folds), calls, n_jobs):
+    each = estimator if isinstance(estimator, list) else [estimator] * len(folds)
+    calls = [(clone(own), fold, classes) for own, fold in zip(each, folds, strict=True)]
+    for number, result in run_each(_fit_and_predict, [shared] * len(folds), calls, n_jobs, title):
         if isinstance(result, Exception):
             raise RuntimeError(f"The worker of fold {number + 1} died: {result}") from result
         models[number], proba[folds[number][1]] = result

@@ -155,6 +155,14 @@ def _follows_features(
     return both - alone > 4 * BY_CHANCE
 
 
+def _overuses(sets: np.ndarray, posterior: np.ndarray, weight: np.ndarray) -> bool:
+    """Test whether some classes are wrong candidates more often than uniform draws make them."""
+    rate = (sets.sum(axis=1, keepdims=True) - 1) / (sets.shape[1] - 1)
+    excess = weight @ ((sets - rate) * (1 - posterior))
+    misfit = np.sum(excess**2 / (weight @ (rate * (1 - rate) * (1 - posterior)) + 1))
+    return bool(np.sqrt(2 * misfit) - np.sqrt(2 * sets.shape[1]) > 3)  # about normal
+
+
 class _Labelling:
     """Some sets and held-out scores, to which accounts are fitted."""
 
@@ -208,7 +216,8 @@ class _Labelling:
         doubt = (within := normalise(self.distinct * self.plain)) * (1 - within)
         curvature = (counts[:, None] * features**2).T @ doubt / 2
         # The point holds the factors, the offsets, the log odds of a miss, and the coefficients.
-        prior = np.r_[np.ones(3), np.full(n_classes, _OFFSETS**-2), 0.25, np.ones(curvature.size)]
+        spreads = np.where(self.sets.all(axis=0), 5.0, _OFFSETS)  # its scores cannot say how common
+        prior = np.r_[np.ones(3), spreads**-2, 0.25, np.ones(curvature.size)]
         steep = np.r_[
             n_samples * scores.var(axis=2).mean(axis=1) / 10,
             n_samples * self.plain / 4,
@@ -258,15 +267,16 @@ class _Labelling:
         )
         options = {"ftol": 1e-5, "maxiter": 60}
         best = minimize(loss, (point - centre) / units, jac=True, bounds=bounds, options=options)
-        calibration, given_set, shares, likelihood = read(point := centre + best.x * units)
+        calibration, given_set, _, likelihood = read(point := centre + best.x * units)
         fit, proba, posterior = explain(calibration(scores), likelihood, weight)
-        kind = "companions" if account.terms else "uniform"
+        is_uneven = account.terms or _overuses(self.sets, posterior, free[:, 0])
+        kind = "companions" if is_uneven else "uniform"
         return FittedProcess(
             "exact" if self.sizes.max() == 1 else "recurring" if self.recur else kind,
             likelihood / likelihood.max(axis=1, keepdims=True),
             proba,
             posterior,
-            weight @ np.where(self.verified[:, None], self.sets, given_set[self.which]) / n_samples,
+            weight @ posterior / weight.sum() if self.known is None else self.known,
             calibration._replace(fit=fit),
             account,
             float(counts @ (given_set * outside).sum(axis=1) / total),

@@ -38,33 +38,63 @@ class KernelMap:
         return features
 
 
+def landmarks_among(table: np.ndarray, most: int, rng: Any, sizes: Any = None) -> np.ndarray:
+    """Return random rows. A stored model keeps these, so none may give an instance away.
+
+    The summary of a bag of one or two instances would, so it is mixed with the nearest other row.
+    """
+    some = rng.permutation(len(table))[:most]
+    landmarks = table[some]
+    if sizes is not None and len(raw := np.flatnonzero(sizes[some] <= 2)):
+        squares = euclidean_distances(landmarks[raw], landmarks, squared=True)
+        squares[squares <= 1e-9 * squares.max()] = np.inf
+        own = rng.uniform(0.55, 0.75, (len(raw), 1))
+        landmarks[raw] = own * landmarks[raw] + (1 - own) * landmarks[squares.argmin(axis=1)]
+    return landmarks
+
+
 class LeaveOut:
-    """A weighted ridge regression, solved once for any sparse targets."""
+    """A weighted ridge regression in the precision of its features, solved once for any targets."""
 
     def __init__(
         self, features: np.ndarray, weight: np.ndarray, penalty: float, groups: Any = None
     ) -> None:
-        shares = weight / weight.sum()
-        self.centre = shares @ features
-        features = features - self.centre
-        weighted = features * weight[:, None]
-        gram = features.T @ weighted + (penalty + 1e-6) * np.eye(features.shape[1])
-        # The last column carries the intercept.
-        self._solved = np.column_stack([weighted @ linalg.inv(gram), shares])
-        features = np.column_stack([features, np.ones(len(features))])
-        self._undo = _undoing(features, self._solved, groups)
-        self._features = (self._undo @ features).astype(np.float32)
+        self._weight, self._shares = (
+            w.astype(features.dtype) for w in (weight, weight / weight.sum())
+        )
+        self._centre, self._penalty = self._shares @ features, penalty
+        self._centred, root = features - self._centre, np.sqrt(self._weight)[:, None]
+        self._gram = (weighted := self._centred * root).T @ weighted
+        self._factor = self._factorise(penalty)
+        # The hat matrix is the product of these with their weighted selves. Ones are the intercept.
+        halves = linalg.solve_triangular(
+            self._factor, self._centred.T, lower=True, check_finite=False
+        )
+        self._halves = np.column_stack([halves.T, np.full_like(root, weight.sum() ** -0.5)])
+        self._undo = _undoing(self._halves, self._halves * self._weight[:, None], groups)
 
-    def coefficients(self, targets: Any) -> np.ndarray:
-        """Return a row for each centred feature, and one for the intercept."""
-        return (targets.T @ self._solved).T
+    def _factorise(self, penalty: float) -> np.ndarray:
+        rounding = 10 * np.finfo(self._gram.dtype).eps * self._gram.trace()
+        gram = self._gram.copy()
+        gram.flat[:: len(gram) + 1] += penalty + 1e-6 + rounding
+        return linalg.cholesky(gram, lower=True, overwrite_a=True, check_finite=False)
+
+    def solve(self, targets: Any, penalty: float | None = None) -> np.ndarray:
+        """Return a row of coefficients for each feature, and one for the intercept."""
+        targets = self._dense(targets)
+        factor = self._factor if penalty in (None, self._penalty) else self._factorise(penalty)
+        products = self._centred.T @ (targets * self._weight[:, None])
+        slopes = linalg.cho_solve((factor, True), products, check_finite=False)
+        return np.vstack([slopes, self._shares @ targets - self._centre @ slopes])
 
     def __call__(self, targets: Any) -> np.ndarray:
         """Return each row's prediction by all other rows, or by all other groups."""
-        predictions = self._features @ self.coefficients(targets).astype(np.float32)
-        own = (targets - self._undo @ targets).tocoo()
-        predictions[own.row, own.col] += own.data
-        return predictions
+        targets = self._dense(targets)
+        fitted = self._halves @ (self._halves.T @ (targets * self._weight[:, None]))
+        return targets - self._undo @ (targets - fitted)
+
+    def _dense(self, targets: Any) -> np.ndarray:
+        return (targets.toarray() if sparse.issparse(targets) else targets).astype(self._gram.dtype)
 
 
 def _undoing(features: np.ndarray, solved: np.ndarray, groups: Any) -> Any:
@@ -73,13 +103,19 @@ def _undoing(features: np.ndarray, solved: np.ndarray, groups: Any) -> Any:
         leverage = np.einsum("ij,ij->i", features, solved)
         return sparse.csr_array(sparse.diags(1 / np.maximum(1 - leverage, 1e-6)))
     order = np.argsort(groups, kind="stable")
-    whole = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    pieces = [rows[part] for rows in whole for part in gen_batches(len(rows), _LARGEST_GROUP)]
-    blocks = [
-        np.linalg.inv((1 + 1e-6) * np.eye(len(r)) - features[r] @ solved[r].T) for r in pieces
-    ]
-    back = order.argsort()
-    return sparse.csr_array(sparse.block_diag(blocks))[back][:, back]
+    places = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    starts = np.flatnonzero(places % _LARGEST_GROUP == 0)
+    sizes, entries = np.diff(starts, append=len(order)), []
+    for size in np.unique(sizes):
+        rows = order[starts[sizes == size, None] + np.arange(size)]
+        blocks = np.linalg.inv(
+            (1 + 1e-6) * np.eye(size) - features[rows] @ solved[rows].swapaxes(1, 2)
+        )
+        entries.append(
+            [part.ravel() for part in np.broadcast_arrays(blocks, rows[..., None], rows[:, None])]
+        )
+    values, *where = map(np.concatenate, zip(*entries, strict=True))
+    return sparse.csr_array((values, where))
 
 
 def even_shares(labels: np.ndarray) -> Any:

@@ -2,8 +2,10 @@
 
 from skmipl._utils.declaration import publish
 from skmipl.ensemble._auto import AutoMIPLClassifier
+from skmipl.ensemble._label_process import LabelProcess
 from skmipl.ensemble._stacking import CandidateStackingClassifier
+from skmipl.ensemble._summary import SummaryClassifier
 
-__all__ = ["AutoMIPLClassifier", "CandidateStackingClassifier"]
+__all__ = ["AutoMIPLClassifier", "CandidateStackingClassifier", "LabelProcess", "SummaryClassifier"]
 
 publish(__name__)

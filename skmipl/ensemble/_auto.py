@@ -1,42 +1,53 @@
 """The stack with members of our choosing."""
 
-from math import ceil
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 
-from skmipl._core.classifier import TrainingSet
-from skmipl._training.auto import decide
+from skmipl._core.classifier import TrainingSet, read_training_set
+from skmipl._core.examples import ROWS_OR_BAGS
+from skmipl._core.folds import Folds
+from skmipl._labels.calibration import BY_CHANCE, normalise, probabilities, safe_log
+from skmipl._labels.process import FittedProcess, readings, together
+from skmipl._training.class_weight import class_weights
 from skmipl._utils import rules as rule
-from skmipl._utils.blending import class_shares, gain_over_shares
+from skmipl._utils.messages import name_items
+from skmipl._utils.parallel import progress
 from skmipl._utils.validation import make_rng
 from skmipl.bags import Bags
 from skmipl.base import parameters
-from skmipl.base._instances import InstanceEvidence
-from skmipl.base._network import DEVICE
-from skmipl.ensemble._members import Member, fit_members
-from skmipl.ensemble._stack import Stack, all_jobs, make_folds
-from skmipl.mipl import MIPLClassifier
-from skmipl.nn._devices import resolve_device
-from skmipl.pll import KernelRidgeClassifier
+from skmipl.ensemble._members import Member, fit_member
+from skmipl.ensemble._stack import Stack, account_for, blend, judged
+from skmipl.ensemble._summary import EvidenceOfBags, Lesson, Summaries, SummaryClassifier
+
+_SHARES = rule.Rule(
+    "a dict or a sequence of shares", lambda v: isinstance(v, Mapping) or np.ndim(v) == 1
+)
 
 
 @parameters
-class AutoMIPLClassifier(Stack, InstanceEvidence):
-    """Classify bags by the best blend of a network and two kernel machines, with nothing to tune.
+class AutoMIPLClassifier(EvidenceOfBags, Stack):
+    """Learn a classifier together with how its labels arose, with nothing to tune.
 
-    This is the estimator to try first. It is a :class:`CandidateStackingClassifier` over five
-    folds. Its member "network" is :class:`~skmipl.mipl.MIPLClassifier`, which finds telling
-    instances. "meanstd" and "maxmin" are :class:`~skmipl.pll.KernelRidgeClassifier` on those
-    summaries of a bag, which often do better where most instances speak. If the first network
-    clearly adds nothing to them, the other four are not trained, and it serves only to explain.
+    This is the estimator to try first, for bags and for rows. It finds out whether its labels are
+    a few recurring sets, overuse some classes, or sometimes miss the truth, and allows for that in
+    training, in blending and in the labels that it settles on. ``label_process_`` says what it
+    found.
 
-    Pass ``groups`` to ``fit`` if bags share a patient or a hospital. The blend is then chosen for
-    what carries over to a new one.
+    Its member "summaries" is a :class:`SummaryClassifier`. Where single instances tell more than
+    the summaries of a bag, or are images, it also trains "network", a
+    :class:`~skmipl.mipl.MIPLClassifier` on each fold. Held-out labels weigh and calibrate them.
 
     Parameters
     ----------
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the probability of each class. "balanced" predicts as if all classes were
+        equally common. The settled labels do not depend on it.
+    class_shares : dict or array-like of shape (n_classes,), default=None
+        How common each true class is among the training examples, if you know. They need not sum
+        to 1. They help most where people overuse some classes, or seldom name one.
     max_epochs : int or "auto", default="auto"
         The length of each network's training. Lower it only for a quick look.
     device : str or torch.device, default="auto"
@@ -53,30 +64,33 @@ class AutoMIPLClassifier(Stack, InstanceEvidence):
     --------
     >>> from skmipl import AutoMIPLClassifier
     >>> from skmipl.datasets import make_mipl_bags
-    >>> bags = make_mipl_bags(n_bags=300, random_state=0)
-    >>> model = AutoMIPLClassifier(max_epochs=10, random_state=0)
-    >>> model = model.fit(bags.data[:200], bags.candidates[:200])
+    >>> bags = make_mipl_bags(n_bags=300, positive_fraction=0.5, random_state=0)
+    >>> model = AutoMIPLClassifier(random_state=0).fit(bags.data[:200], bags.candidates[:200])
     >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
     True
-    >>> list(model.estimators_)
-    ['network', 'meanstd', 'maxmin']
+    >>> model.label_process_.kind
+    'uniform'
     """
 
+    class_weight: Mapping[Any, float] | str | None = None
+    class_shares: Any = None
+    cv: Any = 5
     max_epochs: int | str = "auto"
-    device: str | torch.device = "auto"
+    device: Any = "auto"
     random_state: rule.Seed = None
 
     _rules: ClassVar = {
+        "class_weight": rule.instance_of(Mapping, "a dict") | rule.one_of("balanced") | rule.NONE,
+        "class_shares": _SHARES | rule.NONE,
         "max_epochs": rule.POSITIVE_INT | rule.one_of("auto"),
-        "device": DEVICE,
+        "device": rule.Rule(
+            "'auto' or a torch device", lambda v: isinstance(v, str) or hasattr(v, "type")
+        ),
         "random_state": rule.SEED,
     }
 
-    def _explain(self, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
-        return self._log_proba(bags), np.concatenate(self._mean_of("instance_scores", bags))
-
     def attention(self, X: Any) -> list[np.ndarray]:
-        """Return each instance's share of the evidence in its bag, as the mean of the networks.
+        """Return each instance's share of the evidence in its bag.
 
         Parameters
         ----------
@@ -88,53 +102,208 @@ class AutoMIPLClassifier(Stack, InstanceEvidence):
         list of ndarray of shape (n_instances, 1)
             One array per bag, which sums to 1.
         """
-        return self._mean_of("attention", X)
+        bags = self._read_examples(X)
+        if networks := self.estimators_.get("network"):
+            each = zip(*(network.attention(bags) for network in networks), strict=True)
+            return [np.mean(shares, axis=0) for shares in each]
+        totals = (bag.sum(axis=1, keepdims=True) + 1e-300 for bag in self.instance_scores(bags))
+        return [total / total.sum() for total in totals]
 
     def embed(self, X: Any) -> np.ndarray:
-        """Return the first network's vector for each bag.
+        """Return a vector for each example: that of the first network, or else a mean response.
 
         Parameters
         ----------
-        X : Bags or sequence of bags
-            The bags.
+        X : sequence of length n_samples
+            The examples.
 
         Returns
         -------
-        ndarray of shape (n_samples, 160)
-            One vector per bag.
+        ndarray of shape (n_samples, n_dimensions)
+            One vector per example.
         """
         bags = self._read_examples(X)
-        return self.estimators_["network"][0].embed(bags)
+        if networks := self.estimators_.get("network"):
+            return networks[0].embed(bags)
+        return self.estimators_["summaries"][0]._describe(bags, None)[1]
 
-    def _fit_members(self, data: TrainingSet) -> list[Member]:
-        resolve_device(self.device)  # a missing GPU should fail before any fit
-        seed = int(make_rng(self.random_state).randint(2**31))
-        folds = make_folds(5, data, seed)
-        model = MIPLClassifier(calibration_fraction=0, device=self.device, random_state=seed)
-        model.max_epochs = self.max_epochs
-        if self.max_epochs == "auto":  # an average of five needs less training than one alone
-            model.max_epochs = ceil(0.9 * decide(model, data, warm=False)["max_epochs"])
-        estimators = {"network": model} | {
-            name: KernelRidgeClassifier(reduction=name, random_state=seed)
-            for name in ("meanstd", "maxmin")
-        }
-        network, *kernels = (self._member(name, own, data) for name, own in estimators.items())
-        fit_members([(network, 0), *all_jobs(kernels, folds)], data, folds, self.n_jobs)
-        if _adds_nothing(network, kernels, data, folds[0][1]):
-            network.scores[:] = 0
-        else:
-            fit_members([(network, n) for n in range(1, len(folds))], data, folds, self.n_jobs)
-        return [network, *kernels]
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        return self._predict(bags, explain=False)[0]
+
+    def _explain(self, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
+        return self._predict(bags, explain=True)
+
+    def _predict(self, bags: Bags, explain: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Read each bag once for all members. The evidence is the networks', if there are any."""
+        weights, networks = (
+            dict(zip(self.estimators_, self.weights_, strict=True)),
+            self.estimators_.get("network"),
+        )
+        logits, evidence = (
+            np.zeros((len(bags), len(self.classes_))),
+            [np.empty((0, len(self.classes_)))],
+        )
+        for rows, block in bags.blocks():
+            for name, (model, *_) in self.estimators_.items():
+                if name == "network" and (explain or weights[name]):
+                    from skmipl._evidence.folds import explain_together
+
+                    each, found = zip(*explain_together(networks, block, self.device), strict=True)
+                    scores, own = np.mean(np.clip(each, -25, 0), axis=0), sum(found) / len(found)
+                    evidence += [own] * explain
+                elif explain and not networks:
+                    scores, own = model._explain(block)
+                    evidence.append(own)
+                elif weights[name]:
+                    scores = model._log_proba(_as_read_by(model, block))
+                else:
+                    continue
+                logits[rows] += weights[name] * scores.clip(min=-25)
+        return self._finished(logits), np.concatenate(evidence)
+
+    def _finished(self, logits: np.ndarray) -> np.ndarray:
+        if self._levels_ is not None:
+            factors, families = self._levels_
+            logits = np.tensordot(factors, readings(probabilities(logits), families), 1)
+        return super()._finished(logits)
+
+    def _examples_of(self, data: TrainingSet) -> Any:
+        if self._kind_ == "bags":
+            return data.bags
+        return data.bags.pack() if (matrix := data.bags._matrix()) is None else matrix
+
+    def _make_folds(self, data: TrainingSet, seed: int = 0) -> Folds:
+        if self.device not in ("auto", "cpu"):  # a missing GPU should fail before any fit
+            from skmipl.nn._devices import resolve_device
+
+            resolve_device(self.device)
+        self._seed_ = int(make_rng(self.random_state).randint(2**31))
+        return super()._make_folds(data, self._seed_)
+
+    def _fit_members(self, data: TrainingSet, folds: Folds) -> FittedProcess:
+        shares, weight = self._known_shares(data), judged(data, folds)
+        summaries = Summaries(data.bags, self._kind_ == "bags", self._seed_)
+        lesson = Lesson(summaries, data, folds.units, shares)
+        members = {"summaries": self._fit_summaries(lesson, folds, weight)}
+        likelihood = lesson.reading.likelihood
+        taught = replace(data, candidates=likelihood > 0, grades=likelihood, groups=lesson.copies)
+        has_instances = self._kind_ != "vectors"
+        if has_instances and (bags := _for_networks(taught, lesson, self._seed_)) is not None:
+            from skmipl._evidence.folds import fold_network
+
+            network = fold_network(self.max_epochs, self.device, self._seed_)
+            members["network"] = fit_member(
+                "network", network, replace(taught, bags=bags), folds, self.classes_, self.n_jobs
+            )
+        logits = self._blend(members, lesson.process.likelihood, weight)
+        known = {"shares": shares, "exactness": lesson.exactness}
+        process = account_for(probabilities(logits), data, folds, **known)
+        self._levels_ = process.calibration.factors, together(data.labels)
+        offsets = self._offsets_for(logits, lesson.weight, lesson.weight @ lesson.settled)
+        # Among recurring sets, few exact labels would decide the offsets, and the rounds have
+        # already held the classes to their shares.
+        self.intercept_ = offsets * (process.kind != "recurring" or "network" in members)
+        posterior = normalise(probabilities(self._finished(logits)) * process.likelihood)
+        if self.class_weight is not None:
+            settled = replace(data, grades=lesson.settled)
+            factors = class_weights(self.class_weight, self.classes_, settled)[0]
+            self.intercept_ = offsets + safe_log(factors * data.candidates.any(axis=0))
+        self._keep_out_of_fold(members, logits, folds)
+        return replace(process, posterior=posterior)
+
+    def _offsets_for(self, logits: np.ndarray, weight: np.ndarray, counts: Any) -> np.ndarray:
+        """Match the believed counts. The labels' own offsets would bring back their habits."""
+        self.intercept_ = offsets = np.zeros(len(counts))
+        plain = self._finished(logits)
+        for _ in range(20):
+            offsets = offsets + np.log(
+                (counts + 0.5) / (weight @ probabilities(plain + offsets) + 0.5)
+            )
+        return offsets
+
+    def _fit_summaries(self, lesson: Lesson, folds: Folds, weight: np.ndarray) -> Member:
+        """Let the held-out labels choose between a close fit and a smooth one."""
+        solutions = [lesson.learn(train) for train, _ in progress(folds, "Fitting summaries")]
+        scores = np.zeros((2, *lesson.settled.shape))
+        for solution, (_, test) in zip(solutions, folds, strict=True):
+            scores[:, test] = lesson.scores(solution, test)
+        factors, models = blend(scores, lesson.process.likelihood, weight), []
+        for solution in *solutions, lesson.solution:
+            models.append(model := SummaryClassifier(classes=self.classes_))
+            vars(model).update({name: vars(self)[name] for name in _ABOUT_EXAMPLES})
+            lesson.install(model, solution, factors)
+        logits = safe_log(probabilities(np.tensordot(factors, scores, 1)))
+        return Member(logits, models[:-1], models[-1:])
+
+    def _known_shares(self, data: TrainingSet) -> np.ndarray | None:
+        """Return them by column, unless the labels plainly contradict them."""
+        if (given := self.class_shares) is None:
+            return None
+        names = self.classes_.tolist()
+        if hasattr(given, "keys"):
+            if lacking := [name for name in names if name not in given]:
+                raise ValueError(
+                    f"class_shares has no share for the {name_items('class', lacking)}."
+                )
+            given = [given[name] for name in names]
+        shares = np.asarray(given, dtype=float)
+        if shares.shape != (len(names),) or not ((shares > 0) & (shares < np.inf)).all():
+            raise ValueError(
+                f"class_shares must have a positive number for each of the {len(names)} classes; "
+                f"got {self.class_shares!r}."
+            )
+        shares, weight, sets = shares / shares.sum(), data.sample_weight, data.candidates
+        least, most = (
+            weight @ named / weight.sum() for named in (sets * (sets.sum(1) == 1)[:, None], sets)
+        )
+        if (beyond := np.abs(shares - shares.clip(least, most))).max() > 0.2:
+            worst = beyond.argmax()
+            raise ValueError(
+                f"class_shares gives {names[worst]!r} {shares[worst]:.0%}, but by the labels it "
+                f"has {least[worst]:.0%} to {most[worst]:.0%} of the training examples. For the "
+                "shares of another population, use class_weight."
+            )
+        return shares
+
+    def _rehearse(
+        self, X: Any, labels: np.ndarray, *known: Any
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a quick route from other labels of these examples to out-of-fold probabilities."""
+        data = read_training_set(self, X, labels, *known)
+        rows = np.flatnonzero(data.sample_weight)
+        folds = self._make_folds(data := data[rows])
+        summaries = Summaries(data.bags, self._kind_ == "bags", self._seed_)
+
+        def out_of_fold(labels: np.ndarray) -> np.ndarray:
+            grades = labels[rows] / labels[rows].max(axis=1, keepdims=True)
+            lesson = Lesson(
+                summaries, replace(data, candidates=grades > 0, grades=grades), folds.units
+            )
+            logits = np.zeros(labels.shape)
+            logits[rows] = self._fit_summaries(lesson, folds, judged(data, folds)).scores
+            return probabilities(logits)
+
+        return out_of_fold
 
 
-def _adds_nothing(
-    network: Member, kernels: list[Member], data: TrainingSet, rows: np.ndarray
-) -> bool:
-    """Tell whether, on one fold, the network is far behind the kernels and does not help them."""
-    shares = class_shares(data.labels, data.sample_weight)
-    labels, weight = data.labels[rows], data.sample_weight[rows] / data.sample_weight.mean()
-    alone, without, together = (
-        gain_over_shares(np.array([m.scores[rows] for m in some]), labels, weight, shares)[0]
-        for some in ([network], kernels, [network, *kernels])
-    )
-    return together < without + 0.1 and alone < without - 5
+_ABOUT_EXAMPLES = "classes_", "_column_names_", "_kind_", "instance_shape_", "n_features_in_"
+
+
+def _as_read_by(model: Any, bags: Bags) -> Bags:
+    return bags if model._examples is ROWS_OR_BAGS else model._read_examples(bags)
+
+
+def _for_networks(data: TrainingSet, lesson: Lesson, seed: int) -> Bags | None:
+    """Return the bags, prepared, if single instances seem to tell more than the summaries do."""
+    from skmipl._evidence.survey import survey
+
+    own = lesson.left_out()
+    wrong = ~data.candidates[np.arange(len(own)), own.argmax(axis=1)]
+    if wrong.mean() < 0.02 * (1 - data.candidates.mean()):  # there is nothing left to gain
+        return None
+    found = survey(data, seed)
+    if found.rare or len(data.bags.instance_shape) > 1:  # nothing cheap sees what a CNN does
+        return found.bags
+    means, strongest = (lesson.gain(lesson.scores_by_view(number)) for number in (0, 2))
+    gains = strongest - 1.1 * means, lesson.gain(own, *found.scores) - 1.1 * lesson.gain(own)
+    return found.bags if max(gains) > BY_CHANCE else None

@@ -1,31 +1,30 @@
 """What both stacks share: folds, the blend, and its predictions."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from numbers import Integral
-from typing import Any, ClassVar
+from copy import copy
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
-from sklearn.base import clone
-from sklearn.model_selection import check_cv
+from scipy.special import log_softmax
 
 from skmipl._core.classifier import TrainingSet
-from skmipl._utils import rules as rule
-from skmipl._utils.blending import (
+from skmipl._core.folds import CV, Folds, make_folds
+from skmipl._core.out_of_fold import OutOfFold
+from skmipl._labels.calibration import (
     BY_CHANCE,
     FEWEST_TO_JUDGE,
-    Likelihood,
-    best_offsets,
-    class_shares,
+    calibrate,
     gain_over_shares,
+    probabilities,
+    safe_log,
 )
-from skmipl._utils.messages import warn_that_nothing_was_learnt
-from skmipl._utils.unwrap import unwrap
-from skmipl.bags import Bags
+from skmipl._labels.process import FittedProcess, fit_process
+from skmipl._utils import rules as rule
+from skmipl._utils.messages import name_items, warn, warn_that_nothing_was_learnt
 from skmipl.base import BaseCandidateClassifier, parameters
-from skmipl.ensemble._members import Fold, Member, as_given, scores_of
-from skmipl.model_selection import CandidateKFold
+from skmipl.ensemble._label_process import LabelProcess
+from skmipl.ensemble._members import Member, as_given
+from skmipl.exceptions import FitWarning
 
 
 @parameters
@@ -38,9 +37,19 @@ class Stack(BaseCandidateClassifier):
         The number of fits to run at once, through joblib.
     {inherited parameters}
 
+    Other Parameters
+    ----------------
+    cv : int, splitter or list of (train, test), default=5
+        The folds. A number is lowered if there are fewer examples, groups or sites.
+
     Attributes
     ----------
     {inherited attributes}
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+        The chance of each class for each training example, given its label and its out-of-fold
+        probabilities. Where labels seem to miss, a class outside the candidates has a chance too.
+    label_process_ : LabelProcess
+        How the labels seem to have arisen. Print it.
     estimators_ : dict of str to list of estimator
         The fitted models of each member, by name. A network has one for each fold, and any other
         member one, fitted on all examples.
@@ -49,7 +58,7 @@ class Stack(BaseCandidateClassifier):
         need not sum to 1.
     intercept_ : ndarray of shape (n_classes,)
         What is added to each class's blended score.
-    oof_proba_ : ndarray of shape (n_samples, n_classes)
+    oof_proba_ : OutOfFold of shape (n_samples, n_classes)
         The blend's probabilities for each training example, from models that did not see it.
     """
 
@@ -57,120 +66,131 @@ class Stack(BaseCandidateClassifier):
 
     _roles: ClassVar = {"stack", "out_of_fold"}
     _takes_weights: ClassVar = True
-    _rules: ClassVar = {"n_jobs": rule.N_JOBS}
+    _rules: ClassVar = {"cv": CV, "n_jobs": rule.N_JOBS}
+    __metadata_request__fit: ClassVar = dict.fromkeys(["groups", "sites", "verified"], True)
 
-    @abstractmethod
-    def _fit_members(self, data: TrainingSet) -> list[Member]:
-        """Return the members, with their models and out-of-fold scores."""
-
-    def _member(self, name: str, estimator: Any, data: TrainingSet) -> Member:
-        """Name the columns for it, so that its class weights and errors mean the right classes."""
-        estimator = clone(estimator)
-        if "classes" in (final := unwrap(estimator)[0]).get_params(deep=False):
-            final.set_params(classes=self.classes_)
-        return Member(name, estimator, np.zeros(data.labels.shape))
-
-    def instance_scores(self, X: Any) -> list[np.ndarray]:
-        """Return each instance's evidence for each class, from the members that have any.
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        sites: Any = None,
+        verified: Any = None,
+    ) -> Self:
+        """Learn from examples and their labels, and learn how those labels arose.
 
         Parameters
         ----------
-        X : Bags or sequence of bags
-            The bags.
+        X : sequence of length n_samples
+            The training examples.
+        y : array-like of shape (n_samples, n_classes), or sequence of length n_samples
+            A candidate matrix, which may be weighted, label sets, or exact labels. A row of all
+            classes is an unlabelled example.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The relative weight of each example. Weight 0 is the same as leaving it out.
+        groups : array-like of shape (n_samples,), default=None
+            Groups, such as patients, that the folds keep whole, as they do identical examples.
+        sites : array-like of shape (n_samples,), default=None
+            Where each example was made, such as its hospital. With three or more, the folds hold
+            out whole sites, so that ``oof_proba_`` is for a new one. No model sees them.
+        verified : array-like of shape (n_samples,), default=None
+            A mask of the examples whose single label is certainly true.
 
         Returns
         -------
-        list of ndarray of shape (n_instances, n_classes)
-            One array per bag: the mean over those members by their weights, or a plain mean if
-            all of these are 0.
+        self
+            The fitted classifier.
         """
-        return self._mean_of("instance_scores", X)
+        return self._fit_all(X, y, sample_weight, groups, sites, verified)
 
-    def _mean_of(self, method: str, X: Any) -> list[np.ndarray]:
-        X = as_given(self._read_examples(X))
-        having = [(w, m) for w, m in self._weighted_models() if hasattr(unwrap(m)[0], method)]
-        if not having:
-            raise AttributeError(f"No member of this {type(self).__name__} has {method}.")
-        having = [(w, model) for w, model in having if w] or [(1.0, model) for _, model in having]
-        total: Any = None
-        for weight, model in having:
-            final, given = unwrap(model, X)
-            part = [
-                weight / sum(w for w, _ in having) * bag for bag in getattr(final, method)(given)
-            ]
-            total = part if total is None else list(map(np.add, total, part))
-        return total
-
-    def _weighted_models(self) -> Iterator[tuple[float, Any]]:
-        for weight, models in zip(self.weights_, self.estimators_.values(), strict=True):
-            yield from ((weight / len(models), model) for model in models)
+    @abstractmethod
+    def _fit_members(self, data: TrainingSet, folds: Folds) -> FittedProcess:
+        """Fit the members, pass them to ``_blend``, and return the account of the labels."""
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
-        members = self._fit_members(data)
-        self.estimators_ = {m.name: [m.models[n] for n in sorted(m.models)] for m in members}
+        folds = self._make_folds(data)
+        process = self._fit_members(data, folds)
         labels, weight = data.labels, data.sample_weight / data.sample_weight.mean()
-        scores = np.array([member.scores for member in members])
-        self.weights_ = blend(scores, labels, weight)
-        logits = np.tensordot(self.weights_, scores, 1)
-        self.intercept_ = best_offsets(logits, labels, weight, spread=0.5)
-        self.oof_proba_ = softmax(logits + self.intercept_, axis=1)
-        gain, _ = gain_over_shares(logits[None], labels, weight, class_shares(labels, weight))
+        self.label_process_ = LabelProcess._of(process, labels, weight, self.classes_)
+        scores = safe_log(process.proba)[None]
+        gain = gain_over_shares(scores, process.likelihood, weight, process.shares)[0]
         if gain < BY_CHANCE and len(labels) >= FEWEST_TO_JUDGE:
             warn_that_nothing_was_learnt(self)
-        return self.oof_proba_ * labels
+        _warn_of_twins(labels, self.classes_)
+        return process.posterior
+
+    def _make_folds(self, data: TrainingSet, seed: int = 0) -> Folds:
+        known = {"groups": data.groups, "sites": data.sites, "classes": self.classes_}
+        return make_folds(
+            vars(self)["cv"], self._examples_of(data), data.labels, **known, random_state=seed
+        )
+
+    def _examples_of(self, data: TrainingSet) -> Any:
+        """Return X much as it was given."""
+        return as_given(data.bags)
+
+    def _blend(self, members: dict[str, Member], likelihood: Any, weight: Any) -> np.ndarray:
+        """Keep the members and their weights, and return the blended out-of-fold logits."""
+        scores = np.array([member.scores for member in members.values()])
+        self.estimators_ = {name: member.models for name, member in members.items()}
+        self.weights_ = blend(scores, likelihood, weight)
+        return np.tensordot(self.weights_, scores, 1)
+
+    def _keep_out_of_fold(self, members: dict[str, Member], logits: Any, folds: Folds) -> None:
+        """Keep the probabilities, and for each fold the stack of the models that gave them."""
+        stacks = [copy(self) for _ in folds]
+        for number, stack in enumerate(stacks):
+            stack.estimators_ = {name: [m.fold_models[number]] for name, m in members.items()}
+        self.oof_proba_ = OutOfFold(probabilities(self._finished(logits)), folds, stacks)
 
     def _finish(self, data: TrainingSet, label_weights: np.ndarray) -> None:
-        if not (weighted := data.sample_weight > 0).all():
-            known, self.oof_proba_ = self.oof_proba_, np.empty(label_weights.shape)
-            self.oof_proba_[weighted] = known
-            self.oof_proba_[~weighted] = np.exp(self._log_proba(data.bags[~weighted]))
-        super()._finish(data, label_weights)
+        if len(unseen := np.flatnonzero(data.sample_weight == 0)):
+            rows, known = np.flatnonzero(data.sample_weight), self.oof_proba_
+            proba = np.empty(label_weights.shape)
+            proba[rows], proba[unseen] = known, np.exp(self._log_proba(data.bags[unseen]))
+            label_weights[unseen] = (proba[unseen] + 1e-300) * data.labels[unseen]
+            splits = [(rows[train], rows[test]) for train, test in known.folds]
+            about = {"groups": data.groups, "sites": data.sites, "published": True}
+            folds = make_folds(splits, self._examples_of(data), data.labels, **about)
+            self.oof_proba_ = OutOfFold(proba, folds, known.models)
+        self.label_distributions_ = label_weights / label_weights.sum(axis=1, keepdims=True)
+        self.transduction_ = self.classes_[label_weights.argmax(axis=1)]
 
-    def _log_proba(self, bags: Bags) -> np.ndarray:
-        logits = np.tile(self.intercept_, (len(bags), 1))
-        for weight, model in self._weighted_models():
-            logits += weight * scores_of(model, as_given(bags)) if weight else 0
-        return log_softmax(logits, axis=1)
+    def _finished(self, logits: np.ndarray) -> np.ndarray:
+        """Return the log-probabilities that follow from blended logits."""
+        return log_softmax(logits + self.intercept_, axis=1)
 
 
-def blend(scores: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def judged(data: TrainingSet, folds: Folds) -> np.ndarray:
+    """Return each example's weight in a blend: 0 if its fold had met none of its classes."""
+    weight = data.sample_weight / data.sample_weight.mean()
+    return weight if folds.unseen.all() else weight * ~folds.unseen
+
+
+def blend(scores: np.ndarray, likelihood: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return the weights of the members. Where the labels say little, the best one gets most."""
-    alone = [Likelihood(own[None], labels, weight) for own in scores]
-    sharpness = np.array([likelihood.best_factors(1.0, 1.0)[0] for likelihood in alone])
-    sharpness[~scores.any(axis=(1, 2))] = 0
-    fits = np.array(
-        [likelihood(s)[0] for likelihood, s in zip(alone, sharpness[:, None], strict=True)]
-    )
-    together = Likelihood(sharpness[:, None, None] * scores, labels, weight)
-    return sharpness * together.best_factors(softmax(fits / 5), strength=25.0)
+    alone = [calibrate(own[None], likelihood, weight, strength=1.0) for own in scores]
+    sharpness, fits = np.array([(best.factors[0], best.fit) for best in alone]).T
+    sharpened, centre = sharpness[:, None, None] * scores, probabilities(fits[None] / 5)[0]
+    return sharpness * calibrate(sharpened, likelihood, weight, centre, strength=25.0).factors
 
 
-def make_folds(cv: Any, data: TrainingSet, seed: int = 0) -> list[Fold]:
-    """Return folds that test each example once, and no more of them than the groups allow."""
-    n_samples = len(data.labels)
-    n_units = n_samples if data.groups is None else len(np.unique(data.groups))
-    if n_units < 2:
-        what = "examples" if data.groups is None else "groups"
-        raise ValueError(f"A stack needs at least two {what}, to judge its members on one.")
-    by_number = isinstance(cv, Integral)
-    splitter = (
-        CandidateKFold(min(int(cv), n_units), random_state=seed) if by_number else check_cv(cv)
-    )
-    exact = not by_number and data.candidates.sum() == n_samples  # scikit-learn's can take those
-    y = data.candidates.argmax(axis=1) if exact else data.labels
-    splits = splitter.split(data.labels, y, groups := data.groups)
-    folds = [(np.asarray(train), np.asarray(test)) for train, test in splits]
-    if sorted(row for _, test in folds for row in test) != list(range(n_samples)):
-        raise ValueError(
-            "cv must test every example of positive weight exactly once, as CandidateKFold does."
-        )
-    if any(np.isin(train, test).any() for train, test in folds):
-        raise ValueError("cv trains on examples that it tests.")
-    if groups is not None and any(np.isin(groups[a], groups[b]).any() for a, b in folds):
-        raise ValueError("cv divides a group. Give a number of folds, or CandidateKFold.")
-    return folds
+def account_for(proba: np.ndarray, data: TrainingSet, folds: Folds, **known: Any) -> FittedProcess:
+    """Fit the label process to out-of-fold probabilities."""
+    return fit_process(data.labels, proba, judged(data, folds), data.verified, **known)
 
 
-def all_jobs(members: list[Member], folds: list[Fold]) -> list[tuple[Member, int]]:
-    """List every fit of these members: each fold, and all examples unless it is a network."""
-    return [(m, n) for m in members for n in reversed(range(len(folds) + (not m.is_network)))]
+def _warn_of_twins(labels: np.ndarray, classes: np.ndarray) -> None:
+    twins: dict[bytes, list[Any]] = {}
+    for name, column in zip(classes.tolist(), labels.T, strict=True):
+        if np.count_nonzero(column) >= 10:  # fewer agree by chance
+            twins.setdefault(column.tobytes(), []).append(name)
+    for names in twins.values():
+        if len(names) > 1:
+            warn(
+                f"The {name_items('class', names)} always appear together, so nothing can tell "
+                "them apart and they share their probability. Label a few examples of each "
+                "exactly, or make them one class.",
+                FitWarning,
+            )

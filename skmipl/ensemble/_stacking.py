@@ -1,18 +1,25 @@
 """A stack of any classifiers of candidate sets."""
 
+from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
 
 from skmipl._core.classifier import TrainingSet
 from skmipl._core.examples import Examples
+from skmipl._core.folds import Folds
+from skmipl._labels.calibration import calibrate, safe_log
+from skmipl._labels.process import FittedProcess
 from skmipl._utils import rules as rule
-from skmipl._utils.unwrap import steps_of
+from skmipl._utils.unwrap import steps_of, unwrap
+from skmipl.bags import Bags
 from skmipl.base import BaseCandidateClassifier, parameters
-from skmipl.ensemble._members import Member, Unread, fit_members
-from skmipl.ensemble._stack import Stack, all_jobs, make_folds
+from skmipl.ensemble._members import Unread, as_given, fit_member
+from skmipl.ensemble._stack import Stack, account_for, judged
 
 
 def _named(estimators: Any) -> dict[str, Any]:
@@ -45,6 +52,10 @@ def _leave_unread(stack: Any, X: Any, reset: bool) -> Any:
     return Unread(X.tocsr() if sparse.issparse(X) else X)
 
 
+def _has_evidence(stack: Any) -> bool:
+    return any(hasattr(unwrap(m)[0], "instance_scores") for m in _named(stack.estimators).values())
+
+
 @parameters
 class CandidateStackingClassifier(Stack):
     r"""Blend any classifiers of candidate sets, by how well they predict held-out candidates.
@@ -60,8 +71,6 @@ class CandidateStackingClassifier(Stack):
     estimators : list of (str, estimator)
         The members, which may be pipelines, with distinct names. Each must take X as it is given,
         learn from a candidate matrix, weighted if y is, and have ``predict_proba``.
-    cv : int, splitter or list of (train, test), default=5
-        The folds. A number is lowered if there are fewer examples or groups.
     {inherited parameters}
 
     Attributes
@@ -90,7 +99,6 @@ class CandidateStackingClassifier(Stack):
             "classifiers that have predict_proba",
             _are_members,
         ),
-        "cv": rule.FOLDS,
     }
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -130,12 +138,53 @@ class CandidateStackingClassifier(Stack):
             self.estimators = [(name, params.pop(name, old)) for name, old in self.estimators]
         return super().set_params(**params)
 
-    def _fit_members(self, data: TrainingSet) -> list[Member]:
-        folds = make_folds(self.cv, data)
-        members = [self._member(name, own, data) for name, own in self.estimators]
-        fit_members(all_jobs(members, folds), data, folds, self.n_jobs)
-        first = steps_of(next(iter(members[0].models.values())))[0]
+    @available_if(_has_evidence)
+    def instance_scores(self, X: Any) -> list[np.ndarray]:
+        """Return each instance's evidence for each class, from the members that have any.
+
+        Parameters
+        ----------
+        X : Bags or sequence of bags
+            The bags.
+
+        Returns
+        -------
+        list of ndarray of shape (n_instances, n_classes)
+            One array per bag: the mean over those members by their weights, or a plain mean if
+            all of these are 0.
+        """
+        X = as_given(self._read_examples(X))
+        having = [(w, m) for w, m in self._models() if hasattr(unwrap(m)[0], "instance_scores")]
+        having = [(w, model) for w, model in having if w] or [(1.0, model) for _, model in having]
+        total: Any = None
+        for weight, model in having:
+            final, given = unwrap(model, X)
+            part = [
+                weight / sum(w for w, _ in having) * bag for bag in final.instance_scores(given)
+            ]
+            total = part if total is None else list(map(np.add, total, part))
+        return total
+
+    def _models(self) -> Iterator[tuple[float, Any]]:
+        for weight, models in zip(self.weights_, self.estimators_.values(), strict=True):
+            yield from ((weight / len(models), model) for model in models)
+
+    def _log_proba(self, bags: Bags) -> np.ndarray:
+        logits = np.zeros((len(bags), len(self.classes_)))
+        for weight, model in self._models():
+            logits += weight * safe_log(model.predict_proba(as_given(bags))) if weight else 0
+        return self._finished(logits)
+
+    def _fit_members(self, data: TrainingSet, folds: Folds) -> FittedProcess:
+        members = {
+            name: fit_member(name, own, data, folds, self.classes_, self.n_jobs)
+            for name, own in self.estimators
+        }
+        logits = self._blend(members, data.labels, weight := judged(data, folds))
+        offsets = calibrate(logits[None], data.labels, weight, strength=1e6, spread=0.5).offsets
+        self.intercept_, first = offsets, steps_of(next(iter(members.values())).models[0])[0]
         for name in "n_features_in_", "instance_shape_", "feature_names_in_":
             if hasattr(first, name):
                 setattr(self, name, getattr(first, name))
-        return members
+        self._keep_out_of_fold(members, logits, folds)
+        return account_for(self.oof_proba_, data, folds)

@@ -8,6 +8,7 @@ from skmipl.inspection._cooccurrence import CooccurrenceDisplay
 from skmipl.inspection._embedding import EmbeddingDisplay
 from skmipl.inspection._evidence import EvidenceDisplay
 from skmipl.inspection._label_probability import LabelProbabilityDisplay
+from skmipl.inspection._label_process import LabelProcessDisplay
 from skmipl.inspection._label_weights import LabelWeightsDisplay
 from skmipl.inspection._reliability import ReliabilityDisplay
 
@@ -18,6 +19,7 @@ __all__ = [
     "EmbeddingDisplay",
     "EvidenceDisplay",
     "LabelProbabilityDisplay",
+    "LabelProcessDisplay",
     "LabelWeightsDisplay",
     "ReliabilityDisplay",
     "unwrap",

@@ -97,17 +97,22 @@ class CooccurrenceDisplay(Display):
         return cls(_shares(rows, candidates), classes, "Likeliest candidate").plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        picture = ax.imshow(self.shares, cmap="Blues", vmin=0, vmax=1)
-        ax.figure.colorbar(picture, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
-        ticks = np.arange(0, len(self.classes), -(-len(self.classes) // 30))
-        names = [as_text(self.classes[tick]) for tick in ticks]
-        ax.set_xticks(ticks, names, rotation=90 if max(map(len, names)) > 2 else 0)
-        ax.set_yticks(ticks, names)
-        ax.set(xlabel="Share with this candidate", ylabel=self.row_title)
-        for (row, column), share in np.ndenumerate(self.shares):
-            if len(self.classes) <= 8 and np.isfinite(share):
-                colour = "white" if share > 0.6 else "black"
-                ax.text(column, row, f"{share:.2f}", ha="center", va="center", color=colour)
+        draw_shares(ax, self.shares, self.classes, self.row_title)
+
+
+def draw_shares(ax: Any, shares: np.ndarray, classes: np.ndarray, row_title: str) -> None:
+    """Draw how often the examples of each row have each candidate."""
+    picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    ax.figure.colorbar(picture, cax=ax.inset_axes([1.03, 0, 0.04, 1]))
+    ticks = np.arange(0, len(classes), -(-len(classes) // 30))
+    names = [as_text(classes[tick]) for tick in ticks]
+    ax.set_xticks(ticks, names, rotation=90 if max(map(len, names)) > 2 else 0)
+    ax.set_yticks(ticks, names)
+    ax.set(xlabel="Share with this candidate", ylabel=row_title)
+    for (row, column), share in np.ndenumerate(shares):
+        if len(classes) <= 8 and np.isfinite(share):
+            colour = "white" if share > 0.6 else "black"
+            ax.text(column, row, f"{share:.2f}", ha="center", va="center", color=colour)
 
 
 def _shares(rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:

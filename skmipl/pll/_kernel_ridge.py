@@ -6,9 +6,16 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from skmipl._core.classifier import TrainingSet
+from skmipl._labels.calibration import BY_CHANCE, class_shares, gain_over_shares
 from skmipl._utils import rules as rule
-from skmipl._utils.blending import BY_CHANCE, class_shares, gain_over_shares
-from skmipl._utils.ridge import KernelMap, LeaveOut, copies_of, disambiguate, even_shares
+from skmipl._utils.ridge import (
+    KernelMap,
+    LeaveOut,
+    copies_of,
+    disambiguate,
+    even_shares,
+    landmarks_among,
+)
 from skmipl._utils.validation import make_rng
 from skmipl.bags import Bags
 from skmipl.base import parameters
@@ -68,8 +75,10 @@ class KernelRidgeClassifier(TableClassifier):
 
     def _fit(self, data: TrainingSet) -> np.ndarray:
         table, labels = self._read_scaled(data.bags, reset=True), data.labels
-        some = np.sort(make_rng(self.random_state).permutation(len(table))[: self.n_components])
-        kernel = KernelMap.on(table[some], self.gamma)
+        bags = vars(data.bags).get("_summarized")
+        sizes = None if bags is None else bags.sizes[data.bags._starts]
+        rng = make_rng(self.random_state)
+        kernel = KernelMap.on(landmarks_among(table, self.n_components, rng, sizes), self.gamma)
         weight = data.sample_weight / data.sample_weight.mean()
         ridge = LeaveOut(kernel(table), weight, self.alpha, copies_of(labels, data.groups))
         frequency, shares = class_shares(labels, weight, doubt=10), even_shares(labels)
@@ -86,8 +95,8 @@ class KernelRidgeClassifier(TableClassifier):
             _, shares = disambiguate(ridge, labels, frequency)
         _, sharpness, offset = judge(shares)
         settled = softmax(sharpness * ridge(shares) + offset, axis=1) * labels
-        solution = sharpness * ridge.coefficients(shares)
-        offset += solution[-1] - ridge.centre @ solution[:-1]
+        solution = sharpness * ridge.solve(shares)
+        offset += solution[-1]
         self._regressor_ = kernel.landmarks, kernel.gamma, kernel.projection @ solution[:-1], offset
         return settled
 

@@ -55,7 +55,7 @@ def test_bad_data_at_prediction(cls):
         model.score(X, ["a"] * 12)
 
 
-@each_classifier("instance_scores")
+@each_classifier("instance_scores", "device")
 def test_bag_estimators_refuse_a_table(cls):
     for table in (np.ones((12, 4)), np.ones((12, 4)).tolist()):
         with pytest.raises(ValueError, match=r"2-D.*Pass \[X\]"):

@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skmipl import (
-    AutoMIPLClassifier,
     CandidateStackingClassifier,
     ELIMIPLClassifier,
     InstanceTransformer,
@@ -70,8 +69,7 @@ def test_the_blend_is_that_of_the_members_out_of_fold_and_after():
     assert_allclose(
         alone.oof_proba_, softmax(alone.weights_ * scores + alone.intercept_, 1), atol=1e-6
     )
-    with pytest.raises(AttributeError, match=r"No member .* has instance_scores"):
-        alone.instance_scores(TOY.data)
+    assert not hasattr(alone, "instance_scores")
 
 
 def test_candidates_alone_recover_the_true_weights():
@@ -106,7 +104,7 @@ def test_members_know_the_classes_by_their_names():
     member = quick(PRODENClassifier, class_weight={1: 50})
     stack = CandidateStackingClassifier([("net", member)], StratifiedKFold(2)).fit(rows, y)
     assert stack.estimators_["net"][0].predict_proba(rows)[0].argmax() == 0
-    with pytest.raises(ValueError, match="only one class, 'normal'"):
+    with pytest.raises(ValueError, match="class 'tumour' is in one fold"):
         CandidateStackingClassifier([NEAR]).fit(X, ["tumour"] + ["normal"] * 11)
 
 
@@ -140,25 +138,3 @@ def test_bad_input_is_named_and_leaves_nothing_fitted(members, cv, given, cause)
     with pytest.raises(ValueError, match=cause):
         stack.fit(X, S, **given)
     assert not hasattr(stack, "classes_")
-
-
-@pytest.mark.parametrize("identical", [False, True])
-def test_it_says_when_nothing_was_learnt(identical):
-    bags = np.ones((90, 3, 2)) if identical else TOY.data
-    unrelated = np.random.default_rng(0).permutation(TOY.candidates)
-    with pytest.warns(UserWarning, match="AutoMIPLClassifier has learnt nothing") as record:
-        model = quick(AutoMIPLClassifier).fit(bags, unrelated)
-    assert len(record) == 1
-    assert model.predict_proba(bags).max(axis=1).mean() < 0.5
-
-
-def test_networks_that_add_nothing_are_not_trained_but_one_still_explains():
-    rng, target = np.random.default_rng(0), np.arange(200) % 4
-    bags = rng.normal(size=(200, 30, 2)) * 2.0 ** target[:, None, None]
-    model = quick(AutoMIPLClassifier).fit(bags, target)
-    assert (len(model.estimators_["network"]), model.weights_[0]) == (1, 0)
-    assert model.score(bags, target) > 0.95
-    assert model.instance_scores(bags)[0].shape == (30, 4)
-    assert model.embed(bags).shape == (200, 160)
-    for labels, own in zip(model.predict_instances(bags, -1), model.predict(bags), strict=True):
-        assert set(labels) <= {-1, own}
