@@ -71,7 +71,7 @@ def add_label_options(add: Any) -> None:
         help="that of the sites, or none; by default site, hospital or a name like those",
     )
     add("--codes", type=Path, help="a table that says which classes each text stands for")
-    add("--corrections", type=Path, help="a table of labels that an expert has verified")
+    add("--corrections", nargs="+", type=Path, help="tables of labels that an expert has verified")
     add("--separator", help="what stands between the labels in a cell (;)")
     add("--classes", nargs="+", help="the classes, if the labels leave doubt")
     add("--votes", nargs="*", metavar="COLUMN", help="these columns, or all, are each an annotator")

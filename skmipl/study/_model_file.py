@@ -26,6 +26,7 @@ _NEEDED = {
 _NEUTRAL = {"checkpoint": None, "device": "auto", "n_jobs": None, "verbose": 0, "_history": []}
 _HOLD_PATIENTS = {
     "MIPLGP": "instances of the training bags",
+    "PLAGGDClassifier": "a row of features and of labels for each training bag",
     "PLKNNClassifier": "the labels of each training bag",
 }
 

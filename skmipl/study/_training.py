@@ -88,8 +88,6 @@ class Training:
             return fit_out_of_fold(self.estimator, X, y, n_jobs=self.n_jobs, **self._known)
         model = ConformalClassifier(self._learner(), n_jobs=self.n_jobs)
         model.fit(X, y, self.weight, verified=self.cohort.verified, **self._known)
-        if model.oof_proba_.folds is None:  # until the stack remembers its folds
-            return model, self.on_splits(self.folds(5))
         return model, model.oof_proba_
 
     def on_splits(self, folds: Any) -> OutOfFold:

@@ -154,6 +154,7 @@ FIT = "fit f --labels f.csv --out out"
         (f"{FIT} --splits nothing", "no file or folder 'nothing'"),
         (f"{FIT} --previous new", "holds no labels.csv"),
         (f"{FIT} --estimator MIPLGP", "instances of the training bags"),
+        (f"{FIT} --estimator PLAGGD", "for each training bag"),
         (f"{FIT} --estimator PLKNN", "labels of each training bag"),
         (f"{FIT} --scheduler nonsense://", "No Dask scheduler"),
         ("fit f --labels zeros.csv --out out", "leading zeros.*--drop-faulty"),

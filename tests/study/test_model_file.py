@@ -42,7 +42,9 @@ def assert_no_patient_in(path):
 
 
 @pytest.mark.filterwarnings("ignore::skmipl.exceptions.FitWarning")
-@pytest.mark.parametrize("name", sorted({*OFFERED} - {"MIPLGP", "PLKNNClassifier"}))
+@pytest.mark.parametrize(
+    "name", sorted({*OFFERED} - {"MIPLGP", "PLAGGDClassifier", "PLKNNClassifier"})
+)
 def test_each_stored_model_predicts_alike_and_holds_no_instance_or_diagnosis(name):
     model = getattr(skmipl, name)()
     model.set_params(**dict.fromkeys(model.get_params().keys() & {"max_epochs"}, 1))
