@@ -251,8 +251,8 @@ def _name_columns(y: Any, width: int, classes: np.ndarray | None) -> np.ndarray:
     """Return the label that each column of a matrix stands for."""
     header = list(getattr(y, "columns", ()))
     if classes is None:
-        names = column_names(y) or header
-        return np.arange(width) if is_numbering(names) else check_classes(names, "The header of y")
+        own = column_names(y) or header
+        return np.arange(width) if is_numbering(own) else check_classes(own, "The header of y")
     if len(header) == len(classes) and set(header) == set(classes.tolist()):
         return np.array(header)
     if names := read_header(header, classes):

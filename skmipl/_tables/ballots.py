@@ -42,8 +42,8 @@ class Ballots:
         cell, contents = number_cells(cells[task, annotator])
         is_filled = ~np.array(list(map(is_blank, contents)), bool)[cell]
         task, annotator, cell = task[is_filled], annotator[is_filled], cell[is_filled]
-        names = np.asarray(tasks), np.asarray(annotators)
-        return cls(task, annotator, cell, *names, contents, is_long=False, **flags)
+        tasks, annotators = np.asarray(tasks), np.asarray(annotators)
+        return cls(task, annotator, cell, tasks, annotators, contents, is_long=False, **flags)
 
     @classmethod
     def long(cls, task: np.ndarray, tasks: Any, who: Any, cells: Any, **flags: bool) -> Self:
@@ -213,20 +213,34 @@ def _refuse_counts(votes: Votes, is_declared: bool) -> None:
     if votes.classes.dtype.kind not in "ib" or len(row) != n_rows * n_columns or n_rows < 6:
         return
     values = sparse.coo_array((votes.classes[label] * 1.0, (row, annotator))).toarray()
-    totals, is_binary = values.sum(axis=1), np.isin(values, (0, 1)).all()
-    agreement = totals.var() / spread if (spread := values.var(axis=0).sum()) else np.inf
-    lacks_zeros = n_rows >= 30 and n_columns > 2 and totals.all() and agreement < 1.2
+    is_binary, is_filled = np.isin(values, (0, 1)).all(), values.any(axis=1)
+    has_no_empty_row, is_sparse = is_filled.all(), np.mean(values == 0) > 0.5
+    if is_sparse and n_columns > 4 and not is_binary and is_filled.sum() >= 30:
+        values, n_rows = (
+            values[is_filled],
+            is_filled.sum(),
+        )  # rows without votes look like agreement
+    agreement = min(_agreement(values), _agreement(values != 0))
     if is_declared:
-        are_classes = is_binary and len(votes.classes) == n_columns > 2 and totals.all()
+        are_classes = is_binary and has_no_empty_row and len(votes.classes) == n_columns > 2
     else:
-        competes = agreement <= max(min(1 - 4 * np.sqrt(2 / n_rows), 0.7), 0)
-        are_classes = (competes and values.min() == 0) or (is_binary and lacks_zeros)
+        competes = agreement <= np.clip(1 - 4 * np.sqrt(2 / n_rows), 0, 0.7)  # beyond chance
+        # If 0 were so common a class, all annotators would sometimes agree on it.
+        is_common = n_rows >= 30 and n_columns > 2 and (is_binary or is_sparse)
+        lacks_zeros = is_common and has_no_empty_row and agreement < 1.2
+        are_classes = values.min() >= 0 and (competes or lacks_zeros)
     if are_classes:
         raise ValueError(
             "The columns of votes seem to be classes, with counts of votes or a candidate matrix, "
             "and not annotators. Divide each row by its largest value, and give that to a "
             f"classifier directly. If they are annotators, pass their {option('classes')}"
         )
+
+
+def _agreement(values: np.ndarray) -> float:
+    """Return 1 for independent columns, more if they rise together, and 0 if their sum is fixed."""
+    spread = values.var(axis=0).sum()
+    return values.sum(axis=1).var() / spread if spread else np.inf
 
 
 def _refuse_other_columns(votes: Votes, is_strict: bool) -> None:

@@ -309,7 +309,8 @@ def _read_answers(rows: Rows, columns: Columns, legend: Legend, taken: list[Any]
         roster.ballots = Ballots.long(rows.owner, roster.ids, frame[who], said, is_text=True)
         return [who, *labels]
     others = [c for c, name in enumerate(sheet.names) if name and c not in taken]
-    labels = list(map(sheet.find, columns.votes)) if np.ndim(columns.votes) else others
+    listed: Any = map(sheet.find, columns.votes) if np.ndim(columns.votes) else others
+    labels = list(listed)
     if repeats:
         remedy = (
             f"If a row holds one vote, name the column of annotators with {option('annotator')}"

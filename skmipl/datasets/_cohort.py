@@ -78,9 +78,14 @@ class Cohort(Bunch):
     ([[1, 0], [0, 1]], [True, False], ['s2'])
     """
 
+    classes: Any
+    given: Any
+    target: Any
+    votes: Any
+
     def __init__(self, **fields: Any) -> None:
-        empty = dict.fromkeys(_PER_BAG + _OTHERS) | {"dropped": {}, "left_out": {}, "codes": {}}
-        super().__init__(**empty | fields)
+        reasons: Any = {"dropped": {}, "left_out": {}, "codes": {}}
+        super().__init__(**dict.fromkeys(_PER_BAG + _OTHERS) | reasons | fields)
 
     @property
     def kind(self) -> str | None:

@@ -89,11 +89,11 @@ def read_splits(source: Any, cohort: Cohort, *, encoding: str | None = None) -> 
     >>> splits[0], splits.withheld, splits.skipped
     ((array([0]), array([2])), [1], ['d'])
     """
-    splits, skipped, seen = Splits(), {}, set()
+    splits, seen = Splits(), set()
     groups = np.arange(len(cohort.ids)) if cohort.groups is None else number_groups(cohort.groups)
     for name, *listed in _read_parts(source, cohort, encoding):
         (train, lost), (test, more) = (_rows_of(ids, cohort) for ids in listed)
-        skipped |= dict.fromkeys(lost + more)
+        splits.skipped = list(dict.fromkeys(splits.skipped + lost + more))
         kept = train[~np.isin(groups[train], groups[test])]
         if not (len(kept) and len(test)):
             hint = f" It has the {name_items('id', lost + more, 2)}, unlike the cohort."
@@ -108,7 +108,6 @@ def read_splits(source: Any, cohort: Cohort, *, encoding: str | None = None) -> 
             splits.withheld.append(len(train) - len(kept))
     if not splits:
         raise ValueError("No split was found. Expected CLAM's splits_0.csv and so on, or folds.")
-    splits.skipped = list(skipped)
     return splits
 
 

@@ -112,11 +112,33 @@ class TestEveryReader:
 
     @pytest.mark.parametrize(
         "table",
-        [COUNTS, COUNTS > 0, np.eye(3, dtype=int)[truth[:6]], pd.DataFrame(COUNTS, columns=NAMES)],
+        [COUNTS + 1, COUNTS > 0, np.eye(3, dtype=int)[truth[:6]], pd.DataFrame(COUNTS, columns=NAMES)],
     )
     def test_counts_and_candidates_are_no_votes(self, read, table):
         with pytest.raises(ValueError, match="seem to be classes"):
             read(table)
+
+
+def test_counts_with_few_or_many_votes_but_not_votes_for_a_common_class():
+    draw, classes = np.random.default_rng(0), np.arange(200) % 8
+    counts = draw.multinomial(draw.integers(1, 30, 200), 0.02 + 0.84 * np.eye(8)[classes])
+    with pytest.raises(ValueError, match="seem to be classes"):
+        read_votes(counts)
+    mostly_zero = np.where(
+        draw.random((200, 8)) < 0.8, classes[:, None] // 6, draw.integers(3, size=(200, 8))
+    )
+    assert read_votes(mostly_zero).shape == (200, 8)
+
+
+def test_real_votes_and_their_counts(real_data):
+    path = real_data / "crowds" / "music_mturk_answers.csv.gz"
+    assert (
+        read_votes(path, task="Input.song", label="Answer.pred_label").notna().sum().sum() == 2945
+    )
+    counts = np.load(real_data / "crowds" / "music_bags.npz")["votes"]
+    for table in counts, counts[counts.any(axis=1)]:
+        with pytest.raises(ValueError, match="seem to be classes"):
+            read_votes(table)
 
 
 def test_votes_keep_their_type():

@@ -97,7 +97,7 @@ def test_instance_dependent_candidates_are_the_nearby_classes():
         (Y, {"scheme": "unlabelled", "q": [0.5, 0.5]}, r"q must have the shape \(6,\)"),
         (Y, {"scheme": "unlabelled", "sites": [1, 2]}, "sites has 2"),
         (Y, {"scheme": "companions", "overused": 9}, "label 9"),
-        (Y, {"scheme": "look_alike", "proba": PROBA, "r": 6}, "at least 7 classes"),
+        (Y, {"scheme": "look_alike", "proba": PROBA[:12], "r": 6}, "at least 7 classes"),
         (Y, {"miss": 20}, "miss"),
         ([0, 1], {"scheme": "coupled"}, "three classes"),
         ([0, 0], {}, "two classes"),
@@ -106,4 +106,4 @@ def test_instance_dependent_candidates_are_the_nearby_classes():
 )
 def test_impossible_candidates(y, arguments, message):
     with pytest.raises(ValueError, match=message):
-        make_candidates(y, **arguments)
+        make_candidates(y[:12], **arguments)
