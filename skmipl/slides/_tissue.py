@@ -85,10 +85,13 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
     judged as a whole. Ink is smooth, or else it is a single dye that lies mostly on glass.
     """
     high, chroma = light.max(axis=0), np.ptp(light, axis=0)
-    hued = _has_colour_of_ink(light, high, chroma) & ~canvas
-    if not hued.any():
+    patches, count = np.zeros(high.shape, np.int32), 0
+    for colour in _colours_of_ink(light, high, chroma):  # one by one, as strokes may cross
+        if (new := colour & ~canvas & (patches == 0)).any():
+            numbers, found = ndimage.label(new)
+            patches[new], count = numbers[new] + count, count + found
+    if not (hued := patches > 0).any():
         return hued
-    patches, count = ndimage.label(hued)
     owners, nearest = patches[hued], _around(np.maximum, patches, 5)
     areas = np.bincount(owners, minlength=count + 1).clip(1)
 
@@ -110,7 +113,8 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
     eosin = np.count_nonzero(others & (light[1] < np.minimum(light[0], light[2]) - 0.02))
     is_foreign = eosin > areas / 4  # to a slide of pink and purple
     is_apart = is_one_dye & (on_glass > on_tissue) & (is_foreign | (mean(strong) > 0.4))
-    is_ink, boxes = is_apart | (mean(smooth) > 0.15), ndimage.find_objects(patches)
+    is_ink = (is_apart | (mean(smooth) > 0.15)) & (areas > 12)  # a speck cannot be judged
+    boxes = ndimage.find_objects(patches)
     large = np.flatnonzero(is_ink & (areas > np.count_nonzero(others)))
     for patch in large[np.argsort(-areas[large])]:
         # The largest thing on a slide is its specimen, unless it has the shape of a stroke.
@@ -123,14 +127,14 @@ def _ink(light: np.ndarray, rough: np.ndarray, canvas: np.ndarray) -> np.ndarray
     return _around(np.maximum, _around(np.maximum, hued, 5) & is_ink[patches], 3)
 
 
-def _has_colour_of_ink(light: np.ndarray, high: np.ndarray, chroma: np.ndarray) -> np.ndarray:
+def _colours_of_ink(light: np.ndarray, high: np.ndarray, chroma: np.ndarray) -> list[np.ndarray]:
     red, green, blue = light
     is_green = (green > red + 0.3 * chroma) & (green >= 0.9 * high) & (chroma > 0.08)
     is_blue = (blue == high) & (red - green < np.where(chroma > 0.8 * high, 0.2, 0.04) * chroma)
     is_red = (red == high) & (np.abs(green - blue) < 0.15 * chroma)
     is_grey_scan = np.quantile(chroma[::4, ::4], 0.999) < 0.01
     is_black = (chroma < 0.07) & (high < (0.15 if is_grey_scan else 0.7))
-    return is_black | is_green | ((is_blue | is_red) & (chroma > 0.25))
+    return [is_black, is_green, is_blue & (chroma > 0.25), is_red & (chroma > 0.25)]
 
 
 def tile_corners(
