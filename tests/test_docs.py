@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 import sklearn
-
-from skmipl._training.net import PackedNet
+from skorch import NeuralNet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*learnt nothing")
 
@@ -22,10 +21,8 @@ EXAMPLES = sorted((ROOT / "examples").rglob("plot_*.py"))
 @pytest.fixture(autouse=True)
 def _few_epochs(monkeypatch):
     """These tests ask whether the code runs, and not how well it learns."""
-    loop = PackedNet.fit_loop
-    monkeypatch.setattr(
-        PackedNet, "fit_loop", lambda net, X, y, **_: loop(net, X, y, min(net.max_epochs, 4))
-    )
+    loop = NeuralNet.fit_loop
+    monkeypatch.setattr(NeuralNet, "fit_loop", lambda net, X, y, n: loop(net, X, y, min(n, 2)))
 
 
 def code_of(page):

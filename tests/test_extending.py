@@ -9,9 +9,9 @@ import torch
 from helpers import ALL_CLASSIFIERS, quick, small_bags
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
+from torch.nn.functional import cross_entropy
 
 from skmipl import ELIMIPLClassifier
-from skmipl._evidence.network import EvidenceNetwork
 from skmipl.base import (
     AttentionObjective,
     BaseAttentionClassifier,
@@ -22,9 +22,7 @@ from skmipl.base import (
     Objective,
     parameters,
 )
-from skmipl.nn import Network, Output
-from skmipl.nn._attention import ScaledPooling
-from skmipl.nn._losses import candidate_log_loss, cross_entropy, non_candidate_loss
+from skmipl.nn import Network, Output, candidate_log_loss
 from skmipl.testing import check_classifier, common_checks
 
 X, S, TARGET = small_bags()
@@ -35,18 +33,22 @@ class Inhibiting(BaseAttentionClassifier):
     gamma: float = 0.5
 
     def _losses(self, logits, candidates, label_weights):
-        inhibition = non_candidate_loss(logits.softmax(dim=1), candidates)
-        return cross_entropy(logits.log_softmax(dim=1), label_weights) + self.gamma * inhibition
+        inhibition = -((1 - logits.softmax(dim=1)).log() * ~candidates).sum(dim=1)
+        return cross_entropy(logits, label_weights, reduction="none") + self.gamma * inhibition
 
 
-class Mean(torch.nn.Module):
+class ScaledPooling(torch.nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.scale = scale
+
     def forward(self, scores, segments):
-        return segments.softmax(0 * scores)
+        return segments.softmax(self.scale * scores)
 
 
 class Plain(Inhibiting):
     def _make_pooling(self, settings, width):
-        return Mean()
+        return ScaledPooling(0)
 
     def _targets(self, logits, candidates):
         return candidates / candidates.sum(dim=1, keepdim=True)
@@ -174,8 +176,7 @@ class Scaled(Inhibiting):
     temperature: str = "a name that our methods use otherwise"
 
     def _make_pooling(self, settings, width):
-        settings.scale *= settings.seed
-        return ScaledPooling(vars(settings)["scale"])
+        return ScaledPooling(settings.scale * settings.seed)
 
 
 class Likelihood(Objective):
@@ -185,13 +186,22 @@ class Likelihood(Objective):
         return self.validation_losses(output.logits, batch)
 
 
-def evidence_network(self, settings):
-    return EvidenceNetwork(*settings.make_encoder(), settings.n_classes)
+class Pooled(Network):
+    def __init__(self, encoder, width, n_classes):
+        super().__init__(encoder)
+        self.head = torch.nn.Linear(width, n_classes)
+
+    def classify(self, features, segments):
+        return Output(self.head(pooled := segments.max(features)), pooled)
+
+
+def pooled_network(self, settings):
+    return Pooled(*settings.make_encoder(), settings.n_classes)
 
 
 def test_bags_and_several_labels_combine():
     class Several(BaseBagClassifier, BaseMultiLabelClassifier):
-        _objective, _make_network = Likelihood, evidence_network
+        _objective, _make_network = Likelihood, pooled_network
 
     labels = np.tile([[1, 1, 0], [0, 0, 0], [0, 1, 1], [1, 0, 0]], (10, 1))
     bags = [np.vstack([np.zeros(3), np.diag(row)]) for row in labels]
@@ -214,24 +224,19 @@ def test_graded_labels_reach_the_loss_and_the_first_weights():
     assert_array_equal(quick(Graded, max_epochs=30).fit(rows, grades).predict(rows), [0, 1] * 8)
 
 
+def depth(cls):
+    ours = [base for base in cls.__bases__ if base.__module__.startswith("skmipl")]
+    return 1 + max(map(depth, ours)) if ours else 0
+
+
 @pytest.mark.parametrize("cls", ALL_CLASSIFIERS)
 def test_our_methods_stand_on_a_short_chain_of_bases(cls):
-    bases = [base for base in cls.__mro__[1:] if base.__module__.startswith("skmipl")]
-    assert len(bases) <= 6  # down to the Estimator, which transformers share
-    assert any(base.__module__ == "skmipl.base" for base in bases)
+    assert depth(cls) <= 5
+    assert any(base.__module__ == "skmipl.base" for base in cls.__mro__)
 
 
 def test_a_network_without_instance_outputs_passes_the_checks():
-    class Pooled(Network):
-        def classify(self, features, segments):
-            return Output(segments.mean(features)[:, : self.n_classes], segments.mean(features))
-
-    def make_network(self, settings):
-        network = Pooled(settings.make_encoder()[0])
-        network.n_classes = settings.n_classes
-        return network
-
-    parts = {"_objective": Likelihood, "_make_network": make_network}
+    parts = {"_objective": Likelihood, "_make_network": pooled_network}
     model = quick(type("Bare", (BaseBagClassifier, BaseCandidateClassifier), parts))
     for check in common_checks(model)[-2:]:
         check(model)

@@ -21,6 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import skmipl
+from skmipl._training import batches
 from skmipl._training.runtime import seeded
 from skmipl.mipl._miplgp_fit import _check_memory
 from skmipl.nn._devices import CPU, is_mps
@@ -159,3 +160,11 @@ def test_the_generator_of_mps_is_seeded_and_then_restored(monkeypatch):
 def test_a_need_for_memory_does_not_overflow():
     with pytest.raises(MemoryError, match=r"needs about 104,000\.0 GB"):
         _check_memory(np.int32(10**6), 3, CPU, "n_inducing")
+
+
+def test_streamed_batches_give_the_same_model_as_resident_ones(monkeypatch):
+    expected = quick(skmipl.ELIMIPLClassifier, batch_size=5).fit(X, S).predict_proba(X)
+    monkeypatch.setattr(batches, "RESIDENT_BYTES", 0)
+    assert_array_equal(
+        quick(skmipl.ELIMIPLClassifier, batch_size=5).fit(X, S).predict_proba(X), expected
+    )

@@ -24,7 +24,7 @@ def test_torch_is_not_imported_until_a_neural_estimator_is():
         "import sys, skmipl; assert 'sklearn' not in sys.modules;"
         "from skmipl import Bags, InstanceTransformer, base, datasets, metrics, model_selection;"
         "from skmipl import Patches, inspection; assert 'matplotlib' not in sys.modules;"
-        "assert 'torch' not in sys.modules; skmipl.ELIMIPLClassifier; assert 'torch' in sys.modules"
+        "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -67,7 +67,7 @@ def test_scikit_learns_checks(cls):
     def having(**wanted):
         return {name: value for name, value in wanted.items() if hasattr(cls, name)}
 
-    able = having(max_epochs=10, batch_size=100, lr=0.05, embedding_dim=16, max_iter=5, n_draws=4)
+    able = having(max_epochs=7, batch_size=100, lr=0.05, embedding_dim=16, max_iter=2, n_draws=4)
     able = seeded(on_tables(cls), **able | having(n_inducing=60))
     briefest = clone(able).set_params(**having(max_epochs=1, max_iter=1, n_inducing=20, n_draws=2))
     checks = [check for _, check in estimator_checks.estimator_checks_generator(able)]

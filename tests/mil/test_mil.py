@@ -97,7 +97,8 @@ def test_ordered_bags_teach_the_levels_of_instances(cls):
 def test_plain_stratified_folds_and_roc_auc(cls):
     bags, labels, _ = ordinal_bags(2)
     names = np.array(["healthy", "ill"])[labels]
-    scores = cross_val_score(seeded(cls), bags, names, cv=StratifiedKFold(2), scoring="roc_auc")
+    model = seeded(cls, max_epochs=12)
+    scores = cross_val_score(model, bags, names, cv=StratifiedKFold(2), scoring="roc_auc")
     assert scores.min() > 0.95
 
 

@@ -172,7 +172,7 @@ def test_the_other_forms_learn_too(cls, params):
 def test_solar_estimates_a_long_tailed_prior():
     y = np.repeat([0, 1, 2], [240, 48, 12])
     X = np.random.default_rng(0).normal(size=(300, 3)) + 5 * np.eye(3)[y]
-    model = seeded(SoLarClassifier, max_epochs=50).fit(
+    model = seeded(SoLarClassifier, max_epochs=50, embedding_dim=16).fit(
         X, make_candidates(y, "flip", random_state=0)
     )
     assert_allclose(model.class_prior_, [0.8, 0.16, 0.04], atol=0.02)

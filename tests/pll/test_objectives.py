@@ -7,6 +7,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import quick, untrained_net
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 from torch.distributions import Dirichlet, kl_divergence
 from torch.nn.functional import binary_cross_entropy, normalize, one_hot, softplus
 from torch.testing import assert_close
@@ -16,6 +20,8 @@ from skmipl.nn import _variational
 from skmipl.nn._memory import ConfidenceWindow, Readiness
 from skmipl.nn._transport import sinkhorn
 from skmipl.pll import _crosel, _papi, _solar, _valen
+from skmipl.pll._plaggd_ridge import KernelRidge, kernel_scores
+from skmipl.pll._simplex import project
 
 X = torch.tensor(np.random.default_rng(0).normal(size=(6, 4)), dtype=torch.float32)
 S = torch.tensor([[1, 1, 0], [0, 1, 1], [1, 0, 1], [1, 1, 1], [0, 1, 0], [1, 1, 0]]).float()
@@ -362,3 +368,26 @@ def test_valens_graph_error_on_part_of_the_data_scales_up_its_non_edges(monkeypa
         similarity = (draws @ draws[row]).sigmoid()
         sampled = similarity[rows[~linked[rows]]].square().mean().nan_to_num()
         assert_close(6 * error, (1 - similarity[linked]).square().sum() + (~linked).sum() * sampled)
+
+
+@given(st.lists(st.floats(-5, 5), min_size=1, max_size=6))
+def test_projection_meets_the_optimality_conditions(values):
+    projected = project(np.array([[*values, -np.inf]]))[0]
+    gaps = np.array(values) - projected[:-1]
+    assert projected.sum() == pytest.approx(1)
+    assert projected[-1] == 0
+    assert_allclose(gaps[projected[:-1] > 0], gaps.max(), atol=1e-9)
+
+
+def test_the_low_rank_kernel_is_exact_at_full_rank_and_weights_act_as_repeats():
+    rng = np.random.default_rng(0)
+    X, targets, weight = rng.normal(size=(20, 3)), rng.random((20, 2)), rng.integers(1, 4, 20)
+    exact, low_rank = (KernelRidge(X, weight, 0.1, sample) for sample in (None, np.arange(20)))
+    repeated = np.repeat(np.arange(20), weight)
+    K = np.exp(-exact.gamma * cdist(X[repeated], X[repeated]) ** 2)
+    ones = np.ones((len(K), 1))
+    system = np.block([[K + 0.1 * np.eye(len(K)), ones], [ones.T, np.zeros((1, 1))]])
+    expected = np.c_[K, ones] @ np.linalg.solve(system, np.r_[targets[repeated], [[0, 0]]])
+    for ridge in (exact, low_rank):
+        assert_allclose(ridge.fit(targets)[repeated], expected, atol=1e-6)
+        assert_allclose(kernel_scores(X[repeated], *ridge.state()), expected, atol=1e-6)

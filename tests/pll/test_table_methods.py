@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import minimize
@@ -11,8 +9,6 @@ from scipy.spatial.distance import cdist, pdist
 
 from skmipl import PLAGGDClassifier, PLKNNClassifier
 from skmipl.datasets import make_candidates
-from skmipl.pll._plaggd_ridge import KernelRidge, kernel_scores
-from skmipl.pll._simplex import project
 
 
 def test_knn_votes_worked_by_hand():
@@ -32,15 +28,6 @@ def test_knn_counts_equal_votes_for_one_neighbour_or_no_distance():
         [0.5, 0.5, 0]
     ]
     assert PLKNNClassifier().fit([[1]] * 3, y).predict_proba([[1]]).tolist() == [[0.25, 0.5, 0.25]]
-
-
-@given(st.lists(st.floats(-5, 5), min_size=1, max_size=6))
-def test_projection_meets_the_optimality_conditions(values):
-    projected = project(np.array([[*values, -np.inf]]))[0]
-    gaps = np.array(values) - projected[:-1]
-    assert projected.sum() == pytest.approx(1)
-    assert projected[-1] == 0
-    assert_allclose(gaps[projected[:-1] > 0], gaps.max(), atol=1e-9)
 
 
 def on_simplices(objective, allowed):
@@ -87,21 +74,8 @@ def test_aggd_matches_the_alternation_solved_by_a_general_optimiser():
         n_neighbors=3, mu=mu, gamma=gamma, alpha=alpha, max_iter=2, standardize=False
     )
     assert_allclose(model.fit(X, sets).label_distributions_, F, atol=1e-3)
-    assert_allclose(model.predict_proba(test), project(regress(F, test)), atol=3e-3)
-
-
-def test_the_low_rank_kernel_is_exact_at_full_rank_and_weights_act_as_repeats():
-    rng = np.random.default_rng(0)
-    X, targets, weight = rng.normal(size=(20, 3)), rng.random((20, 2)), rng.integers(1, 4, 20)
-    exact, low_rank = (KernelRidge(X, weight, 0.1, sample) for sample in (None, np.arange(20)))
-    repeated = np.repeat(np.arange(20), weight)
-    K = np.exp(-exact.gamma * cdist(X[repeated], X[repeated]) ** 2)
-    ones = np.ones((len(K), 1))
-    system = np.block([[K + 0.1 * np.eye(len(K)), ones], [ones.T, np.zeros((1, 1))]])
-    expected = np.c_[K, ones] @ np.linalg.solve(system, np.r_[targets[repeated], [[0, 0]]])
-    for ridge in (exact, low_rank):
-        assert_allclose(ridge.fit(targets)[repeated], expected, atol=1e-6)
-        assert_allclose(kernel_scores(X[repeated], *ridge.state()), expected, atol=1e-6)
+    nearest = on_simplices(lambda P: np.sum((P - regress(F, test)) ** 2), np.ones((4, 3), bool))
+    assert_allclose(model.predict_proba(test), nearest, atol=3e-3)
 
 
 def test_aggd_goes_low_rank_above_the_stated_size():

@@ -10,6 +10,7 @@ from torch.nn.utils import parameters_to_vector
 
 from skmipl import LAGCClassifier, MIMEClassifier
 from skmipl.nn._label_queries import LabelQueries, sine_positions
+from skmipl.spmll._lagc import label_aware_loss
 
 # Each label lights one channel, in a corner of its own choosing.
 RNG = np.random.default_rng(0)
@@ -48,7 +49,8 @@ def test_positions_matter_in_a_map_but_are_not_added_to_tokens():
 def test_the_head_follows_the_encoder(cls):
     pooled = nn.Sequential(backbone(), nn.Flatten())
     for encoder, head in (backbone(), "queries"), (pooled, "layer"), ("cnn", "layer"):
-        assert quick(cls, encoder=encoder, max_epochs=1).fit(X, SEEN)._settings_["head"] == head
+        auto, named = (quick(cls, encoder=encoder, max_epochs=1, head=h) for h in ("auto", head))
+        assert_array_equal(auto.fit(X, SEEN).predict_proba(X), named.fit(X, SEEN).predict_proba(X))
     with pytest.raises(ValueError, match="feature map"):
         quick(cls, head="queries").fit(X.reshape(120, -1), SEEN)
 
@@ -56,9 +58,12 @@ def test_the_head_follows_the_encoder(cls):
 @each
 def test_published_settings_train(cls):
     encoder = nn.Conv2d(3, 8, 2, padding=1).to(memory_format=torch.channels_last)
-    model = cls.from_paper("CUB", encoder=encoder, query_dim=8, max_epochs=2).fit(X, SEEN)
-    rates = {group.get("initial_lr", group["lr"]) for group in model.net_.optimizer_.param_groups}
-    assert sorted(rates) == pytest.approx([1e-4] if cls is LAGCClassifier else [1e-4, 1e-3])
+    model = cls.from_paper("CUB", encoder=encoder, query_dim=8, max_epochs=2)
+    assert model.backbone_lr_factor == (1 if cls is LAGCClassifier else 0.1)
+    for factor in 1, 0:
+        learnt = model.set_params(backbone_lr_factor=factor).fit(X[:12], SEEN[:12]).net_.module_
+        moved = (next(learnt.encoder.parameters()) - encoder.weight).abs().max()
+        assert (moved > 1e-6) == bool(factor)
 
 
 def test_lagc_predicts_with_the_moving_average_of_its_weights():
@@ -81,3 +86,10 @@ def test_mime_can_ignore_the_top_unknown_labels():
     assert model.n_pseudo_labels_ == 0
     with pytest.raises(ValueError, match="needs expected_labels"):
         quick(MIMEClassifier, top_unknown="ignore").fit(X, SEEN)
+
+
+def test_the_contrastive_loss_on_a_worked_case():
+    loss = label_aware_loss(torch.eye(2)[[0, 0, 1, 1]], torch.tensor([3, 3, 1, 1]))
+    assert loss.item() == pytest.approx(-np.log(np.e**2 / (np.e**2 + 2)))
+    padded = label_aware_loss(torch.eye(2)[[1, 0, 0, 0, 1, 1]], torch.tensor([-1, -1, 3, 3, 1, 1]))
+    assert padded.item() == pytest.approx(loss.item())

@@ -10,7 +10,6 @@ from sklearn.model_selection import cross_val_score
 from skmipl import LAGCClassifier, MIMEClassifier, SinglePositiveClassifier, SMILEClassifier
 from skmipl.datasets import make_single_positive
 from skmipl.metrics import get_scorer
-from skmipl.spmll._lagc import label_aware_loss
 
 RNG = np.random.default_rng(0)
 Y = (RNG.random((400, 5)) < 0.25) | np.eye(5, dtype=bool)[np.arange(400) % 5]
@@ -102,18 +101,14 @@ def test_the_first_stage_of_lagc_follows_its_formula():
     assert_allclose(value.item(), expected, rtol=1e-5)
 
 
-def test_the_contrastive_loss_on_a_worked_case():
-    loss = label_aware_loss(torch.eye(2)[[0, 0, 1, 1]], torch.tensor([3, 3, 1, 1]))
-    assert loss.item() == pytest.approx(-np.log(np.e**2 / (np.e**2 + 2)))
-    padded = label_aware_loss(torch.eye(2)[[1, 0, 0, 0, 1, 1]], torch.tensor([-1, -1, 3, 3, 1, 1]))
-    assert padded.item() == pytest.approx(loss.item())
-
-
 @pytest.mark.parametrize(
     "model",
     [
-        *(seeded(SinglePositiveClassifier, loss=loss, expected_labels=2) for loss in LOSSES),
-        *map(seeded, OTHERS),
+        *(
+            seeded(SinglePositiveClassifier, loss=loss, expected_labels=2, max_epochs=20)
+            for loss in LOSSES
+        ),
+        *(seeded(cls, max_epochs=20) for cls in OTHERS),
     ],
     ids=[*LOSSES, "lagc", "mime", "smile"],
 )

@@ -14,10 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.pipeline import make_pipeline
 
 import skmipl
-from skmipl._migrations import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
+FORMAT_VERSION = skmipl.BagReducer().__getstate__()["_format_version"]
 ARCHIVES = [
     zipfile.Path(path)
     for path in sorted(Path(__file__).parent.glob("format*.zip"), key=lambda path: path.stem)

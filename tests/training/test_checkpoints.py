@@ -24,7 +24,6 @@ from skmipl import (
     SinglePositiveClassifier,
     VALENClassifier,
 )
-from skmipl._training.checkpoint import CheckpointFile
 from skmipl.base import parameters
 from skmipl.model_selection import CandidateKFold
 
@@ -36,13 +35,13 @@ class KilledError(Exception):
 
 
 def die_after_each_save(monkeypatch):
-    save = CheckpointFile.save
+    replace = Path.replace
 
-    def save_and_die(self, state):
-        save(self, state)
+    def replace_and_die(self, target):
+        replace(self, target)
         raise KilledError
 
-    monkeypatch.setattr(CheckpointFile, "save", save_and_die)
+    monkeypatch.setattr(Path, "replace", replace_and_die)
 
 
 def fit_in_pieces(model, data, monkeypatch):
@@ -219,9 +218,16 @@ def test_a_damaged_or_newer_checkpoint_is_refused_and_kept(tmp_path):
 
 
 def test_a_process_that_is_killed_resumes(tmp_path):
-    model = quick(ELIMIPLClassifier, max_epochs=40, checkpoint=tmp_path / "saved")
+    """Another process has other addresses and orders of sets, but must name the file alike."""
+    own = {"encoder": torch.nn.Linear(4, 3), "optimizer": torch.optim.SGD, "lr": 0.01}
+    model = quick(ELIMIPLClassifier, max_epochs=20, checkpoint=tmp_path / "saved", **own)
     (tmp_path / "job").write_bytes(pickle.dumps((model, X, S)))
-    script = "import pickle; model, *data = pickle.load(open('job', 'rb')); model.fit(*data)"
+    halve = "lambda x: x / len({'a', 'b'}) if 'a' in {'a', 'b', 'c'} else x"
+    model.set_params(augmentation=eval(halve, {}))
+    script = (
+        "import pickle; model, *data = pickle.load(open('job', 'rb'));"
+        f"model.set_params(augmentation={halve}).fit(*data)"
+    )
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment) as process:
         while process.poll() is None and not list(Path(model.checkpoint).glob("*.pt")):

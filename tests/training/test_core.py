@@ -17,8 +17,6 @@ from skorch import callbacks
 from torch import nn
 
 from skmipl import ELIMIPLClassifier
-from skmipl._labels.calibration import class_shares
-from skmipl._training import batches
 from skmipl.metrics import candidate_log_loss
 from skmipl.model_selection import CandidateKFold
 
@@ -70,12 +68,6 @@ def test_sampling_draws_distinct_instances_of_each_bag_anew():
         assert_array_equal(batch.instances[:, 0], batch.index[batch.segments.ids])
         assert batch.instances.unique(dim=0)[:, 0].int().bincount().tolist() == kept
     assert len(torch.cat([batch.instances for batch in seen.batches]).unique(dim=0)) > sum(kept)
-
-
-def test_streamed_batches_give_the_same_model_as_resident_ones(monkeypatch):
-    expected = model(batch_size=5).fit(X, S).predict_proba(X)
-    monkeypatch.setattr(batches, "RESIDENT_BYTES", 0)
-    assert_array_equal(model(batch_size=5).fit(X, S).predict_proba(X), expected)
 
 
 def test_one_huge_bag_is_not_padded_and_is_predicted_in_chunks():
@@ -253,7 +245,7 @@ def test_weights_shift_the_probabilities_of_indistinguishable_bags():
     bags, y = np.ones((48, 2, 4)), np.repeat([0, 1], [36, 12])
 
     def share_of_class_1(sample_weight=None, **params):
-        fitted = seeded(ELIMIPLClassifier, mu=0, gamma=0, batch_size=48, dropout=0, **params)
+        fitted = model(mu=0, gamma=0, batch_size=48, dropout=0, max_epochs=60, lr=0.05, **params)
         return fitted.fit(bags, y, sample_weight).predict_proba(bags[:1])[0, 1]
 
     assert share_of_class_1() == pytest.approx(0.25, abs=0.01)
@@ -265,11 +257,10 @@ def test_weights_shift_the_probabilities_of_indistinguishable_bags():
 def test_balanced_weights_recover_classes_of_40_10_and_3():
     bags, sets, target = small_bags([4] * 120)
     rows = np.concatenate([np.flatnonzero(target == c)[:n] for c, n in enumerate([40, 10, 3])])
-    shares = class_shares(sets[rows], np.ones(53))
-    assert_allclose(shares * 53, [40, 10, 3], atol=1.5)
-    fitted = seeded(ELIMIPLClassifier, class_weight="balanced").fit(
-        [bags[i] for i in rows], sets[rows]
-    )
+    fitted = seeded(ELIMIPLClassifier, class_weight="balanced", max_epochs=40)
+    fitted.fit([bags[i] for i in rows], sets[rows])
+    weights = fitted.net_.criterion_.class_weight.numpy()
+    assert_allclose(53 / 3 / weights, [40, 10, 3], atol=1.5)
     predicted = fitted.predict(bags)
     assert min(np.mean(predicted[target == label] == label) for label in range(3)) >= 0.8
 
