@@ -1,5 +1,6 @@
 """A classifier and its annotators, learnt together."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,10 +15,10 @@ from skmipl._core.fold_fits import predict_out_of_fold, within_a_fold
 from skmipl._core.folds import make_folds, name_sites
 from skmipl._core.out_of_fold import OutOfFold
 from skmipl._core.wrapper import Wrapper, fit_extras, proba_for
+from skmipl._labels.calibration import class_shares, gain_over_shares, safe_log
 from skmipl._labels.groups import number_groups
 from skmipl._tables.votes import votes_for
 from skmipl._utils import rules as rule
-from skmipl._utils.blending import class_shares, gain_over_shares, safe_log
 from skmipl._utils.unwrap import fit_keyword, has_role, unwrap
 from skmipl._utils.validation import (
     check_lengths,
@@ -48,6 +49,8 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
         once for each probable class.
     n_rounds : int, default=3
         The number of rounds. With ``cv`` fits in each, the whole costs about seven plain fits.
+        :class:`~skmipl.ensemble.AutoMIPLClassifier` prepares the bags once for all rounds, and
+        trains its networks only in the last fit.
     cv : int, splitter or list of (train, test), default=3
         The folds. A number draws new ones in each round. A stack uses its own ``oof_proba_``.
     n_jobs : int, default=None
@@ -61,7 +64,7 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
     {inherited attributes}
     estimator_ : estimator
         The fitted classifier. :func:`~skmipl.inspection.unwrap` reaches it.
-    oof_proba_ : ndarray of shape (n_samples, n_classes)
+    oof_proba_ : OutOfFold of shape (n_samples, n_classes)
         The probabilities of each training example, from models that did not see it.
     label_distributions_ : ndarray of shape (n_samples, n_classes)
         Its probabilities given both its features and its votes.
@@ -152,16 +155,24 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             }
             learner, rng = _Learner(self.estimator, votes.classes), make_rng(self.random_state)
             annotators, scores = fit_annotators(votes, self.shrinkage, 100, 1e-6), []
-            for _ in range(self.n_rounds):
-                proba = self._out_of_fold(learner, X, annotators, extras, rng)
-                scores.append(safe_log(proba))
-                # Rounds have other folds, so the mean of the last two errs less than either.
-                mean = _calibrated(np.mean(scores[-2:], axis=0), annotators.likelihood)
-                self.oof_proba_ = OutOfFold(mean, proba.folds, proba.models)
-                annotators = fit_annotators(
-                    votes, self.shrinkage, 100, 1e-6, self.oof_proba_, annotators.posterior
+            out_of_fold = learner.rehearse(X, annotators.likelihood, extras) or partial(
+                self._cross_validate, learner, X, extras, rng
+            )
+
+            def judge_again(scores: np.ndarray) -> tuple[np.ndarray, Annotators]:
+                prior = _calibrated(scores, annotators.likelihood)
+                return prior, fit_annotators(
+                    votes, self.shrinkage, 100, 1e-6, prior, annotators.posterior
                 )
+
+            for _ in range(self.n_rounds):
+                scores.append(safe_log(proba := out_of_fold(learner.targets(annotators))))
+                # Rounds have other folds, so the mean of the last two errs less than either.
+                prior, annotators = judge_again(np.mean(scores[-2:], axis=0))
             self._adopt(learner.fit(X, learner.targets(annotators), **extras).model_)
+            if learner.judges_itself:  # the last fit is the best witness, and costs nothing more
+                prior, annotators = judge_again(safe_log(proba := self.estimator_.oof_proba_))
+            self.oof_proba_ = OutOfFold(prior, proba.folds, proba.models)
             self._keep(votes, annotators)
             self.label_distributions_ = annotators.posterior
             self.transduction_ = self.classes_[annotators.posterior.argmax(axis=1)]
@@ -191,18 +202,13 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
         weight, totals = check_sample_weight(sample_weight, len(counts)), counts.sum(axis=1)
         return float(np.average(agreeing / totals.clip(1e-9), weights=weight * (totals > 0)))
 
-    def _out_of_fold(
-        self, learner: "_Learner", X: Any, annotators: Annotators, extras: dict[str, Any], rng: Any
+    def _cross_validate(
+        self, learner: "_Learner", X: Any, extras: dict[str, Any], rng: Any, y: np.ndarray
     ) -> OutOfFold:
-        y, known = learner.targets(annotators), {name: extras[name] for name in ("groups", "sites")}
         if learner.judges_itself:
             with within_a_fold():
-                proba = learner.fit(X, y, **extras).model_.oof_proba_
-            return (
-                proba
-                if isinstance(proba, OutOfFold)
-                else OutOfFold(proba, make_folds(5, X, y, **known))
-            )
+                return learner.fit(X, y, **extras).model_.oof_proba_
+        known = {name: extras[name] for name in ("groups", "sites")}
         seed = rng.randint(2**31)
         folds = make_folds(self.cv, X, y, classes=learner.classes, random_state=seed, **known)
         proba = predict_out_of_fold(learner, X, y, folds, learner.classes, extras, self.n_jobs)
@@ -223,6 +229,15 @@ class _Learner(BaseEstimator):
     def judges_itself(self) -> bool:
         """Whether it is a bare stack. In a pipeline, earlier steps would have seen every fold."""
         return has_role(self.model, "stack")
+
+    def rehearse(self, X: Any, y: np.ndarray, extras: dict[str, Any]) -> Any:
+        """Return the model's own quick route from labels to held-out probabilities, or None."""
+        if not hasattr(self.model, "_rehearse"):
+            return None
+        with within_a_fold():
+            return (
+                clone(self.model).set_params(classes=self.classes)._rehearse(X, y, *extras.values())
+            )
 
     def targets(self, annotators: Annotators) -> np.ndarray:
         """Return y for the model. One of candidates brings its own prior, and needs no other."""

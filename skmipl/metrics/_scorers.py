@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skmipl._labels.parsing import for_model, parse_labels
+from skmipl._labels.process import fit_process
 from skmipl._labels.scores import read_probabilities
 from skmipl._utils.rules import one_of
 from skmipl._utils.validation import check_sample_weight, pair_rows
@@ -25,11 +26,9 @@ class _Definition:
 
 
 def _estimated_accuracy(y: Any, proba: Any, *, classes: Any, sample_weight: Any) -> float:
-    from skmipl.uncertainty._beliefs import infer_truth  # which imports this package
-
     labels, proba, _ = read_probabilities(y, proba, classes)
     weight, known = check_sample_weight(sample_weight, len(proba)), labels.any(axis=1)
-    posterior = infer_truth(labels[known], proba[known]).posterior
+    posterior = fit_process(labels[known], proba[known]).posterior
     right = posterior[np.arange(len(posterior)), proba[known].argmax(axis=1)]
     return float(right @ weight[known] / weight.sum())
 

@@ -278,10 +278,13 @@ def _by_accounts(known: Predictions, accounts: Accounts, level: float) -> np.nda
     """Span the rival accounts, and add the errors of the sample and of the fitted process."""
     figures = _figures(known, posterior := accounts.posterior)
     values = np.array([figures.values(each) for each in (posterior, *accounts.rivals)])
-    variance = sum(figures.variances(posterior, known.groups))
-    variance += _scatter(figures, accounts.draws(known), values[0])
-    low, high = wilson(values, variance, figures.sizes(posterior, known.groups), level)
-    return np.column_stack([values[0].clip(0, 1), np.fmin.reduce(low), np.fmax.reduce(high)])
+    variance = np.tile(sum(figures.variances(posterior, known.groups)), (len(values), 1))
+    variance[0] += _scatter(figures, accounts.draws(known), values[0])
+    low, high = wilson(values, variance, sizes := figures.sizes(posterior, known.groups), level)
+    # Real labels are whole, so an expected recall of 99.9% must allow 100%.
+    step = 0 if known.is_exact else 0.25 / sizes
+    ends = np.fmin.reduce(low) - step, np.fmax.reduce(high) + step
+    return np.column_stack([values[0], *ends]).clip(0, 1)
 
 
 def _by_audit(
@@ -296,6 +299,7 @@ def _by_audit(
     variance += _scatter(figures, correction.draws(), values)
     sizes = figures.sizes(posterior, known.groups) / max(np.mean(answers < 0), 1e-12)
     table = np.column_stack([values, *wilson(values, variance, sizes, level)])
+    table[:, 1:] = (table[:, 1:] + np.outer(0.25 / sizes, [-1, 1])).clip(0, 1)
     table[0] = accuracy
     return posterior, table
 

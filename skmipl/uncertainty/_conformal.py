@@ -8,25 +8,27 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._core.estimator import fitting
 from skmipl._core.folds import CV
 from skmipl._core.wrapper import Wrapper
-from skmipl._labels.parsing import for_model, parse_labels, true_columns
+from skmipl._labels.parsing import for_model, true_columns
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import warn
 from skmipl._utils.unwrap import find_role
 from skmipl._utils.validation import check_lengths, check_sample_weight, pair_rows
+from skmipl.exceptions import ReliabilityWarning
 from skmipl.model_selection import fit_out_of_fold
+from skmipl.uncertainty._accounts import find_accounts
 from skmipl.uncertainty._audit import check_audit_size
-from skmipl.uncertainty._beliefs import infer_truth
+from skmipl.uncertainty._inputs import Predictions, read_predictions
 
 
 @parameters
 class ConformalClassifier(Wrapper):
     """Predict sets of classes that hold the true one with a chosen chance.
 
-    A set has the likeliest class, and all whose probability reaches a threshold. :meth:`fit` finds
-    the threshold from weak labels, under the assumption of :func:`estimate_accuracy`.
-    :meth:`conformalize` finds it from true labels, which guarantees the level, on average over
-    examples of the same kind.
+    A set has the likeliest class, and each class whose probability reaches its own threshold, so
+    that a rare class is held as often as a common one. :meth:`fit` finds the thresholds from weak
+    labels, by the accounts of :func:`estimate_accuracy`. :meth:`conformalize` finds them from true
+    labels, which guarantees the level for examples of the same kind.
 
     Parameters
     ----------
@@ -34,6 +36,9 @@ class ConformalClassifier(Wrapper):
         Any classifier, pipeline or search that has ``predict_proba``.
     confidence_level : float, default=0.9
         The share of the sets that should hold the true class.
+    per_class : bool, default=True
+        Whether the level holds for each class, as far as its examples allow: a level of 0.9 takes
+        nine. Otherwise it holds on average, with smaller sets that often lack a rare class.
     cv : int, splitter or list of (train, test), default=5
         The folds on which ``fit`` judges the estimator. A number is lowered if there are fewer
         examples or groups. An estimator that has ``oof_proba_``, such as
@@ -47,17 +52,17 @@ class ConformalClassifier(Wrapper):
         The fitted classifier. :func:`~skmipl.inspection.unwrap` reaches it.
     classes_ : ndarray of shape (n_classes,)
         The class of each column.
-    threshold_ : float
-        The least probability with which a class joins a set.
+    threshold_ : ndarray of shape (n_classes,)
+        The least probability with which each class joins a set.
     guaranteed_ : bool
-        Whether the threshold comes from true labels, through :meth:`conformalize`.
-    oof_proba_ : ndarray of shape (n_samples, n_classes)
+        Whether the thresholds come from true labels, through :meth:`conformalize`.
+    oof_proba_ : OutOfFold of shape (n_samples, n_classes)
         The probabilities of each training example, from models that did not see it.
 
     References
     ----------
     M. Sadinle, J. Lei and L. Wasserman, "Least ambiguous set-valued classifiers with bounded error
-    levels", JASA 114, 2019. The threshold from weak labels is our own.
+    levels", JASA 114, 2019. The thresholds from weak labels are our own.
 
     Examples
     --------
@@ -73,11 +78,17 @@ class ConformalClassifier(Wrapper):
     """
 
     confidence_level: float = 0.9
+    per_class: bool = True
     cv: Any = 5
     n_jobs: int | None = None
 
     _roles: ClassVar = {"out_of_fold"}
-    _rules: ClassVar = {"confidence_level": rule.FRACTION, "cv": CV, "n_jobs": rule.N_JOBS}
+    _rules: ClassVar = {
+        "confidence_level": rule.FRACTION,
+        "per_class": rule.BOOLEAN,
+        "cv": CV,
+        "n_jobs": rule.N_JOBS,
+    }
 
     def fit(
         self,
@@ -118,18 +129,12 @@ class ConformalClassifier(Wrapper):
             )
             self._adopt(model)
             self.classes_, crowd = np.asarray(model.classes_), find_role(model, "votes")
-            given = for_model(y, model) if crowd is None else crowd.likelihood_
-            (given,), (sample_weight,) = pair_rows(X, y=given), pair_rows(X, weight=sample_weight)
-            beliefs = infer_truth(parse_labels(given, self.classes_, weighted=True)[0], proba)
-            if beliefs.doubt:
-                warn(
-                    f"The sets may hold the truth less often than asked: {beliefs.doubt}. "
-                    "conformalize, with the true labels of held-out examples, guarantees the level."
-                )
-            weight = check_sample_weight(sample_weight, len(proba))
-            self.threshold_ = _lower_quantile(
-                proba, beliefs.posterior * weight[:, None], 1 - self.confidence_level
+            y, sample_weight, verified = pair_rows(
+                X, y=y, sample_weight=sample_weight, verified=verified
             )
+            given = for_model(y, model) if crowd is None else crowd.likelihood_
+            predictions = read_predictions(given, proba, self.classes_, verified=verified)
+            self._calibrate(predictions, check_sample_weight(sample_weight, len(proba)))
             self.oof_proba_, self.guaranteed_ = proba, False
         return self
 
@@ -143,7 +148,8 @@ class ConformalClassifier(Wrapper):
         X : sequence of length n_samples
             Examples that the estimator was not trained on, drawn like those that it will meet.
         true_labels : array-like of shape (n_samples,)
-            Their true labels. A level of 0.9 needs at least 9, and some dozens keep sets small.
+            Their true labels. A level of 0.9 needs 9 in all, and 9 of a class to be guaranteed for
+            that class. Some dozens keep the sets small.
 
         Returns
         -------
@@ -160,8 +166,9 @@ class ConformalClassifier(Wrapper):
             truth = true_columns(for_model(true_labels, self), self.classes_)
             check_lengths(X=proba, true_labels=truth)
             check_audit_size(len(truth), self.confidence_level)
-            rank = int((len(truth) + 1) * (1 - self.confidence_level) + 1e-9)
-            self.threshold_ = float(np.sort(proba[np.arange(len(truth)), truth])[rank - 1])
+            self.threshold_ = self._thresholds(
+                proba, np.eye(len(self.classes_))[truth], np.arange(len(truth))
+            )
             self.guaranteed_ = True
         return self
 
@@ -221,10 +228,45 @@ class ConformalClassifier(Wrapper):
         weight = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self.estimator_.score(X, y, **weight)
 
+    def _calibrate(self, known: Predictions, weight: np.ndarray) -> None:
+        # A fold that never met a class says nothing about the model that has.
+        rows = known.tested & (weight > 0) & (known.folds is None or ~known.folds.unseen)
+        accounts = find_accounts(known := known[rows])
+        if accounts.doubt:
+            warn(
+                f"The sets may hold the truth less often than asked: {accounts.doubt}. "
+                "conformalize, with the true labels of held-out examples, guarantees the level.",
+                ReliabilityWarning,
+            )
+        truth = accounts.average * weight[rows, None]
+        self.threshold_ = self._thresholds(known.proba, truth, known.groups)
 
-def _lower_quantile(proba: np.ndarray, posterior: np.ndarray, share: float) -> float:
-    """Return the highest threshold below which the true class falls at most so often."""
-    order = proba.ravel().argsort()
-    below = posterior.ravel()[order].cumsum() / posterior.sum()
-    allowed = share - (1 - share) / len(proba)  # the next example might fall below too
-    return float(proba.ravel()[order[below.searchsorted(allowed, side="right")]])
+    def _thresholds(self, proba: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Return the threshold of each class, given the weight of each true label."""
+        level, n_classes = self.confidence_level, proba.shape[1]
+        common = _lower_quantile(
+            proba.ravel(), truth.ravel(), _count(truth.sum(axis=1), groups), level
+        )
+        if not self.per_class:
+            return np.full(n_classes, common)
+        counts = np.array([_count(column, groups) for column in truth.T])
+        own = [
+            _lower_quantile(proba[:, c], truth[:, c], count, level) if count else common
+            for c, count in enumerate(counts)
+        ]
+        is_sure = counts * (1 - level) > level - 1e-9
+        # Classes of too few examples may fall short, and must not take the average with them.
+        return np.array(own) if is_sure.all() else np.minimum(own, common)
+
+
+def _count(weight: np.ndarray, groups: np.ndarray) -> float:
+    """Return how many independent examples these weights are worth."""
+    sums = np.bincount(groups, weight)
+    return float(sums.sum() ** 2 / max(sums @ sums, sums.sum() * weight.max(), 1e-300))
+
+
+def _lower_quantile(scores: np.ndarray, weight: np.ndarray, count: float, level: float) -> float:
+    """Return the highest threshold that the true class of a new example reaches often enough."""
+    below = weight[order := scores.argsort()].cumsum() / weight.sum()
+    allowed = max(1 - level - level / count, (1 - level) / (count + 1) / 2) + 1e-12
+    return float(scores[order[below.searchsorted(allowed, side="right")]])

@@ -1,56 +1,38 @@
-"""Tests of how candidate sets arose. They rely on predictions that never saw those sets."""
+"""Signs that labels depend on more than the class. They rely on predictions that never saw them."""
 
 import numpy as np
 from scipy.stats import rankdata
 
+from skmipl.uncertainty._inputs import Predictions
+
 BEYOND_CHANCE = 4.0  # standard deviations
 
 
-def strays_from_uniform(sets: np.ndarray, proba: np.ndarray) -> bool:
-    """Look for classes that are candidates less often than uniform draws would make them.
-
-    Being true only adds to that rate, so the test holds however poor the predictions are.
-    """
-    n_classes = sets.shape[1]
-    rate = (sets.sum(axis=1) - 1) / (n_classes - 1)
-    variance, half = rate * (1 - rate), n_classes // 2
-    unlikely = np.take_along_axis(sets, proba.argsort(axis=1, kind="stable")[:, :half], axis=1)
-    lack = half * rate.sum() - unlikely.sum()
-    spread = np.sqrt(half * (1 - half / n_classes) * variance.sum() + 1)
-
-    predicted = np.eye(n_classes)[proba.argmax(axis=1)].T
-    spreads = np.sqrt(predicted @ variance)
-    lacks = (predicted @ (rate[:, None] - sets))[spreads > 1] / spreads[spreads > 1, None]
-    # Half of a squared normal has a mean of 1/2 and a variance of 5/4.
-    by_class = (np.square(lacks.clip(0)).sum() - lacks.size / 2) / np.sqrt(1.25 * lacks.size + 1)
-    return max(lack / spread, by_class, _pairing(sets)) > BEYOND_CHANCE
+def strays_from_uniform(known: Predictions, posterior: np.ndarray) -> bool:
+    """Test whether some classes are wrong candidates more often, or some examples have more."""
+    sets, by_size = known.labels, difficulty(known)
+    if (n_classes := sets.shape[1]) < 4:
+        return by_size > BEYOND_CHANCE
+    rate = (sets.sum(axis=1, keepdims=True) - 1) / (n_classes - 1)
+    excess = (sets - posterior - (1 - posterior) * rate).sum(axis=0)
+    misfit = (excess**2 / ((rate * (1 - rate) * (1 - posterior)).sum(axis=0) + 1)).sum()
+    by_class = (misfit - n_classes) / np.sqrt(2 * n_classes)
+    # People give both signs at once, where neither alone may be clear.
+    return (
+        max(by_class, by_size, 1.2 * (by_class + by_size) * (by_size > 0), _pairing(sets))
+        > BEYOND_CHANCE
+    )
 
 
 def _pairing(sets: np.ndarray) -> float:
     """Measure how much some classes go together. Uniform draws add one term for each of a pair."""
-    if (n_classes := sets.shape[1]) < 4:
-        return 0.0
-    together = sets.T.astype(float) @ sets
+    n_classes, together = sets.shape[1], sets.T.astype(float) @ sets
     np.fill_diagonal(together, 0)
     own = (together.sum(axis=1) - together.sum() / (2 * n_classes - 2)) / (n_classes - 2)
     pairs, freedom = np.triu_indices(n_classes, 1), n_classes * (n_classes - 3) / 2
     expected = (own + own[:, None])[pairs]
     misfit = (np.square(together[pairs] - expected) / expected.clip(2)).sum()
     return np.sqrt(2 * misfit) - np.sqrt(2 * freedom)  # about normal, as Fisher showed
-
-
-def depends_on_the_example(
-    sets: np.ndarray, proba: np.ndarray, posterior: np.ndarray, joins: np.ndarray
-) -> bool:
-    """Test whether a wrong class joins more often where the model ranks it higher than usual."""
-    standing = -np.log(rankdata(-proba, axis=1))
-    usual = posterior.T @ standing / posterior.sum(axis=0)[:, None].clip(1e-9)
-    scores = np.zeros(len(sets))
-    for true, belief in enumerate(posterior.T):
-        rows = np.flatnonzero(belief)
-        terms = (sets[rows] - joins[true]) * (standing[rows] - usual[true])
-        scores[rows] += belief[rows] * (terms.sum(axis=1) - terms[:, true])
-    return scores.sum() / np.sqrt(scores @ scores + 1e-9) > BEYOND_CHANCE
 
 
 def misses_the_truth(sets: np.ndarray, proba: np.ndarray) -> bool:
@@ -67,3 +49,54 @@ def misses_the_truth(sets: np.ndarray, proba: np.ndarray) -> bool:
     by_chance = sets[outside].sum(axis=1) / (sets.shape[1] - 1)
     is_useful = len(outside) < (1 - sets[confident].mean()) * len(confident) / 2
     return bool(is_useful and np.mean(sets[outside, second[outside]] - by_chance) < 0.15)
+
+
+def resemblance(sets: np.ndarray, proba: np.ndarray, posterior: np.ndarray) -> float:
+    """Return how much more readily a wrong class joins where the model ranks it higher than usual.
+
+    It is the slope of the log odds on the logarithm of the rank, or 0 if that may be chance.
+    """
+    standing, counts = -np.log(rankdata(-proba, axis=1)), posterior.sum(axis=0)[:, None].clip(1e-9)
+    usual, joins = posterior.T @ standing / counts, posterior.T @ sets / counts
+    scores, information = np.zeros(len(sets)), 1e-9
+    for true, belief in enumerate(posterior.T):
+        rows = np.flatnonzero(belief > 1e-3)
+        unusual = (standing[rows] - usual[true]) * (np.arange(len(usual)) != true)
+        scores[rows] += belief[rows] * ((sets[rows] - joins[true]) * unusual).sum(axis=1)
+        information += belief[rows] @ unusual**2 @ (joins[true] * (1 - joins[true]))
+    is_real = scores.sum() > BEYOND_CHANCE * np.sqrt(scores @ scores)
+    return float(scores.sum() / information) if is_real else 0.0
+
+
+def difficulty(known: Predictions) -> float:
+    """Return by how many deviations the harder examples of a class have the larger sets."""
+    called = known.proba.argmax(axis=1)
+    counts = np.bincount(called).clip(1)
+    sizes, ease = (
+        ranks - (np.bincount(called, ranks) / counts)[called]
+        for ranks in (rankdata(known.labels.sum(axis=1)), rankdata(known.proba.max(axis=1)))
+    )
+    scores = np.bincount(known.groups, sizes * ease)
+    return float(-scores.sum() / np.sqrt(scores @ scores + 1e-6))
+
+
+def follows_site(known: Predictions) -> bool:
+    """Test whether most vague labels come from sites that, beyond chance, give no precise one."""
+    if known.sites is None:
+        return False
+    site, is_exact = np.unique(known.sites, return_inverse=True)[1], known.labels.sum(axis=1) == 1
+    patients = np.bincount(site, 1 / np.bincount(known.groups)[known.groups])
+    is_vague = np.bincount(site, is_exact) == 0
+    by_chance = ((1 - is_exact.mean()) ** patients)[site][~is_exact].mean()
+    return bool(is_vague[site][~is_exact].mean() > by_chance + 0.3)
+
+
+def inseparable(sets: np.ndarray) -> np.ndarray:
+    """Mark the pairs of classes of which one never occurs without the other, and neither alone."""
+    together, sizes = sets.T.astype(float) @ sets, sets.sum(axis=1)
+    counts, rate = together.diagonal(), min((sizes.mean() - 1) / (sets.shape[1] - 1), 0.75)
+    is_nested = (together == counts[:, None]) & (rate**counts < 1e-4)[:, None]
+    is_vague = ~sets[sizes == 1].any(axis=0)
+    return (
+        (is_nested | is_nested.T) & np.outer(is_vague, is_vague) & ~np.eye(len(counts), dtype=bool)
+    )

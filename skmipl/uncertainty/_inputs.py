@@ -41,9 +41,6 @@ class Predictions:
             return self.groups
         return np.unique(self.sites, return_inverse=True)[1]
 
-    def __iter__(self) -> Any:
-        return iter((self.labels, self.proba, self.classes))
-
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
         names = "labels", "proba", "groups", "sites", "verified", "tested"
         parts = {name: part for name in names if (part := getattr(self, name)) is not None}

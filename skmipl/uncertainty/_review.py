@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._labels.calibration import normalise
 from skmipl._utils import rules as rule
-from skmipl.uncertainty._accounts import find_accounts
+from skmipl.uncertainty._accounts import find_accounts, posterior_with_misses
 from skmipl.uncertainty._audit import read_audit
-from skmipl.uncertainty._beliefs import normalise, recalibrate
 from skmipl.uncertainty._inputs import Predictions, read_predictions
 
 
@@ -127,8 +127,9 @@ def settle_labels(
     is_open, rows = answers < 0, np.arange(len(answers))
     best = np.where(is_open, accounts.posterior.argmax(axis=1), answers)
     posterior = np.where(is_open[:, None], accounts.posterior, np.eye(len(known.classes))[best])
-    holds = 1 - _chance_of_a_miss(known.labels, known.proba, 0.02)
-    confidence = np.where(is_open, posterior[rows, best] * holds, 1)
+    confidence = posterior[rows, best]
+    if not (posterior * (known.labels == 0)).any():  # a few always do
+        confidence *= 1 - is_open * _chance_of_a_miss(known.labels, known.proba, 0.02)
     order = _queue(known, posterior, confidence, is_open)
     return SettledLabels(known.classes[best], confidence, posterior, order)
 
@@ -182,12 +183,6 @@ def review_order(
     return settle_labels(y, proba, classes=classes, **known).order
 
 
-def settle(labels: np.ndarray, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each example's likeliest column, and the chance that it is true."""
-    settled = settle_labels(labels, proba)
-    return settled.labels, settled.confidence
-
-
 def _queue(
     known: Predictions, posterior: np.ndarray, confidence: np.ndarray, is_open: np.ndarray
 ) -> np.ndarray:
@@ -196,10 +191,6 @@ def _queue(
 
 
 def _chance_of_a_miss(labels: np.ndarray, proba: np.ndarray, miss_rate: float) -> np.ndarray:
-    """Suppose that a set which misses is any set of its size without the truth."""
-    inside, outside = labels.astype(float), 1.0 - labels
-    holds = (1 - miss_rate) * normalise(inside)
-    misses = miss_rate * outside / outside.sum(axis=1, keepdims=True).clip(1)
-    # Blind guesses of the model would explain every miss away.
-    calibrated = recalibrate(proba, holds + misses, most_blind=0.01)
-    return (misses * calibrated).sum(axis=1) / ((holds + misses) * calibrated).sum(axis=1)
+    misses = miss_rate * (outside := 1.0 - labels) / outside.sum(axis=1, keepdims=True).clip(1)
+    share = misses / (misses + (1 - miss_rate) * normalise(1.0 * labels))
+    return (posterior_with_misses(labels, proba, miss_rate) * share).sum(axis=1)
