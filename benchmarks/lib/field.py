@@ -129,17 +129,28 @@ def patch_tokens(archive, side):
 def crowd_task(sources, name):
     """Return the one split of a set with real votes. The candidates are their union."""
     X, votes, target, X_test, test_target = {"LabelMe": labelme, "Music": music}[name](sources)
-    union = (votes[:, :, None] == np.arange(target.max() + 1)).any(axis=1).astype(int)
-    return Bunch(data=X, votes=votes, candidates=union, target=target, test=(X_test, test_target))
+    return Bunch(
+        data=X, votes=votes, candidates=union_of(votes), target=target, test=(X_test, test_target)
+    )
+
+
+def union_of(votes):
+    return (votes[:, :, None] == np.arange(votes.max() + 1)).any(axis=1).astype(int)
+
+
+def region_bags(archive, *wanted):
+    """Make each of the named images a bag of 4 x 4 regions."""
+    names, tokens = patch_tokens(archive, 112)
+    regions = tokens.reshape(-1, 4, 2, 4, 2, 384).mean(axis=(2, 4)).reshape(-1, 16, 384)
+    bags = dict(zip(names, regions, strict=True))
+    return [Bags([bags[name] for name in some]) for some in wanted]
 
 
 def labelme(sources):
-    """Make each scene a bag of 4 x 4 regions."""
-    stored = np.load(sources / "crowds" / "labelme.npz")
-    names, tokens = patch_tokens(sources / "crowds" / "labelme_images.zip", 112)
-    regions = tokens.reshape(-1, 4, 2, 4, 2, 384).mean(axis=(2, 4)).reshape(-1, 16, 384)
-    bags = dict(zip(names, regions, strict=True))
-    X, X_test = (Bags([bags[n] for n in stored[f"files_{part}"]]) for part in ("train", "test"))
+    stored, archive = np.load(sources / "crowds" / "labelme.npz"), "labelme_images.zip"
+    X, X_test = region_bags(
+        sources / "crowds" / archive, stored["files_train"], stored["files_test"]
+    )
     votes, y, y_test = (stored[k].astype(int) for k in ("answers", "target_train", "target_test"))
     return X, votes, y, X_test, y_test
 

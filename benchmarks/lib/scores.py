@@ -95,10 +95,17 @@ def over_draws(result):
     return markdown_table(["", *estimators], list(rows.values()))
 
 
+def _cell(records, metric):
+    """Average a score over the fits that have it, and say so if some do not."""
+    having = [record for record in records if metric in record["scores"]]
+    part = f" ({len(having)} of {len(records)})" if len(having) < len(records) else ""
+    return f"{_mean(having, metric):.3f}{part}" if having else "not trained"
+
+
 def members_table(result):
-    metrics = ["accuracy", "network", "meanstd", "maxmin", "excess"]
+    metrics = ["accuracy", "summaries", "network", "excess"]
     rows = [
-        [name, *(f"{_mean(records, metric):.3f}" for metric in metrics)]
+        [name, *(_cell(records, metric) for metric in metrics)]
         for name, records in _by_name(result, "AutoMIPL").items()
     ]
     return markdown_table(["", "Blend", *metrics[1:-1], "Excess calibration error"], rows)

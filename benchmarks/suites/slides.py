@@ -2,24 +2,18 @@
 
 import contextlib
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tifffile
-import torch
 from lib import SOURCES
 from lib.field import field_task
 from lib.pages import markdown_table
-from lib.timing import in_fresh_process, one_thread, peak, seconds
 
 from skmipl import AutoMIPLClassifier, MIPLClassifier
 from skmipl._command import main
-from skmipl.datasets import load_bag_folder, make_mipl_bags
+from skmipl.datasets import make_mipl_bags
 from skmipl.report import write_report
-from skmipl.slides import extract_features
-from skmipl.slides._slide import Slide
 
 
 def kidney(folder):
