@@ -71,7 +71,7 @@ def find_accounts(known: Predictions) -> Accounts:
         )
         rivals += [normalise(posterior * sets), _if_the_surest_are_right(known, process)]
         posterior = posterior if process.account.misses else (posterior + rivals[-1]) / 2
-    if (pairs := doubts.inseparable(sets)).any():
+    if (pairs := doubts.inseparable(known.labels > 0.5)).any():
         bounds = _extremes(posterior, pairs[known.proba.argmax(axis=1)] & sets, known.proba)
         if _gap(known, *bounds) > _WIDE:
             names = name_items("class", known.classes[pairs.any(axis=0)])

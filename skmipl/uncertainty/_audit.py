@@ -14,7 +14,7 @@ from skmipl._labels.parsing import true_columns
 from skmipl._utils.messages import name_items
 from skmipl.uncertainty._inputs import Predictions
 
-N_DRAWS = 24  # pairs
+N_DRAWS = 16  # pairs
 
 
 def read_audit(audited: Any, y: Any, known: Predictions) -> np.ndarray:
@@ -85,7 +85,7 @@ def _corrected(
     """Correct the mean chance of being right by its residual on the audited rows."""
     n, sample = len(rows), chances[rows]
     covariance = (sample - sample.mean()) @ (hits - hits.mean())
-    trust = np.clip((covariance + 1) / (n * chances.var() + 1), 0, 1)
+    trust = np.clip((covariance + 1) / (n * sample.var() + 1), 0, 1)
     residuals = hits - trust * sample
     estimate = trust * chances.mean() + residuals.mean()
     # Half a surprise of each kind, or a small audit without any would claim certainty.
