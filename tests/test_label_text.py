@@ -10,9 +10,6 @@ import torch
 from sklearn.base import clone
 
 from skmipl import CandidateBinarizer, PLKNNClassifier
-from skmipl._labels.groups import number_groups
-from skmipl._labels.text import find_placeholders, read_printed_list
-from skmipl._utils.messages import name_items
 from skmipl.datasets import make_mipl_bags
 from skmipl.metrics import covering_rate
 from skmipl.model_selection import CandidateKFold
@@ -100,7 +97,10 @@ def test_a_near_miss_is_named_beside_the_class():
 
 def test_placeholders():
     marks = {"NA", "n/a", "NaN", "null", "?", "-", "\u2014", "'--", "#DIV/0!", "####", "Err:502"}
-    assert find_placeholders(marks | {"Na", "unknown", "-1", "#1", "[0, 5]"}) == marks
+    labels = [*marks, "Na", "-1", "#1", "[0, 5]"]
+    assert aggregate(labels, classes=labels[-4:]) == sorted(labels[-4:])
+    with pytest.raises(ValueError, match="label 'Na', outside"):
+        aggregate(labels, classes=labels[-3:])
 
 
 class TestPrintedLists:
@@ -136,7 +136,13 @@ class TestPrintedLists:
         ],
     )
     def test_what_is_a_list(self, text, items):
-        assert read_printed_list(text) == items
+        expected = [text] if items is None else items
+        read = CandidateBinarizer(separator=";", classes=[*expected, "z"]).fit(["z"])
+        if expected:
+            assert read.inverse_transform(read.transform([text])) == [tuple(expected)]
+        else:
+            with pytest.raises(ValueError, match="empty candidate set"):
+                read.transform([text, "z"])
 
     def test_fit_does_not_split_text_but_says_so(self):
         with pytest.warns(UserWarning, match="(?s)read as one class.*CandidateBinarizer"):
@@ -208,12 +214,12 @@ class TestGroups:
     )
     def test_doubtful_ids_stay_apart_with_a_warning(self, groups, message):
         with pytest.warns(UserWarning, match=message):
-            assert number_groups(groups).tolist() == [0, 1]
+            assert len(list(CandidateKFold(2).split(np.zeros((2, 1)), [0, 1], groups))) == 2
 
     @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT])
     def test_a_missing_id(self, missing):
         with pytest.raises(ValueError, match="no value for example 1"):
-            number_groups(["a", missing])
+            list(CandidateKFold(2).split(np.zeros((2, 1)), [0, 1], ["a", missing]))
 
 
 class TestOtherContainers:
@@ -257,7 +263,6 @@ def test_instances_of_another_spelling_are_no_background():
 
 
 def test_messages_stay_short():
-    assert len(name_items("label", ["x" * 5000] * 5000)) < 600
     with pytest.raises(ValueError, match="outside the classes") as caught:
         fit(["x" * 5000, "y"], classes=[f"{n}{'z' * 300}" for n in range(500)])
     assert len(str(caught.value)) < 2000

@@ -66,6 +66,7 @@ class Legend:
     are_votes: bool = False
     is_open: bool = False  # whether labels outside the classes join them
     order: Sequence[str] = ()  # of the columns of ticks
+    are_listed: bool = False  # whether the user listed those, so that each is a class in any case
 
     def __post_init__(self) -> None:
         given = [] if self.classes is None else check_classes(self.classes).tolist()
@@ -159,7 +160,9 @@ class Legend:
         self, meanings: Sequence[frozenset[str]], as_numbers: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the 0/1 matrix of some meanings, and its classes."""
-        others = set().union(*meanings) - self._declared.keys()
+        listed = [m for m in self.read(self.order) if self.are_listed and isinstance(m, frozenset)]
+        numbers, distinct = pd.factorize(np.fromiter(meanings, object))
+        others = set().union(*distinct, *listed) - self._declared.keys()
         kinds = map(type, self._declared.values())
         is_whole = as_numbers and str not in kinds and all(map(_WHOLE.fullmatch, others))
         values = self._declared | {text: int(whole(text)) if is_whole else text for text in others}
@@ -167,7 +170,6 @@ class Legend:
         extra = sorted(others, key=lambda text: (rank.get(text, len(rank)), values[text]))
         classes = list(dict.fromkeys(values[text] for text in [*self._declared, *extra]))
         column = {label: place for place, label in enumerate(classes)}
-        numbers, distinct = pd.factorize(np.fromiter(meanings, object))
         matrix = np.zeros((len(distinct), len(classes)), dtype=bool)
         for row, labels in zip(matrix, distinct, strict=True):
             row[[column[values[text]] for text in labels]] = True

@@ -1,10 +1,12 @@
 """What the loaders of tables and folders share: from a roster and its bags to a cohort."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from inspect import cleandoc
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,11 +22,78 @@ from skmipl.exceptions import DataWarning
 
 NOT_FINITE = "its features hold NaN or infinity"
 
+_SHARED_SECTIONS = """
+    clinical : DataFrame or path, default=None
+        A table with the label of each patient. ``labels`` then only says which bag belongs to
+        which patient.
+    group : str, int or None, default="auto"
+        The column of groups that a split must not divide. "auto" looks for ``case_id``,
+        ``patient``, ``PatientID`` and the like.
+    site : str, int or None, default="auto"
+        The column that says where each bag comes from. "auto" looks for ``site``, ``hospital``,
+        ``centre``, ``center``, ``institution`` or ``scanner``.
+    by_group : bool, default=False
+        Whether all bags of a group, such as the slides of a patient, form one bag.
+    votes : bool or list, default=None
+        The columns of ``labels`` that are each an annotator, or True for all. By default a table
+        holds votes if it has a column of annotators and repeats its ids.
+    annotator : str or int, default="auto"
+        That column. "auto" looks for ``annotator`` or ``worker``.
+    codes : DataFrame, path or dict, default=None
+        A table of ``code`` and ``classes`` that says what a text among the labels means: one
+        class, several separated by ";", "*" for any, or nothing, to leave the bag out.
+    corrections : DataFrame, path, dict or list of those, default=None
+        Verified labels, as for :meth:`Cohort.correct`.
+    classes : array-like of shape (n_classes,), default=None
+        Fixes the classes and their order. Cells match whatever their case. By default they are
+        the sorted labels of the bags that are kept, and whole numbers if all spell one.
+    separator : str or None, default=";"
+        What stands between the candidates in a cell.
+    multi_label : bool, default=False
+        Whether all labels of a bag are true. ``target`` is then their 0/1 matrix, and
+        ``candidates`` is None. A blank cell, "none" or "-" is an empty list.
+    sheet : str, default=None
+        The sheet that holds the labels, if a workbook leaves doubt.
+    decimal : {"auto", ".", ","}, default="auto"
+        The decimal mark of the features, for a file in which ``1,234`` leaves doubt.
+    encoding : str, default=None
+        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
+    on_error : {"raise", "drop"}, default="raise"
+        What to do with a bag whose label or features are missing or faulty. "drop" also looks
+        for NaN and infinity, so it reads all values once.
+    allow_nan : bool, default=False
+        Whether "drop" keeps bags with such values, as for an imputer.
+    max_bytes : int, default=4294967296
+        A file that would unpack to more is refused.
+
+    Returns
+    -------
+    Cohort
+        The bags, in the order of their first rows.
+
+    Raises
+    ------
+    DoubtfulLabelsError
+        If some labels, such as "a or b", may not be classes. It holds a draft of the ``codes``.
+"""
+
+_Loader = TypeVar("_Loader", bound=Callable[..., Cohort])
+
+
+def sharing_options(loader: _Loader) -> _Loader:
+    """Put the options that all loaders take into a docstring."""
+    # Python 3.13 strips the indentation of docstrings, and earlier versions do not.
+    loader.__doc__ = cleandoc(loader.__doc__ or "").replace(
+        "{shared sections}", cleandoc(_SHARED_SECTIONS)
+    )
+    return loader
+
 
 def make_legend(options: dict[str, Any]) -> Legend:
     """Return the reader of labels that a loader's arguments describe."""
     codes = read_codes(options["codes"], options["encoding"])
-    return Legend(options["classes"], options["separator"], codes, options["multi_label"])
+    given = options["classes"], options["separator"], codes, options["multi_label"]
+    return Legend(*given, are_listed=np.ndim(options["label"]) > 0)
 
 
 def read_labels(labels: Any, clinical: Any, columns: Columns, legend: Legend, *keys: Any) -> Roster:

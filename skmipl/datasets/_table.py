@@ -19,9 +19,17 @@ from skmipl._utils.messages import name_items, option
 from skmipl.bags import Bags
 from skmipl.bags._bags import non_finite
 from skmipl.datasets._cohort import Cohort
-from skmipl.datasets._loading import NOT_FINITE, class_names, make_cohort, make_legend, read_labels
+from skmipl.datasets._loading import (
+    NOT_FINITE,
+    class_names,
+    make_cohort,
+    make_legend,
+    read_labels,
+    sharing_options,
+)
 
 
+@sharing_options
 def load_bag_table(
     source: Any,
     bag_id: Column = "auto",
@@ -74,58 +82,7 @@ def load_bag_table(
         ids, labels or groups, and leading ones without a name, which are a saved index.
     header : bool or "auto", default="auto"
         Whether ``source`` has a row of names, if its columns are given by position.
-    clinical : DataFrame or path, default=None
-        A table with the label of each patient. ``labels`` then only says which bag belongs to
-        which patient.
-    group : str, int or None, default="auto"
-        The column of groups that a split must not divide. "auto" looks for ``case_id``,
-        ``patient``, ``PatientID`` and the like.
-    site : str, int or None, default="auto"
-        The column that says where each bag comes from. "auto" looks for ``site``, ``hospital``,
-        ``centre``, ``center``, ``institution`` or ``scanner``.
-    by_group : bool, default=False
-        Whether all bags of a group, such as the slides of a patient, form one bag.
-    votes : bool or list, default=None
-        The columns of ``labels`` that are each an annotator, or True for all. By default a table
-        holds votes if it has a column of annotators and repeats its ids.
-    annotator : str or int, default="auto"
-        That column. "auto" looks for ``annotator`` or ``worker``.
-    codes : DataFrame, path or dict, default=None
-        A table of ``code`` and ``classes`` that says what a text among the labels means: one
-        class, several separated by ";", "*" for any, or nothing, to leave the bag out.
-    corrections : DataFrame, path, dict or list of those, default=None
-        Verified labels, as for :meth:`Cohort.correct`.
-    classes : array-like of shape (n_classes,), default=None
-        Fixes the classes and their order. Cells match whatever their case. By default they are
-        the sorted labels of the bags that are kept, and whole numbers if all spell one.
-    separator : str or None, default=";"
-        What stands between the candidates in a cell.
-    multi_label : bool, default=False
-        Whether all labels of a bag are true. ``target`` is then their 0/1 matrix, and
-        ``candidates`` is None. A blank cell, "none" or "-" is an empty list.
-    sheet : str, default=None
-        The sheet that holds the labels, if a workbook leaves doubt.
-    decimal : {"auto", ".", ","}, default="auto"
-        The decimal mark of the features, for a file in which ``1,234`` leaves doubt.
-    encoding : str, default=None
-        That of the text files. By default UTF-8, UTF-16 or, with a warning, Windows-1252.
-    on_error : {"raise", "drop"}, default="raise"
-        What to do with a bag whose label or features are missing or faulty. "drop" also looks
-        for NaN and infinity, so it reads all values once.
-    allow_nan : bool, default=False
-        Whether "drop" keeps bags with such values, as for an imputer.
-    max_bytes : int, default=4294967296
-        A file that would unpack to more is refused.
-
-    Returns
-    -------
-    Cohort
-        The bags, in the order of their first rows.
-
-    Raises
-    ------
-    DoubtfulLabelsError
-        If some labels, such as "a or b", may not be classes. It holds a draft of the ``codes``.
+    {shared sections}
 
     Examples
     --------

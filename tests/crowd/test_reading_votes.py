@@ -112,7 +112,12 @@ class TestEveryReader:
 
     @pytest.mark.parametrize(
         "table",
-        [COUNTS + 1, COUNTS > 0, np.eye(3, dtype=int)[truth[:6]], pd.DataFrame(COUNTS, columns=NAMES)],
+        [
+            COUNTS + 1,
+            COUNTS > 0,
+            np.eye(3, dtype=int)[truth[:6]],
+            pd.DataFrame(COUNTS, columns=NAMES),
+        ],
     )
     def test_counts_and_candidates_are_no_votes(self, read, table):
         with pytest.raises(ValueError, match="seem to be classes"):

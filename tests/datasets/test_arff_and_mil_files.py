@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
-from skmipl._labels.matrix import column_names
-from skmipl.datasets import load_arff, load_mat
+from skmipl.datasets import Cohort, load_arff, load_mat
 
 BAGS = r"""% a comment
 @RELATION bags
@@ -62,7 +61,11 @@ def test_every_way_to_name_the_labels(tmp_path):
         bunch = load_arff(file, labels=labels)
         assert bunch.data.tolist() == [[2, 0], [3, 1], [0, 1]]  # a sparse row omits the first value
         assert bunch.target.tolist() == [[1, 1], [0, 1], [0, 0]]
-        assert tuple(bunch.classes) == column_names(bunch.target) == ("cat", "dog")
+        assert (
+            tuple(bunch.classes)
+            == tuple(Cohort.from_labels(bunch.data, bunch.target, multi_label=True).classes)
+            == ("cat", "dog")
+        )
 
 
 @pytest.mark.parametrize(

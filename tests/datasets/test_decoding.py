@@ -1,7 +1,6 @@
 import pytest
 
-from skmipl.datasets import load_arff, load_bag_table, load_mat, load_splits
-from skmipl.datasets._idx import read_training_images
+from skmipl.datasets import fetch_mnist_mipl, load_arff, load_bag_table, load_mat, load_splits
 
 
 def table(labels):
@@ -73,7 +72,7 @@ def test_an_accent_far_down_and_the_encoding_of_a_second_table(tmp_path):
         ("a.arff.gz", load_arff),
         ("a.mat", load_mat),
         ("index1.mat", load_splits),
-        ("train-images-idx3-ubyte.gz", lambda path: read_training_images(path.parent)),
+        ("train-images-idx3-ubyte.gz", lambda path: fetch_mnist_mipl(path.parent)),
     ],
 )
 def test_a_git_lfs_pointer_is_called_one(tmp_path, name, load):

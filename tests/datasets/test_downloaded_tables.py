@@ -117,6 +117,12 @@ def test_the_boxes_of_one_field(features, title):
     assert cohort.target[:3].tolist() == ["adenoma", "m", "stroma"]
 
 
+def test_a_column_without_a_tick_is_a_class_only_if_it_was_listed(features):
+    sheet = ticked(0, 1).drop(columns="form_complete").assign(other=0)
+    assert load_bag_folder(features, sheet).classes.tolist() == NAMES
+    assert load_bag_folder(features, sheet, label=["other", *NAMES]).classes[0] == "other"
+
+
 def test_minus_one_is_absent_only_where_there_is_no_zero(features):
     options = {"label": NAMES, "multi_label": True}
     assert (

@@ -12,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skmipl import ELIMIPLClassifier, InstanceTransformer
-from skmipl.bags._rows import instances_of
 from skmipl.datasets import load_bag_folder
 from skmipl.inspection import EvidenceDisplay
 
@@ -271,7 +270,7 @@ def test_a_bag_saved_as_a_batch_of_one(tmp_path, suffix):
     write_bag(tmp_path / f"a{suffix}", BAG[None], GRID[None])
     bags = pickle.loads(pickle.dumps(load_bag_folder(tmp_path, None).data))
     assert_array_equal(np.concatenate(list(bags.chunks(4))), BAG)
-    assert_array_equal(instances_of(bags)[[4, 0, 4]].pack(), BAG[[4, 0, 4]])
+    assert_array_equal(bags[[0, 0]].pack(), np.r_[BAG, BAG])
     assert suffix != ".h5" or second_box(tmp_path) == [0, 1, 1, 2]
 
 

@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmipl.datasets import _folder_csv, load_bag_folder
+from skmipl.datasets import load_bag_folder
 
 A, B = [[0.5, 1], [2, 3.5]], [[4, 5.5]]
 
@@ -71,13 +73,14 @@ def test_faulty_files_are_named_with_their_causes(load, tmp_path):
     assert "empty" in cells.dropped["empty"]
 
 
-def test_a_file_that_may_not_be_opened_is_one_faulty_bag(load, monkeypatch):
-    def refuse(*args):
+def test_a_file_that_may_not_be_opened_is_one_faulty_bag(load, monkeypatch, tmp_path):
+    def refuse(*args, **options):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr(_folder_csv, "Sheet", refuse)
+    (tmp_path / "a.csv").write_text("1,2")
+    monkeypatch.setattr(Path, "open", refuse)
     with pytest.raises(ValueError, match=r"id 'a': it cannot be opened \(Permission denied"):
-        load({"a": "1,2"})
+        load({})
 
 
 def test_blank_features_give_one_warning_that_names_the_bags(load):

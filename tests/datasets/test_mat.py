@@ -7,8 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import savemat
 
-from skmipl._labels.matrix import column_names
-from skmipl.datasets import load_mat, load_splits
+from skmipl.datasets import Cohort, load_mat, load_splits
 
 BAGS = [np.arange(4.0).reshape(1, 4), np.arange(16.0).reshape(4, 4)]
 
@@ -175,7 +174,11 @@ def test_bags_with_several_labels(path, changes, name):
     bunch = load_mat(path)
     assert [bag.tolist() for bag in bunch.data] == [bag.tolist() for bag in BAGS]
     assert (bunch.target.tolist(), bunch.candidates) == ([[1, 0, 1], [0, 0, 1]], None)
-    assert tuple(bunch.classes) == column_names(bunch.target) == ("sea", "sky", "trees")
+    assert (
+        tuple(bunch.classes)
+        == tuple(Cohort.from_labels(bunch.data, bunch.target, multi_label=True).classes)
+        == ("sea", "sky", "trees")
+    )
 
 
 @pytest.mark.parametrize(
