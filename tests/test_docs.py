@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import joblib
 import pytest
 import sklearn
 from skorch import NeuralNet
@@ -22,7 +23,9 @@ EXAMPLES = sorted((ROOT / "examples").rglob("plot_*.py"))
 def _few_epochs(monkeypatch):
     """These tests ask whether the code runs, and not how well it learns."""
     loop = NeuralNet.fit_loop
-    monkeypatch.setattr(NeuralNet, "fit_loop", lambda net, X, y, n: loop(net, X, y, min(n, 2)))
+    monkeypatch.setattr(NeuralNet, "fit_loop", lambda net, X, y, n, **_: loop(net, X, y, min(n, 3)))
+    with joblib.parallel_config("sequential"):  # or each worker would import torch
+        yield
 
 
 def code_of(page):

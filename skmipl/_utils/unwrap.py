@@ -79,23 +79,13 @@ def find_role(estimator: Any, role: Role) -> Any:
     return find_role(inner[-1], role) if inner else None
 
 
-def find_holder(estimator: Any, attribute: str) -> Any:
-    """Return the outermost model on the way to the final one that has an attribute, or None."""
-    if attribute in getattr(estimator, "__dict__", {}):
-        return estimator
-    inner = _inside(estimator)
-    return find_holder(inner[-1], attribute) if inner else None
-
-
 def _inside(estimator: Any) -> list[Any] | None:
     if isinstance(estimator, Pipeline):
         return [step for _, step in estimator.steps if step not in (None, "passthrough")]
     own = getattr(estimator, "__dict__", {})  # a frozen estimator shows its content's attributes
     if "best_estimator_" in own:
         return [estimator.best_estimator_]
-    if "estimator_" in own and (
-        hasattr(type(estimator), "_is_transparent") or has_role(estimator, "wrapper")
-    ):
+    if "estimator_" in own and has_role(estimator, "wrapper"):
         return [estimator.estimator_]
     # A wrapper that has fitted something of its own is the model.
     if own.get("estimator") is not None and "classes_" not in own and hasattr(estimator, "predict"):
