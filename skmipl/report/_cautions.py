@@ -41,7 +41,7 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any) -> list[str]:
                 f"{sites} were held out."
             )
         if cases.sites is not None and (folds is None or not folds.keeps_whole(cases.sites)):
-            found += _sites_that_tell_the_class(cases)
+            found += _sites_that_tell_the_class(cases, cases.sites)
     if estimate is not None:
         found += [words.adopt(note) for note in estimate.notes]
     elif folds is not None:
@@ -49,10 +49,10 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any) -> list[str]:
     return found
 
 
-def _sites_that_tell_the_class(cases: Cases) -> list[str]:
+def _sites_that_tell_the_class(cases: Cases, sites: np.ndarray) -> list[str]:
     """Look for a model that could recognise the scanner instead of the disease."""
-    words, known = cases.words, cases.sites != ""
-    names, which = np.unique(cases.sites[known], return_inverse=True)  # type: ignore[index]
+    words, known = cases.words, sites != ""
+    names, which = np.unique(sites[known], return_inverse=True)
     if len(names) < 2:
         return []
     settled, table = cases.settled[known], np.zeros((len(names), len(cases.classes)))

@@ -56,7 +56,7 @@ class Evidence:
         for batch in batch_slices(sizes, _AT_ONCE):
             scored = dict(self._score(X, rows[batch]))
             for row in rows[batch].tolist():
-                yield self._describe(*scored[row], wanted[row])
+                yield self._describe(wanted[row], *scored[row])
 
     def _score(self, X: Any, rows: np.ndarray) -> Iterator[tuple[int, tuple[Any, ...]]]:
         for number in np.unique(self.fold[rows]):
@@ -69,7 +69,7 @@ class Evidence:
                 yield row, (by_column, estimator, _safe_indexing(examples, [i]), bags[[i]])
 
     def _describe(
-        self, scores: dict[int, Any], estimator: Any, example: Any, bag: Bags, columns: list[int]
+        self, columns: list[int], scores: dict[int, Any], estimator: Any, example: Any, bag: Bags
     ) -> dict[str, Any]:
         values = {column: scores[column] for column in columns if column in scores}
         peak = max(float(np.abs(own).max()) for own in scores.values()) or 1.0
