@@ -31,7 +31,7 @@ from skmipl.datasets import make_candidates, make_mipl_bags
 
 
 def bare_paper_loop(model, bags, candidates):
-    """Take the steps of from_paper in plain torch, with the same fused optimiser."""
+    """Take the steps of from_paper in plain torch, with the papers' order of layers."""
     n_classes, n_epochs = candidates.shape[1], model.max_epochs
     layers, width = [], bags.instance_shape[0]
     if model.encoder == "lenet":
@@ -67,9 +67,9 @@ def bare_paper_loop(model, bags, candidates):
 
 def overhead():
     rows = []
-    for name, n_epochs, rounds in [("Birdsong r=1", 3, 9), ("FMNIST r=1", 1, 3)]:
+    for name, every, n_epochs, rounds in [("Birdsong r=1", 2, 3, 9), ("FMNIST r=1", 5, 2, 3)]:
         task = load_task(name, 0)
-        train = task.splits[0][0]
+        train = task.splits[0][0][::every]
         data = task.data[train], task.candidates[train]
         model = ELIMIPLClassifier.from_paper(*task.paper, max_epochs=n_epochs, device="cpu")
         rivals = [partial(model.fit, *data), partial(bare_paper_loop, model, *data)]

@@ -89,7 +89,8 @@ class CDLClassifier(BaseAttentionClassifier):
     >>> from skmipl import CDLClassifier
     >>> from skmipl.datasets import make_mipl_bags
     >>> bags = make_mipl_bags(n_bags=300, random_state=0)
-    >>> model = CDLClassifier(random_state=0).fit(bags.data[:200], bags.candidates[:200])
+    >>> model = CDLClassifier(max_epochs=12, random_state=0)
+    >>> model = model.fit(bags.data[:200], bags.candidates[:200])
     >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
     True
     """

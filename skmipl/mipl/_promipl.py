@@ -129,7 +129,8 @@ class ProMIPLClassifier(BaseAttentionClassifier):
     >>> from skmipl import ProMIPLClassifier
     >>> from skmipl.datasets import make_mipl_bags
     >>> bags = make_mipl_bags(n_bags=300, random_state=0)
-    >>> model = ProMIPLClassifier(random_state=0).fit(bags.data[:200], bags.candidates[:200])
+    >>> model = ProMIPLClassifier(max_epochs=12, random_state=0)
+    >>> model = model.fit(bags.data[:200], bags.candidates[:200])
     >>> model.score(bags.data[200:], bags.target[200:]) > 0.9
     True
     """

@@ -2,14 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 from helpers import quick, small_bags, untrained_net
 from numpy.testing import assert_allclose
-from torch import nn
 
 from skmipl import MIPLGP, CDLClassifier, ELIMIPLClassifier, FastMIPLClassifier, MIPLMAClassifier
 from skmipl.datasets import make_candidates, make_mipl_bags
-from skmipl.nn._standardized import StandardizedHead
 
 TARGET = np.arange(20) % 5
 IMAGES = np.random.default_rng(0).random((20, 3, 1, 8, 8))
@@ -20,30 +17,53 @@ def fitted(cls, r, **params):
     return quick(cls, max_epochs=1, **params).fit(IMAGES, sets)
 
 
-def rates(model):
-    return sorted(group["initial_lr"] for group in model.net_.optimizer_.param_groups)
+def first_moves(cls, r, **params):
+    """Return how far one step moves the first weights of each part of the network."""
+    step = {"batch_size": 20, "lr_schedule": "constant", "weight_decay": 0}
+    before, after = (
+        dict(fitted(cls, r, **step | params | still).net_.module_.named_children())
+        for still in ({"lr": 1e-30}, {})
+    )
+    return {
+        name: (next(part.parameters()) - next(before[name].parameters())).abs().max().item()
+        for name, part in after.items()
+        if list(part.parameters())
+    }
 
 
 @pytest.mark.parametrize(
-    ("cls", "r", "params", "expected"),
+    ("r", "params", "faster"),
     [
-        (ELIMIPLClassifier, 1, {}, [0.003]),
-        (ELIMIPLClassifier, 3, {}, [0.001, 0.01, 0.024]),
-        (ELIMIPLClassifier, 3, {"lr": 0.02}, [0.02]),
-        (ELIMIPLClassifier, 3, {"init": "leave_one_out"}, [0.003]),
-        (ELIMIPLClassifier, 1, {"attention_lr_factor": 2}, [0.003, 0.006]),
-        (CDLClassifier, 3, {"head_lr_factor": 2}, [0.003, 0.006]),
-        (FastMIPLClassifier, 3, {}, [0.00018, 0.0003, 0.006]),
+        (1, {}, set()),
+        (3, {}, {"scorer", "head"}),
+        (3, {"lr": 0.02}, set()),
+        (3, {"init": "leave_one_out"}, set()),
+        (1, {"attention_lr_factor": 20}, {"scorer"}),
+        (1, {"head_lr_factor": 20}, {"head"}),
     ],
 )
-def test_the_rates_of_the_parts(cls, r, params, expected):
-    assert rates(fitted(cls, r, **params)) == pytest.approx(expected)
+def test_which_parts_outpace_the_encoder(r, params, faster):
+    moves = first_moves(ELIMIPLClassifier, r, **params)
+    assert {name for name, move in moves.items() if move > 2 * moves["encoder"]} == faster
+
+
+def test_fastmipl_holds_its_posterior_back_on_large_sets():
+    usual, large = (first_moves(FastMIPLClassifier, r) for r in (1, 3))
+    assert large["weights"] / large["encoder"] < usual["weights"] / usual["encoder"] / 2
 
 
 @pytest.mark.parametrize("cls", [CDLClassifier, MIPLMAClassifier])
 def test_on_images_only_our_recipe_standardises_and_only_large_sets(cls):
     found = [fitted(cls, 1), fitted(cls, 3), fitted(cls, 3, lr=0.01)]
-    assert [model._settings_["standardize_bags"] for model in found] == [False, True, False]
+    plain = [
+        fitted(cls, r, standardize_bags=False, **p)
+        for r, p in [(1, {}), (3, {}), (3, {"lr": 0.01})]
+    ]
+    assert [a.loss_curve_ == b.loss_curve_ for a, b in zip(found, plain, strict=True)] == [
+        True,
+        False,
+        True,
+    ]
     assert found[1].set_params(warm_start=True).fit(IMAGES, TARGET).n_iter_ == 1
 
 
@@ -53,18 +73,6 @@ def test_standardised_logits_keep_the_shares_of_the_classes(class_weight, shares
     net, data = untrained_net(model, small_bags()[0], np.repeat([0, 0, 1, 2], 3))
     _, logits = net.criterion_(net.module_, data.gather(np.arange(12)))
     assert_allclose(logits.mean(0).softmax(0).detach(), np.divide(shares, sum(shares)), atol=0.02)
-
-
-@pytest.mark.parametrize("n_rows", [1, 200])
-def test_a_standardised_head_folds_into_a_plain_one(n_rows):
-    torch.manual_seed(0)
-    plain, inputs = nn.Linear(4, 3), 5 + 3 * torch.randn(200, 4)
-    head = StandardizedHead(plain, torch.arange(3.0))
-    expected = (inputs - inputs.mean(0)) / inputs.std(0) @ plain.weight.T + torch.arange(3)
-    for rows in inputs.repeat(10, 1).split(n_rows):
-        head(rows)
-    head.fold_into(plain)
-    assert_allclose(plain(inputs).detach(), expected.detach(), atol=0.1 if n_rows == 1 else 0.01)
 
 
 def test_no_class_loses_all_its_bags():

@@ -4,12 +4,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from torch import nn
 from torch.testing import assert_close
 
 from skmipl.nn import Segments, _losses
 from skmipl.nn._attention import ScaledPooling, SigmoidPooling
 from skmipl.nn._augmentation import corrupt, distort, draw_mixing_share, translate
 from skmipl.nn._encoders import make_encoder
+from skmipl.nn._standardized import StandardizedHead
 
 SIZES = st.lists(st.integers(1, 6), min_size=1, max_size=5)
 
@@ -137,3 +140,27 @@ def test_the_mixing_share_follows_a_beta_law():
     shares = torch.tensor([draw_mixing_share(4.0, larger=False) for _ in range(500)])
     assert shares.std() == pytest.approx(1 / 6, abs=0.015)
     assert min(draw_mixing_share(4.0, larger=True) for _ in range(50)) >= 0.5
+
+
+@pytest.mark.parametrize("n_rows", [1, 200])
+def test_a_standardised_head_folds_into_a_plain_one(n_rows):
+    torch.manual_seed(0)
+    plain, inputs = nn.Linear(4, 3), 5 + 3 * torch.randn(200, 4)
+    head = StandardizedHead(plain, torch.arange(3.0))
+    expected = (inputs - inputs.mean(0)) / inputs.std(0) @ plain.weight.T + torch.arange(3)
+    for rows in inputs.repeat(10, 1).split(n_rows):
+        head(rows)
+    head.fold_into(plain)
+    assert_allclose(plain(inputs).detach(), expected.detach(), atol=0.1 if n_rows == 1 else 0.01)
+
+
+def test_lenet_has_the_values_and_gradients_of_the_published_layers():
+    blocks = make_encoder("lenet", (1, 16, 16), 4, 0)[0][0]
+    first, second = (layer for layer in blocks if isinstance(layer, nn.Conv2d))
+    published = nn.Sequential(first, nn.ReLU(), nn.MaxPool2d(2), second, nn.ReLU(), nn.MaxPool2d(2))
+    images = torch.randn(3, 1, 16, 16, generator=torch.Generator().manual_seed(0))
+    ours, theirs = (
+        (values := layers(images), *torch.autograd.grad(values.sum(), [*layers.parameters()]))
+        for layers in (blocks, published)
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
