@@ -121,9 +121,13 @@ def songs(sources):
     stored = np.load(sources / "crowds" / "music_bags.npz")
     bags = Bags(stored["instances"].astype(np.float32).reshape(-1, 20, 60))
     train, target = stored["train"], stored["target"].astype(int)
-    sets = union_of(stored["answers"][train])
+    votes = stored["answers"][train].astype(int)
     return Bunch(
-        data=bags[train], candidates=sets, target=target[train], test=(bags[~train], target[~train])
+        data=bags[train],
+        candidates=union_of(votes),
+        votes=votes,
+        target=target[train],
+        test=(bags[~train], target[~train]),
     )
 
 

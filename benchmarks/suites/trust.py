@@ -1,119 +1,132 @@
-"""How well accuracy, prediction sets, label issues and novelty are judged from weak labels."""
+"""How well accuracy, prediction sets, the queue and novelty are judged from weak labels."""
 
+import json
 import warnings
-from itertools import product
 
 import numpy as np
-from lib import SOURCES
+from lib import RESULTS, SOURCES
 from lib.field import field_task
-from lib.out_of_fold import default_for, out_of_fold
+from lib.out_of_fold import default_for, fit_default, out_of_fold, task_named
 from lib.pages import markdown_table
-from lib.tasks import load_task
+from lib.people import NAMES, REGISTRIES
 from scipy.stats import binomtest
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 
 from skmipl import (
-    CCClassifier,
+    BagReducer,
+    Bags,
     ConformalClassifier,
     KernelRidgeClassifier,
     NoveltyDetector,
     PLKNNClassifier,
-    PRODENClassifier,
+    SummaryClassifier,
 )
 from skmipl.metrics import get_scorer
+from skmipl.model_selection import CandidateShuffleSplit
 from skmipl.uncertainty import estimate_accuracy, review_order
-from skmipl.uncertainty._accuracy import by_audit
-from skmipl.uncertainty._beliefs import infer_truth
+from skmipl.uncertainty._accounts import find_accounts
+from skmipl.uncertainty._accuracy import _by_audit
+from skmipl.uncertainty._inputs import read_predictions
 
-UNIFORM = [
-    *(f"{name} 0" for name in ("Kidney", "KidneyBySite", "PanCancer", "ESC10")),
-    *("HayMNIST 0", "HayFashion 0", "MNIST r=1"),
-    *(f"{name} r={r}" for name in ("FMNIST", "Birdsong", "SIVAL6") for r in (1, 3)),
-    *(f"{name} r=3" for name in ("Dermatology", "SyntheticControl", "Digits")),
-    *("Texture uniform", "Yeast uniform"),
-]
-OTHERS = [
-    *("Lost", "MSRCv2", "BirdSong", "FG-NET", "LabelMe", "Music"),
-    *("Digits companions", "Texture instance", "Yeast instance"),
-]
-N_AUDITED, N_DRAWS = 50, 200
+PLAIN = ["Breast", "Kidney", "KidneyBySite", "PanCancer", "ESC10"]  # exact or uniform labels
+PEOPLE = [*NAMES[:-1], "Songs, votes", "LabelMe, votes"]
+DRAWS, N_AUDITED, N_AUDITS = (0, 1, 2), 50, 20
 
 
-def over_sets(header, figures, summary):
-    """Make a row for each set, and a last one that sums up some columns."""
-    found = {name: figures(out_of_fold(name)) for name in UNIFORM + OTHERS}
-    rows = [[name.removesuffix(" 0"), *map(as_text, row)] for name, row in found.items()]
-    columns = zip(*found.values(), strict=True)
-    last = [as_text(summary(c)) if isinstance(c[0], float) else "" for c in columns]
-    return markdown_table(["", *header], [*rows, [f"**{summary.__name__.title()}**", *last]])
+def over_tasks(header, figures, parts):
+    """Make a row for each task, as the mean of its draws, and one for the mean of each part."""
+    rows = []
+    for title, names in parts.items():
+        with warnings.catch_warnings(action="ignore"):  # the tables say where it warns
+            found = [np.mean([figures(name, draw) for draw in DRAWS], axis=0) for name in names]
+        rows += [[name, *as_text(row)] for name, row in zip(names, found, strict=True)]
+        rows.append([f"**{title}**", *as_text(np.mean(found, axis=0))])
+    return markdown_table(["", *header], rows)
 
 
-def as_text(value):
-    return f"{value:.3f}" if isinstance(value, float) else value
+def as_text(values):
+    return [f"{value:.3f}" for value in values]
 
 
-def accuracy(known):
-    hits = known.proba.argmax(axis=1) == known.truth
-    with warnings.catch_warnings(action="ignore"):
-        result = estimate_accuracy(known.y, known.proba)
-    estimate = f"{result.estimate:.3f} ({result.low:.2f} to {result.high:.2f})"
-    errors = (abs(figure - hits.mean()) for figure in (result.estimate, result.bounds[1]))
-    return f"{hits.mean():.3f}", estimate, "yes" if result.doubt else "", *errors
+def lined_up(known):
+    return read_predictions(known.y, known.proba, None, known.groups, known.sites)
 
 
-def audits(n_rows):
-    rng = np.random.default_rng(0)
-    return (rng.choice(n_rows, N_AUDITED, replace=False) for _ in range(N_DRAWS))
+def accuracy(name, draw):
+    known = out_of_fold(name, draw)
+    true = np.mean(known.proba.argmax(axis=1) == known.truth)
+    found = estimate_accuracy(known.y, known.proba, groups=known.groups, sites=known.sites)
+    covering = known.y[np.arange(len(known.y)), known.proba.argmax(axis=1)].mean()
+    errors = abs(found.estimate - true), abs(covering - true)
+    return true, *errors, found.low <= true <= found.high, found.high - found.low, found.is_range
 
 
-def intervals(known):
-    """Do as estimate_accuracy does, but fit the model of the labels only once."""
-    predicted = known.proba.argmax(axis=1)
-    posterior = infer_truth(known.y.astype(bool), known.proba).posterior
-    chances, hits = posterior[np.arange(len(predicted)), predicted], predicted == known.truth
-    ours, alone = [], []
-    for rows in audits(len(hits)):
-        ours.append(np.clip(by_audit(chances, rows, hits[rows], 0.9)[1:], 0, 1))
-        alone.append(binomtest(int(hits[rows].sum()), N_AUDITED).proportion_ci(0.9, "wilson"))
-    covered = np.mean([low <= hits.mean() <= high for low, high in ours])
-    return covered, np.ptp(ours, axis=1).mean(), np.ptp(ours, axis=1).sum() / np.ptp(alone, 1).sum()
+def audits(name, draw):
+    """Do as estimate_accuracy does, but fit the account of the labels only once."""
+    known, rng, found = out_of_fold(name, draw), np.random.default_rng(draw), []
+    hits, n_classes = known.proba.argmax(axis=1) == known.truth, known.y.shape[1]
+    accounts = find_accounts(predictions := lined_up(known))
+    members = {0: known.truth >= 0} | {3 + c: known.truth == c for c in np.unique(known.truth)}
+    for _ in range(N_AUDITS):
+        is_audited = rng.permutation(len(hits)) < N_AUDITED
+        table = _by_audit(predictions, accounts, np.where(is_audited, known.truth, -1), 0.9)[1]
+        table = np.where(np.isnan(table), [0, 0, 1], table)[: 3 + n_classes]  # no claim is made
+        each = [
+            (
+                table[row, 1] - 1e-9 <= hits[own].mean() <= table[row, 2] + 1e-9,
+                table[row, 2] - table[row, 1],
+                width_alone(hits[own & is_audited]),
+            )
+            for row, own in members.items()
+        ]
+        found.append([*each[0], *np.mean(each[1:], axis=0)])
+    return np.mean(found, axis=0)
 
 
-class Known(ClassifierMixin, BaseEstimator):
-    """Its examples are their own out-of-fold probabilities."""
-
-    def fit(self, X, y=None):
-        self.classes_, self.oof_proba_ = np.arange(X.shape[1]), X
-        return self
-
-    def predict_proba(self, X):
-        return X
+def width_alone(hits):
+    return np.ptp(binomtest(hits.sum(), len(hits)).proportion_ci(0.9, "wilson")) if len(hits) else 1
 
 
-def prediction_sets(known):
-    """Find thresholds on some examples, and try them on the others."""
-    proba, truth, rows = known.proba, known.truth, np.arange(len(known.truth))
-    model = ConformalClassifier(Known().fit(proba))
-
-    def tried(model, used):
-        sets = model.predict_set(proba)[others := np.setdiff1d(rows, used)]
-        return sets[np.arange(len(others)), truth[others]].mean(), sets.sum(axis=1).mean()
-
-    audited = [tried(model.conformalize(proba[a], truth[a]), a) for a in audits(len(rows))]
-    weak, exact = [], []
-    for half in (np.random.default_rng(seed).permutation(rows)[::2] for seed in range(5)):
-        with warnings.catch_warnings(action="ignore"):
-            weak.append(tried(model.fit(proba[half], known.y[half]), half))
-        exact.append(tried(model.conformalize(proba[half], truth[half]), half))
-    (covered, size), exact_size = np.mean(weak, axis=0), np.mean(exact, axis=0)[1]
-    return np.mean(audited, axis=0)[0], covered, size, size / exact_size
+def prediction_sets(name, draw):
+    """Find the thresholds as ConformalClassifier.fit does, and try them on the test part."""
+    known, found = out_of_fold(name, draw), []
+    proba, truth = known.test_proba, known.test_truth
+    top, own = proba.max(axis=1, keepdims=True), np.eye(proba.shape[1], dtype=bool)[truth]
+    for per_class in True, False:
+        model = ConformalClassifier(None, per_class=per_class)
+        model._calibrate(lined_up(known), np.ones(len(known.y)))
+        held = (sets := proba >= np.minimum(model.threshold_, top))[own]
+        worst = min(held[truth == c].mean() for c in set(truth) if (truth == c).sum() >= 10)
+        scores = np.sort(np.where(proba == top, 1, proba)[own])[::-1]
+        needed = proba >= np.minimum(scores[held.sum() - 1], top)
+        found.append([held.mean(), worst, sets.sum(axis=1).mean(), sets.sum() / needed.sum()])
+    return [*found[0], found[1][1]]
 
 
-def queue(known):
-    wrong = (known.y * (known.proba + 1e-12)).argmax(axis=1) != known.truth
-    first = review_order(known.y, known.proba)[: len(wrong) // 10]
-    return wrong.mean(), wrong[first].mean(), wrong[first].mean() / max(wrong.mean(), 1e-9)
+def relabelled(name, draw):
+    """Return the test accuracy at first, after 120 random answers, and after two rounds of 60."""
+    file = RESULTS / "queue.jsonl"
+    for record in map(json.loads, file.read_text().splitlines() if file.exists() else []):
+        if (record["task"], record["draw"]) == (name, draw):
+            return record["accuracies"]
+    task, first = task_named(name, draw), out_of_fold(name, draw)
+    exact, is_vague = np.eye(first.y.shape[1], dtype=int)[task.target], first.y.sum(axis=1) > 1
+
+    def answered(rows):
+        verified = np.isin(np.arange(len(exact)), rows)
+        y = np.where(verified[:, None], exact, first.y)
+        return y, verified, fit_default(task, y, draw, verified=verified)
+
+    known = {"groups": task.groups, "sites": task.sites}
+    y, verified, model = answered(rows := review_order(first.y, first.proba, **known)[:60])
+    rows = np.r_[rows, review_order(y, model.oof_proba_, verified=verified, **known)[:60]]
+    drawn = np.random.default_rng(draw).permutation(np.flatnonzero(is_vague))[:120]
+    found = [np.mean(first.test_proba.argmax(axis=1) == first.test_truth)]
+    found += [answered(chosen)[2].score(*task.test) for chosen in (drawn, rows)]
+    with file.open("a") as lines:
+        record = {"task": name, "draw": draw, "accuracies": np.round(found, 4).tolist()}
+        print(json.dumps(record), file=lines)
+    return record["accuracies"]
 
 
 def novelty():
@@ -145,53 +158,52 @@ def novelty():
     return markdown_table(["", *found[title]], rows)
 
 
-def selection():
-    """Let each scorer choose among a dozen models. Report the accuracy lost against the best."""
-    models = [KernelRidgeClassifier(), *(PLKNNClassifier(n_neighbors=k) for k in (3, 10, 30))] + [
-        cls(max_epochs=n_epochs, encoder=encoder, device="cpu", random_state=0)
-        for cls, n_epochs, encoder in product(
-            [PRODENClassifier, CCClassifier], [5, 25], ["linear", "auto"]
-        )
-    ]
-    names = "estimated_accuracy", "covering_rate", "approximated_accuracy", "neg_candidate_log_loss"
-    lost = {}
-    for name in "Lost", "MSRCv2", "BirdSong", "Digits companions", "Yeast instance":
-        task = load_task(name, 0)
-        for train, test in task.splits[:3]:
-            X, y, found = task.data, task.candidates, []
-            for model in models:
-                model.set_params(classes=task.get("classes")).fit(X[train], y[train])
-                scores = (get_scorer(scorer)(model, X[test], y[test]) for scorer in names)
-                found.append([model.score(X[test], task.target[test]), *scores])
-            accuracies, *scores = np.transpose(found)
-            lost.setdefault(name, []).append(accuracies.max() - accuracies[np.argmax(scores, 1)])
-    lost["**Mean**"] = np.concatenate(list(lost.values()))
-    rows = [[name, *map(as_text, np.mean(values, axis=0))] for name, values in lost.items()]
-    return markdown_table(["", *(f"`{name}`" for name in names)], rows)
+SCORERS = "estimated_accuracy", "covering_rate", "approximated_accuracy", "neg_candidate_log_loss"
 
 
+def selection(name, draw):
+    """Let each scorer choose a model on a third of the labels. Return the test accuracy lost."""
+    task, found = task_named(name, draw), []
+    X, X_test = (
+        BagReducer("meanstd").fit_transform(X) if isinstance(X, Bags) else X
+        for X in (task.data, task.test[0])
+    )
+    splitter = CandidateShuffleSplit(1, test_size=1 / 3, random_state=draw)
+    train, held = next(splitter.split(X, y := task.candidates, task.groups))
+    for model in [
+        SummaryClassifier(random_state=0),
+        *(PLKNNClassifier(n_neighbors=k) for k in (5, 30)),
+        *(KernelRidgeClassifier(alpha=a, n_components=300, random_state=0) for a in (0.01, 0.1, 1)),
+    ]:
+        model.fit(X[train], y[train])
+        scores = (get_scorer(scorer)(model, X[held], y[held]) for scorer in SCORERS)
+        found.append([model.score(X_test, task.test[1]), *scores])
+    accuracies, *scores = np.transpose(found)
+    return accuracies.max() - accuracies[np.argmax(scores, axis=1)]
+
+
+BOTH = {"Exact and uniform": PLAIN, "People's labels": PEOPLE}
 TABLES = {
-    "trust-selection": selection,
-    "trust-accuracy": lambda: over_sets(
-        ["Accuracy", "Estimate", "Warns", "Error of the estimate", "Error of the covering rate"],
+    "trust-accuracy": lambda: over_tasks(
+        ["Accuracy", "Error", "Error of the covering rate", "Held", "Width", "Called a range"],
         accuracy,
-        np.median,
+        BOTH,
     ),
-    "trust-audit": lambda: over_sets(
-        ["Coverage", "Width", "Width ÷ that of the audit alone"], intervals, np.mean
+    "trust-audit": lambda: over_tasks(
+        ["Held", "Width", "Audit alone", "Recalls held", "Their width", "Audit alone"], audits, BOTH
     ),
-    "trust-sets": lambda: over_sets(
-        [
-            "Coverage, audited",
-            "Coverage, unaudited",
-            "Mean size, unaudited",
-            "Size ÷ that from true labels",
-        ],
+    "trust-sets": lambda: over_tasks(
+        ["Held", "Worst class", "Size", "Size ÷ needed", "Worst class, `per_class=False`"],
         prediction_sets,
-        np.mean,
+        BOTH,
     ),
-    "trust-queue": lambda: over_sets(
-        ["Wrong labels", "In the first tenth", "Ratio"], queue, np.median
+    "trust-queue": lambda: over_tasks(
+        ["Before", "120 at random", "Two rounds of 60 from the queue"],
+        relabelled,
+        {"Mean": [*REGISTRIES, "Songs", "LookAlike"]},
+    ),
+    "trust-selection": lambda: over_tasks(
+        [f"`{name}`" for name in SCORERS], selection, {"Mean": NAMES[:-1]}
     ),
     "trust-novelty": novelty,
 }
