@@ -66,4 +66,4 @@ def test_the_demo_saves_a_picture(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "picture.png")])
     runpy.run_path(script)
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
-    assert "<figure" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "data:image/" in (tmp_path / "report.html").read_text(encoding="utf-8")

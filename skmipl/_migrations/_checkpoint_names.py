@@ -33,6 +33,9 @@ def earlier_checkpoints(folder: Path, estimator: Any, identity: tuple[Any, ...])
         table = np.array([_summary(bag, estimator._reduction_) for bag in bags])
         sets = (replace(s, bags=wrap_rows(table)[s.bags._starts]) for s in identity[:2])
         identity = (*sets, *identity[2:])
+    if len(identity) > 2 and estimator.classes is None and estimator._column_names_:
+        # The names that a matrix remembers did not become the classes then.
+        identity = (*identity[:2], list(range(len(estimator.classes_))), *identity[3:])
 
     def files(parameters: dict[str, Any]) -> list[Path]:
         paths = [folder / f"{name}-{hashed}.pt" for hashed in old_hashes([parameters, identity])]

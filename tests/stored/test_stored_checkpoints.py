@@ -13,6 +13,7 @@ from interrupted_fits import decided_fits, fits, own_encoder, published_fits, re
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
+from skmipl import CandidateBinarizer
 from skmipl._migrations import FORMAT_VERSION
 from skmipl._training import checkpoint
 from skmipl._training.checkpoint import CheckpointFile
@@ -34,13 +35,13 @@ N_FEATURES = pickle.loads((HALFWAY["role"] / "case.pickle").read_bytes())[0].sha
 FITS, DECIDED_FITS = fits(N_FEATURES), decided_fits()
 
 
-def resume(model, case, folder):
+def resume(model, case, folder, name_labels=lambda y: y):
     """Return the fit that went on from a stored checkpoint, its data, and the stored results."""
     X, y, expected = pickle.loads((case / "case.pickle").read_bytes())
     stored = {file.name: file.read_bytes() for file in (case / "checkpoint").iterdir()}
     for name, content in stored.items():
         (folder / name).write_bytes(content)
-    model = clone(model).set_params(checkpoint=folder).fit(X, y)
+    model = clone(model).set_params(checkpoint=folder).fit(X, name_labels(y))
     assert any((folder / name).read_bytes() != content for name, content in stored.items())
     return model, X, expected
 
@@ -74,6 +75,16 @@ def test_a_fit_keeps_the_course_that_its_release_chose(case, tmp_path):
     fit = resume(DECIDED_FITS[case.name][0], case, tmp_path)
     assert len(list(tmp_path.iterdir())) == 1
     assert share_of_error(*fit) < 0.02
+
+
+def test_a_fit_that_had_numbered_its_classes_finishes_with_their_names(tmp_path):
+    def name_labels(y):
+        return CandidateBinarizer().fit_transform([{*np.array([*"abc"])[row > 0]} for row in y])
+
+    case = DECIDED["format1_decided-2/usual"]
+    model, *results = resume(DECIDED_FITS["usual"][0], case, tmp_path, name_labels)
+    assert model.classes_.tolist() == [*"abc"]
+    assert share_of_error(model, *results) < 0.02
 
 
 @pytest.mark.parametrize("name", published_fits())
