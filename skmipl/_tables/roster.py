@@ -43,7 +43,8 @@ class Roster:
 
     def blame(self, bags: Any, reason: str, rows: Any = None) -> None:
         """Note the first fault of some ids, with a row for each."""
-        new = set(bags := list(map(str, bags))) - self.faults.keys() - self.left_out.keys()
+        bags = list(map(str, bags))
+        new = {bag for bag in bags if bag not in self.faults and bag not in self.left_out}
         for number, bag in enumerate(bags):
             if bag in new:
                 self.faults[bag] = reason
@@ -162,9 +163,7 @@ class Rows:
     def read_labels(self, columns: list[int], legend: Legend, *, one_suffices: bool) -> None:
         """Give the roster its labels. ``one_suffices`` if a bag's other rows may be blank."""
         if len(columns) > 1:
-            codes, cells, legend.order = join_columns(
-                self.sheet, self.frame, columns, legend.multi_label
-            )
+            codes, cells, legend.order = join_columns(self.sheet, self.frame, columns, legend)
         else:
             codes, cells = _distinct(self.frame[columns[0]])
         meanings = np.fromiter(legend.read(cells), object)
@@ -283,9 +282,16 @@ def _find_ids(sheet: Sheet, frame: Any, columns: Columns, keys: Any, key_names: 
 
 def _holders(frame: Any, keys: Any, columns: Any) -> list[int]:
     """Return the columns that hold the most keys, if any do. Numbers could as well be ages."""
-    names = [outline(key) for key in map(str, keys) if not is_position(key)]
-    counts = {c: (match_ids(map(outline, frame[c].unique()), names) >= 0).sum() for c in columns}
+    names = [key for key in map(str, keys) if not is_position(key)]
+    counts = {column: (_match(frame[column].unique(), names) >= 0).sum() for column in columns}
     return [column for column, count in counts.items() if count == max(counts.values()) > 0]
+
+
+def _match(wanted: Any, known: Any) -> np.ndarray:
+    """Find ids, or else patients that look alike."""
+    if (places := match_ids(wanted, known)).min() >= 0:
+        return places
+    return np.where(places < 0, match_ids(map(outline, wanted), map(outline, known)), places)
 
 
 def _read_answers(rows: Rows, columns: Columns, legend: Legend, taken: list[Any]) -> list[int]:
@@ -304,7 +310,7 @@ def _read_answers(rows: Rows, columns: Columns, legend: Legend, taken: list[Any]
         raise ValueError(f"votes cannot be combined with {option('multi_label', True)}")
     if who is not None:
         labels = columns.find_labels(sheet, frame, [*taken, who])
-        codes, cells, legend.order = join_columns(sheet, frame, labels, False)
+        codes, cells, legend.order = join_columns(sheet, frame, labels, legend)
         said = np.array(cells, object)[codes]
         roster.ballots = Ballots.long(rows.owner, roster.ids, frame[who], said, is_text=True)
         return [who, *labels]
@@ -332,7 +338,6 @@ def join_clinical(
         )
     columns = replace(columns, group=None, header="auto", votes=False, annotator="auto")
     patients = read_roster(source, columns, legend, slides.groups, [str(key), *USUAL["group"]])
-    places = match_ids(slides.groups.tolist(), patients.ids.tolist())
-    loosely = match_ids(map(outline, slides.groups.tolist()), map(outline, patients.ids.tolist()))
+    places = _match(slides.groups.tolist(), patients.ids.tolist())
     lacking = f"its patient is not in the clinical table's column {patients.id_name!r}"
-    return slides.adopt(patients, np.where(places < 0, loosely, places), lacking)
+    return slides.adopt(patients, places, lacking)

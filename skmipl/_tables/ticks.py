@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skmipl._tables.legend import Legend
 from skmipl._tables.sheet import JOINER, Sheet, as_text, plain_name
 from skmipl._utils.messages import name_items
 
@@ -29,7 +30,7 @@ def checkboxes(sheet: Sheet) -> dict[str, list[int]]:
 
 
 def join_columns(
-    sheet: Sheet, frame: Any, columns: list[int], multi_label: bool
+    sheet: Sheet, frame: Any, columns: list[int], legend: Legend
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """Return each row's number among the distinct cells, those cells, and the names of ticks."""
     codes = frame.groupby(columns, sort=False, observed=True).ngroup().to_numpy()
@@ -39,8 +40,10 @@ def join_columns(
     on, off, blank = np.isin(folded, list(_ON)), np.isin(folded, list(_OFF)), folded == ""
     negative = np.isin(folded, ["-1", "-1.0"])  # absent if all labels are true, or else unsure
     if len(columns) == 1 or 2 * (on | off | negative).sum() < (~blank).sum():
-        return codes, [JOINER.join(filter(None, row)) for row in cells], []
-    off |= negative & (multi_label and not off.any())
+        missing = legend.find_missing(set(cells.flat))  # as a second diagnosis often is
+        texts = [JOINER.join(c for c in row if c not in missing) or max(row) for row in cells]
+        return codes, texts, []
+    off |= negative & (legend.multi_label and not off.any())
     # Where absence is spelt out, a blank means that nobody looked.
     faulty = ~(on | off) & ~blank.all(axis=1, keepdims=True) & (~blank | off.any())
     for column, rows in zip(columns, faulty[codes].T, strict=True):
@@ -49,8 +52,10 @@ def join_columns(
             raise ValueError(f"{sheet.title(column)} is neither 0 nor 1 in {where}")
     names = np.array([_class_of(sheet.names[c]) or str(place) for place, c in enumerate(columns)])
     # An empty list is a label of its own if all labels are true. A blank row is not.
-    unticked = np.where(blank.all(axis=1) & off.any(), "NA", "") if multi_label else [""] * len(on)
-    texts = [JOINER.join(names[row]) or str(no) for row, no in zip(on, unticked, strict=True)]
+    is_unknown = blank.all(axis=1) & off.any() & legend.multi_label
+    texts = [
+        "NA" if no else JOINER.join(names[row]) for row, no in zip(on, is_unknown, strict=True)
+    ]
     return codes, texts, names.tolist()
 
 

@@ -15,6 +15,7 @@ _ENDINGS = """
     wav ogg flac mp3 m4a aiff opus mp4 avi mov mkv webm edf pdf html xml sdf mol2 pdb fasta fastq
 """
 _ENDING = re.compile(rf"\.({'|'.join(_ENDINGS.split())})$")
+_FOLDERS = re.compile(r"^/data/upload/\d+/[\da-f]{8}-|^.*[/\\]")  # Label Studio renames its uploads
 
 
 def match_ids(wanted: Iterable[Any], known: Iterable[Any]) -> np.ndarray:
@@ -53,5 +54,5 @@ def _forms(name: str) -> list[str]:
     while (shorter := _ENDING.sub("", forms[-1])) != forms[-1]:
         forms.append(shorter)
     if len(forms) > 1 or re.match(r"\.?/|[a-z]:\\", forms[0]):  # "1234/21" is no path
-        forms += [re.split(r"[/\\]", form)[-1] for form in forms]
+        forms += [_FOLDERS.sub("", form) for form in forms]
     return forms

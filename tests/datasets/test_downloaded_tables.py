@@ -133,7 +133,7 @@ def test_minus_one_is_absent_only_where_there_is_no_zero(features):
 
 
 def test_several_columns_of_labels(features):
-    sheet = pd.DataFrame({"id": IDS, "first": LABELS, "second": ["[]", "['gland']", None] * 4})
+    sheet = pd.DataFrame({"id": IDS, "first": LABELS, "second": ["[]", "['gland']", "'--"] * 4})
     for multi_label in False, True:
         cohort = load_bag_folder(
             features, sheet, label=["first", "second"], multi_label=multi_label
@@ -156,7 +156,7 @@ def test_label_studio(features, tmp_path):
         return {"completed_by": who, "result": result, **more}
 
     tasks = [
-        {"id": n, "data": {"image": f"/data/upload/{name}.png"}, "annotations": answers}
+        {"id": n, "data": {"image": f"/data/upload/1/8f3a2c1d-{name}.png"}, "annotations": answers}
         for n, name in enumerate(IDS[:2])
         for answers in [
             [answer(1, NAMES[n]), answer({"id": 2}, *NAMES[:2]), answer(3, "x", was_cancelled=True)]
