@@ -133,7 +133,8 @@ def for_model(y: Any, model: Any) -> Any:
 
 def is_plain_matrix(y: Any) -> bool:
     """Tell whether y is a candidate matrix whose columns have no names."""
-    return not hasattr(y, "columns") and _is_matrix(_as_rows(y), None)
+    is_named = hasattr(y, "columns") or isinstance(y, _Translated)
+    return not is_named and _is_matrix(_as_rows(y), None)
 
 
 def check_classes(classes: Any, name: str = "classes") -> np.ndarray:

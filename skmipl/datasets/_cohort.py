@@ -17,7 +17,7 @@ from skmipl._tables.columns import Columns
 from skmipl._tables.legend import MISSING, Legend
 from skmipl._tables.roster import Roster, read_roster
 from skmipl._tables.sheet import NoRowsError
-from skmipl._tables.votes import votes_for
+from skmipl._tables.votes import as_votes, votes_for
 from skmipl._utils.ids import id_text, match_ids
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths, ids_of, length, pair_rows
@@ -224,6 +224,38 @@ class Cohort(Bunch):
         if self.table is not None:
             parts["table"] = self.table.iloc[rows].reset_index(drop=True)
         return type(self)(**{**self, **parts})
+
+    def drop(self, reasons: Mapping[int, str]) -> Self:
+        """Leave out faulty bags, and the classes that only they name.
+
+        Parameters
+        ----------
+        reasons : dict
+            What is wrong with each, by its row.
+
+        Returns
+        -------
+        Cohort
+            The other bags, with the reasons added to ``dropped``.
+        """
+        kept = self.subset(np.delete(np.arange(len(self.ids)), list(reasons)))
+        kept.dropped = self.dropped | {str(self.ids[row]): why for row, why in reasons.items()}
+        if self.kind is None or not (stay := kept._named() | ~self._named()).any() or stay.all():
+            return kept
+        is_multi_label = self.kind == "multi-label"
+        labels = np.asarray(kept.target if is_multi_label else kept.candidates)[:, stay]
+        kept.classes = self.classes[stay]
+        kept.given = named_candidates(np.asarray(kept.given)[:, stay], kept.classes)
+        kept.votes = None if kept.votes is None else as_votes(kept.votes, kept.classes)
+        return kept._label(labels, is_multi_label)
+
+    def _named(self) -> np.ndarray:
+        """Tell which classes some bag names. An unlabelled bag names none."""
+        if self.kind == "multi-label":
+            return (np.asarray(self.target) > 0).any(axis=0)
+        sets = np.r_[self.candidates, self.given] > 0
+        voted = self.votes is not None and self.votes.counts().any(axis=0)
+        return sets[~sets.all(axis=1)].any(axis=0) | voted
 
     def find(self, ids: Any) -> np.ndarray:
         """Look up ids, whatever their case, and with or without the ending of a file.

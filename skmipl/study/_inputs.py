@@ -107,11 +107,9 @@ def read_once(cohort: Cohort, on_error: str) -> tuple[Cohort, np.ndarray]:
 
 def without_faulty(cohort: Cohort, faults: Faults) -> Cohort:
     """Leave some bags out, and say so."""
-    kept = cohort.subset(np.delete(np.arange(len(cohort.ids)), list(faults)))
-    kept.dropped = cohort.dropped | (named := name_faults(cohort, faults))
     if faults:
-        warn(f"These bags have failed:{describe_faults(named)}", DataWarning)
-    return kept
+        warn(f"These bags have failed:{describe_faults(name_faults(cohort, faults))}", DataWarning)
+    return cohort.drop(faults)
 
 
 def _write_draft(out: Path, content: bytes) -> Path:

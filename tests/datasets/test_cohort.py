@@ -39,6 +39,19 @@ def test_everything_follows_a_subset(cohort):
     assert (part.kind, part.unit, cohort.verified) == ("candidates", "slide", None)
 
 
+def test_a_class_goes_with_the_last_bag_that_names_it():
+    sets = [{"a"}, {"b"}, {"c"}, {"a", "b", "c"}]
+    bags, votes = np.zeros((4, 1, 1)), [[labels] for labels in [*sets[:3], None]]
+    for cohort in Cohort.from_labels(bags, sets), Cohort.from_votes(bags, votes):
+        kept = cohort.correct({3: "c"}).drop({1: "torn"})
+        assert (kept.classes.tolist(), kept.dropped) == (["a", "c"], {"1": "torn"})
+        assert kept.candidates.tolist() == [[1, 0], [0, 1], [0, 1]]
+        assert cohort.drop({3: "torn"}).classes.tolist() == [*"abc"]
+    assert (kept.votes.counts().tolist(), kept.votes.truth[2]) == ([[1, 0], [0, 1], [0, 0]], 1)
+    several = Cohort.from_labels(bags[:3], sets[:3], multi_label=True)
+    assert several.drop({0: "torn"}).y.tolist() == [[1, 0], [0, 1]]
+
+
 class TestInMemory:
     def test_labels_and_groups_are_paired_by_id(self):
         y = pd.Series([{"a", "b"}, {"b"}, {"a"}], index=[*"zyx"])
