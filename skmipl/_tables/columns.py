@@ -27,7 +27,7 @@ USUAL = {
     "site": _SITES + _numbered(*_SITES),
     "annotator": ("worker", "annotator", *_numbered("worker", "annotator")),
 }
-_WRITTEN_BY_A_MODEL = "review_rank", "prediction_set"
+_OUTPUTS = ["review_rank"], ["prediction_set"], ["given", "predicted"]  # what marks a run's tables
 
 
 def _is_encoding(name: Any) -> bool:
@@ -144,7 +144,10 @@ class Columns:
                 found += next(iter(boxes.values()))
             else:
                 return self._find_ticks(sheet, frame, taken)
-        if any(map(sheet.has, _WRITTEN_BY_A_MODEL)) and "label" in (sheet.names[c] for c in found):
+        chosen = {plain_name(sheet.names[column]) for column in found}
+        if chosen & {"label", "predicted"} and any(
+            all(map(sheet.has, marks)) for marks in _OUTPUTS
+        ):
             raise ValueError(
                 "it was written by a model, whose guesses must not become labels. Use your "
                 "original table, and put the labels that you have checked in a table with the "

@@ -130,7 +130,7 @@ class TestCorrections:
         with pytest.raises(ValueError, match="left out, since the codes leave out its label 'AC'"):
             load_cohort(features, SHEET, codes={"AC": ""}, corrections={"s02": "a"})
 
-    @pytest.mark.parametrize("column", ["review_rank", "prediction_set"])
+    @pytest.mark.parametrize("column", ["review_rank", "prediction_set", "predicted"])
     def test_a_models_guesses_never_become_labels(self, features, cohort, column):
         guesses = SHEET.assign(given=SHEET.label, label="a", **{column: 1})
         for read in (
