@@ -17,6 +17,8 @@ from skmipl._utils.messages import name_items
 from skmipl.uncertainty import _doubts as doubts
 from skmipl.uncertainty._inputs import Predictions
 
+UNTESTABLE = "the annotators and the model may share their mistakes, which weights cannot show"
+
 
 @dataclass(frozen=True)
 class Accounts:
@@ -27,6 +29,11 @@ class Accounts:
     assumption: str
     doubt: str | None = None
     process: FittedProcess | None = None
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether these very labels gave cause for the doubt, which then deserves a warning."""
+        return self.doubt not in (None, UNTESTABLE)
 
     @property
     def average(self) -> np.ndarray:
@@ -60,10 +67,10 @@ def find_accounts(known: Predictions) -> Accounts:
     if known.is_exact:
         return Accounts(known.labels.astype(float), [], "Every label is true.")
     process = fit_process(known.labels, known.proba, verified=known.verified)
-    find = _of_recurring_sets if process.kind == "recurring" else _of_varied_sets
-    posterior, rivals, reasons = (
-        (process.posterior, [], []) if process.kind == "weighted" else find(known, process)
+    find = {"recurring": _of_recurring_sets, "weighted": _of_weights}.get(
+        process.kind, _of_varied_sets
     )
+    posterior, rivals, reasons = find(known, process)
     sets, given = known.labels > 0.01, known[~known.verified]
     if process.account.misses or doubts.misses_the_truth(given.labels > 0.01, given.proba):
         reasons.append(
@@ -102,6 +109,13 @@ def _of_recurring_sets(known: Predictions, process: FittedProcess) -> _Found:
         called = np.eye(len(known.classes))[known.proba.argmax(axis=1)]
         rivals += [normalise(posterior * np.exp(shift * called)) for shift in (-0.5, 0.5)]
     return posterior, rivals, reasons
+
+
+def _of_weights(known: Predictions, process: FittedProcess) -> _Found:
+    """Fear that annotators and model err on the same examples, which nothing can show."""
+    rival = normalise(process.posterior**0.35)  # as much as real votes have needed
+    reasons = [UNTESTABLE] * bool(_gap(known, process.posterior, rival) > _WIDE)
+    return process.posterior, [rival], reasons
 
 
 def _of_varied_sets(known: Predictions, process: FittedProcess) -> _Found:

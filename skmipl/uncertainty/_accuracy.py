@@ -228,7 +228,7 @@ def estimate_accuracy(
     else:
         posterior, table = accounts.posterior, _by_accounts(known, accounts, confidence_level)
         basis = "measured" if known.is_exact else "range" if accounts.doubt else "estimated"
-    if accounts.doubt:
+    if accounts.is_contradicted:
         warn(
             f"This estimate of accuracy may be far off: {accounts.doubt}. Go by the range "
             f"from {table[0, 1]:.0%} to {table[0, 2]:.0%}, or narrow it with {option('audited')}, "

@@ -114,11 +114,14 @@ class Correction:
         outside = known.labels < 0.01
         self.start = np.log(posterior + 0.03 * (0.9 * known.proba + 0.1 / n_classes))
         self.shared = np.stack([self.start, self.called, outside, self.called * outside], axis=2)
-        spreads = np.r_[0.3, 1.5, 1.5, 1.5, np.repeat([0.7, 0.7], n_classes)]
+        spreads = np.r_[0.3, 1.5, 1.5, 1.5, np.repeat([1.2, 1.2, 1.5], n_classes)]
 
         rows = np.flatnonzero((answers >= 0) & ~known.verified)
         own = np.broadcast_to(self.eye, (len(rows), n_classes, n_classes))
-        terms = np.concatenate([self.shared[rows], own, own * self.called[rows, None]], axis=2)
+        terms = np.concatenate(
+            [self.shared[rows], own, own * self.called[rows, None], own * outside[rows, None]],
+            axis=2,
+        )
         self.best = np.zeros(len(spreads))
         for _ in range(50):  # Newton's method, in short steps
             chances = softmax(self.start[rows] + terms @ self.best, axis=1)
@@ -152,8 +155,9 @@ class Correction:
             yield self._chances(self._logits(self.best + step))
 
     def _logits(self, factors: np.ndarray) -> np.ndarray:
-        always, if_called = factors[4:].reshape(2, -1)
-        return self.start + self.shared @ factors[:4] + always + self.called * if_called
+        always, if_called, if_outside = factors[4:].reshape(3, -1)
+        by_class = always + self.called * if_called + self.shared[..., 2] * if_outside
+        return self.start + self.shared @ factors[:4] + by_class
 
     def _chances(self, logits: np.ndarray) -> np.ndarray:
         return np.where(self.answers[:, None] < 0, softmax(logits, axis=1), self.eye[self.answers])

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmipl._core.estimator import fitting
 from skmipl._core.folds import CV
 from skmipl._core.wrapper import Wrapper
-from skmipl._labels.parsing import for_model, true_columns
+from skmipl._labels.parsing import for_model, parse_labels, true_columns
 from skmipl._utils import rules as rule
 from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import warn
@@ -133,6 +133,7 @@ class ConformalClassifier(Wrapper):
                 X, y=y, sample_weight=sample_weight, verified=verified
             )
             given = for_model(y, model) if crowd is None else crowd.likelihood_
+            given = parse_labels(given, self.classes_, weighted=True)[0]
             predictions = read_predictions(given, proba, self.classes_, verified=verified)
             self._calibrate(predictions, check_sample_weight(sample_weight, len(proba)))
             self.oof_proba_, self.guaranteed_ = proba, False
@@ -232,7 +233,7 @@ class ConformalClassifier(Wrapper):
         # A fold that never met a class says nothing about the model that has.
         rows = known.tested & (weight > 0) & (known.folds is None or ~known.folds.unseen)
         accounts = find_accounts(known := known[rows])
-        if accounts.doubt:
+        if accounts.is_contradicted:
             warn(
                 f"The sets may hold the truth less often than asked: {accounts.doubt}. "
                 "conformalize, with the true labels of held-out examples, guarantees the level.",

@@ -83,12 +83,17 @@ def _with_new_classes(
     y: Any, proba: Any, classes: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give a column of zeros to each class that y names and the model lacks."""
-    is_named = hasattr(y, "columns") or len(getattr(y, "shape", ())) < 2
-    if classes is not None and is_named and not hasattr(proba, "columns") and np.ndim(proba) == 2:
+    is_unnamed = len(getattr(y, "shape", ())) == 2 and not hasattr(y, "columns")
+    if (
+        classes is not None
+        and not (is_unnamed or hasattr(proba, "columns"))
+        and np.ndim(proba) == 2
+    ):
         labels, found = parse_labels(y, weighted=True)
         is_new = find_columns(found.tolist(), classes := np.asarray(classes)) < 0
-        if not is_plain_matrix(y) and not is_new.all() and (is_new & labels.any(axis=0)).any():
-            new = found[is_new & labels.any(axis=0)]
+        if len(new := found[is_new & labels.any(axis=0)]) and not (
+            is_new.all() or is_plain_matrix(y)
+        ):
             warn(
                 f"y has the {name_items('class', new)}, which the model does not know. It counts "
                 "as wrong there.",

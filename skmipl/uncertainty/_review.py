@@ -1,11 +1,12 @@
 """Which labels to look at again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from skmipl._labels.calibration import normalise
+from skmipl._labels.groups import number_groups
 from skmipl._utils import rules as rule
 from skmipl.uncertainty._accounts import find_accounts, posterior_with_misses
 from skmipl.uncertainty._audit import read_audit
@@ -127,11 +128,13 @@ def settle_labels(
     is_open, rows = answers < 0, np.arange(len(answers))
     best = np.where(is_open, accounts.posterior.argmax(axis=1), answers)
     posterior = np.where(is_open[:, None], accounts.posterior, np.eye(len(known.classes))[best])
-    confidence = posterior[rows, best]
+    confidence = np.where(is_open, np.minimum(posterior, accounts.average)[rows, best], 1)
     if not (posterior * (known.labels == 0)).any():  # a few always do
         confidence *= 1 - is_open * _chance_of_a_miss(known.labels, known.proba, 0.02)
-    order = _queue(known, posterior, confidence, is_open)
-    return SettledLabels(known.classes[best], confidence, posterior, order)
+    sets_recur = accounts.process is not None and accounts.process.kind == "recurring"
+    answered = replace(known, labels=np.where(is_open[:, None], known.labels, posterior))
+    order = _queue(answered, 1 - confidence, sets_recur)
+    return SettledLabels(known.classes[best], confidence, posterior, order[is_open[order]])
 
 
 def review_order(
@@ -183,11 +186,36 @@ def review_order(
     return settle_labels(y, proba, classes=classes, **known).order
 
 
-def _queue(
-    known: Predictions, posterior: np.ndarray, confidence: np.ndarray, is_open: np.ndarray
-) -> np.ndarray:
-    order = confidence.argsort(kind="stable")
-    return order[is_open[order]]
+def _queue(known: Predictions, doubt: np.ndarray, sets_recur: bool) -> np.ndarray:
+    """Share the turns out among the sites and recurring sets, by how few exact labels each has.
+
+    Doubt alone does worse than chance where vague labels come from whole sites, since the model
+    is then wrong with confidence.
+    """
+    sets, n_samples = known.labels > 0.01, len(doubt)
+    is_vague = sets.sum(axis=1) > 1
+    site = np.zeros(n_samples, int) if known.sites is None else number_groups(known.sites)
+    exact = np.zeros((site.max() + 1, sets.shape[1]))
+    np.add.at(exact, site[~is_vague], sets[~is_vague])
+    cell, answered = site, exact.sum(axis=1)[site]
+    if sets_recur:
+        kind = np.unique(sets, axis=0, return_inverse=True)[1].ravel()
+        usual = (np.bincount(kind, doubt) / np.bincount(kind))[kind]
+        doubt = np.where(is_vague, np.sqrt(usual * doubt), doubt)
+        cell, answered = site * n_samples + kind, (exact[site] * sets).sum(axis=1)
+        answered *= ~sets.all(axis=1)  # nothing is known of why a label is blank
+    doubt = doubt * 0.3 ** _ranks(known.groups, doubt)  # one answer tells much of a patient
+    cell = np.unique(np.where(is_vague, cell, -1), return_inverse=True)[1]
+    lack = np.bincount(cell)[cell] / (0.5 + answered + _ranks(cell, doubt))
+    usual_lack = (is_vague.sum() + 1) / ((~is_vague).sum() + n_samples / 10)
+    return np.argsort(-doubt * np.where(is_vague, lack / usual_lack, 1), kind="stable")
+
+
+def _ranks(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Count the members of each example's group that have higher values."""
+    order, ranks = np.lexsort([-values, groups]), np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
 
 
 def _chance_of_a_miss(labels: np.ndarray, proba: np.ndarray, miss_rate: float) -> np.ndarray:
