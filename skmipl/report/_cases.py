@@ -153,7 +153,12 @@ def read_cases(
     # Another cohort may have classes that the model lacks, and lack some that it has.
     classes = np.asarray(estimator.classes_)
     columns = find_columns(cohort.classes.tolist(), classes)
-    if (is_new := columns < 0).any():
+    if (is_new := columns < 0).all() or (is_new.any() and not external):
+        raise ValueError(
+            f"The cohort has the {name_items('class', cohort.classes[is_new])}, but the model was "
+            f"fitted on the {name_items('class', classes)}."
+        )
+    if is_new.any():
         columns[is_new] = len(classes) + np.arange(is_new.sum())
         source = np.pad(np.asarray(source), [(0, 0), (0, is_new.sum())])
         classes = np.array([*classes.tolist(), *cohort.classes[is_new].tolist()])

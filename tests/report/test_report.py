@@ -316,5 +316,7 @@ def test_mistakes_are_named():
         review_table(RIDGE, SETS, proba=PROBA, ids=["x"] * N)
     with pytest.raises(ValueError, match="must name rows of y"):
         review_table(RIDGE, pd.Series(EXACT), proba=PROBA, audited=pd.Series({N: "a"}))
+    with pytest.raises(ValueError, match="class 'z', but the model was fitted on"):
+        review_table(RIDGE, Cohort.from_labels(scores, ["z", *EXACT[1:]]), proba=PROBA)
     with pytest.raises(ValueError, match="y is needed"):
         Review(RIDGE, scores, proba=PROBA)
