@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+from dataclasses import is_dataclass
 from functools import cache
 
 import h5py
@@ -138,6 +139,8 @@ def outputs(model, X):
     }
     if "net_" in found:
         found["net_"] = found["net_"].history[:, "train_loss"]
+    for name in [name for name, value in found.items() if is_dataclass(value)]:
+        found |= {f"{name}.{field}": value for field, value in vars(found.pop(name)).items()}
     methods = "predict predict_proba predict_set score_samples embed attention instance_scores"
     for method in [*methods.split(), "transform"]:
         if hasattr(model, method):

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 from scans import write_scan
+from studies import skmipl
 
-from skmipl._command import main
 from skmipl.slides import extract_features
 
 NAMES = np.array(["ant", "bee", "cow"])
@@ -42,12 +42,12 @@ def extract(slides, out):
     return extract_features(slides, out, encoder, tile_size=128, verbose=0)
 
 
-def write_cohort(name, n_bags, n_features):
+def write_cohort(name, n_bags, size, n_features):
     """Write bags and their candidates. With few features, the class lies in their spread."""
     rng, target = np.random.default_rng(0), np.arange(n_bags) // 2 % 3
-    bags = rng.integers(-2, 3, (n_bags, 4, n_features)).astype(np.float32)
+    bags = rng.integers(-2, 3, (n_bags, size, n_features)).astype(np.float32)
     if n_features > 3:
-        bags[np.arange(n_bags), 0, target] += 6
+        bags[:, 0] += 3 * rng.choice([-1, 1], (3, n_features))[target]
     else:
         bags[np.arange(n_bags), :, target] = 0
     Path(name).mkdir()
@@ -62,8 +62,8 @@ def write_cohort(name, n_bags, n_features):
 
 
 def write_inputs():
-    write_cohort("wide", 18, 65)
-    bags, target = write_cohort("narrow", 72, 3)
+    write_cohort("wide", 36, 30, 65)
+    bags, target = write_cohort("narrow", 72, 4, 3)
     sheet = pd.read_csv("narrow.csv")
     sheet.assign(label=NAMES[target]).to_csv("patients.csv", index=False)
     votes = {"ann": NAMES[target], "ben": NAMES[target], "cy": NAMES[np.roll(target, 1)]}
@@ -82,10 +82,11 @@ def files_of_runs():
     """Return the inputs under data/, and each run's model and predictions under its name."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_inputs()
-        files = {f"data/{p.as_posix()}": p.read_bytes() for p in Path().rglob("*.*")}
+        inputs = [path for path in Path().rglob("*") if path.is_file()]
+        files = {f"data/{path.as_posix()}": path.read_bytes() for path in inputs}
         for name, (fit, predict) in RUNS.items():
             for line in f"fit {fit} --out run", f"predict run {predict} --out new":
-                assert main([*line.split(), "--quiet", "--overwrite"]) == 0
+                assert skmipl(f"{line} --overwrite") == 0
             files[f"{name}/arguments.txt"] = predict.encode()
             for path in Path("run/model.skops"), Path("new/predictions.csv"):
                 files[f"{name}/{path.name}"] = path.read_bytes()

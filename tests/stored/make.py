@@ -50,7 +50,7 @@ def cases():
     members = [("network", quick(skmipl.MIPLClassifier)), ("near", skmipl.PLKNNClassifier())]
     stack = skmipl.CandidateStackingClassifier(members, cv=2)
     yield "CandidateStackingClassifier", stack, bags, candidates
-    yield "AutoMIPLClassifier", quick(skmipl.AutoMIPLClassifier), bags[:2], candidates[:2]
+    yield "AutoMIPLClassifier", quick(skmipl.AutoMIPLClassifier), bags, candidates
     near, votes = skmipl.PLKNNClassifier(), np.c_[target, target, np.roll(target, 1)]
     yield "DawidSkene", skmipl.DawidSkene(), votes, None
     yield "CrowdClassifier", skmipl.CrowdClassifier(near, n_rounds=1), bags, votes
