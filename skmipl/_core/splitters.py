@@ -28,7 +28,10 @@ def read_any_labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray
         with suppress(ValueError):
             return parse_labels(y, classes, several=True)
         with suppress(ValueError):
-            if len(votes := as_votes(y, classes)) == len(y) and len(votes.annotators) > 1:
+            if (
+                len(votes := as_votes(y, classes, is_strict=False)) == len(y)
+                and len(votes.annotators) > 1
+            ):
                 return _by_votes(votes)
         raise  # the first message is the likeliest to help
 

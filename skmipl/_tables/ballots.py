@@ -82,7 +82,9 @@ class Ballots:
         counts = np.array([isinstance(meaning, frozenset) for meaning in meanings], bool)[self.cell]
         return np.setdiff1d(self.task[is_out], self.task[counts])
 
-    def count(self, legend: Legend, *, is_strict: bool, is_checked: bool = True) -> Votes:
+    def count(
+        self, legend: Legend, *, is_strict: bool = True, is_checked: bool = True, advice: str = ""
+    ) -> Votes:
         """Read the cells. Doubtful labels are refused if ``is_strict``, and else draw a warning."""
         used, first = np.unique(self.cell, return_index=True)
         where = dict(zip(used.tolist(), self.tasks[self.task[first]].tolist(), strict=True))
@@ -106,7 +108,7 @@ class Ballots:
         if is_checked and not self.is_long:
             _refuse_counts(votes, is_declared)
             if not is_declared:
-                _refuse_other_columns(votes, is_strict)
+                _refuse_other_columns(votes, self.is_text, advice)
         if is_strict:
             legend.refuse_doubts(self._count_texts(cells))
         elif not is_declared:
@@ -243,7 +245,7 @@ def _agreement(values: np.ndarray) -> float:
     return values.sum(axis=1).var() / spread if spread else np.inf
 
 
-def _refuse_other_columns(votes: Votes, is_strict: bool) -> None:
+def _refuse_other_columns(votes: Votes, is_file: bool, advice: str) -> None:
     """Keep ids, notes or a patient's sex from becoming an annotator with classes of its own."""
     entries = pd.DataFrame(dict(zip(["task", "who", "label"], votes.entries(), strict=False)))
     entries["is_own"] = entries.groupby("label").who.transform("nunique") == 1
@@ -254,7 +256,7 @@ def _refuse_other_columns(votes: Votes, is_strict: bool) -> None:
     if len(answers) == 1:
         is_odd = is_full & (labels["size"] == n_rows) & (n_rows >= 10)
     else:
-        is_odd = is_full & (labels["mean"] > 0.5) & (answers.agreed < 0.25) | is_strict & (
+        is_odd = is_full & (labels["mean"] > 0.5) & (answers.agreed < 0.25) | is_file & (
             labels["mean"] == 1
         )
         is_odd &= n_rows >= 6
@@ -262,11 +264,9 @@ def _refuse_other_columns(votes: Votes, is_strict: bool) -> None:
         odd = answers.index[is_odd] if is_odd.any() else [0, 1]
         raise ValueError(
             f"The {name_items('column', votes.annotators[odd])} of votes may hold ids or notes, "
-            "and not the labels of an annotator. Leave such columns out"
-            + f", or name the annotators' with {option('votes')}"
-            * is_strict
-            + ". A long table needs the columns task, worker and label. If all values are "
-            f"classes, list them in {option('classes')}"
+            f"and not the labels of an annotator. Leave such columns out{advice}. A long table "
+            "needs the columns task, worker and label. If all values are classes, list them in "
+            f"{option('classes')}"
         )
 
 

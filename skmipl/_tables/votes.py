@@ -19,6 +19,7 @@ from skmipl._tables.sheet import Sheet, plain_name
 from skmipl._utils.files import naming
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths, ids_of, pair_rows
+from skmipl.exceptions import DoubtfulLabelsError
 
 IN_ORDER = "follows_the_examples"  # the mark of read_votes among a table's attrs
 _FORMS = (
@@ -28,15 +29,25 @@ _FORMS = (
 
 
 def as_votes(
-    source: Any, classes: Any = None, separator: str | None = ";", extend: bool = False
+    source: Any,
+    classes: Any = None,
+    separator: str | None = ";",
+    extend: bool = False,
+    *,
+    is_strict: bool = True,
 ) -> Votes:
     """Read votes of any form. With ``extend``, labels outside ``classes`` join them."""
     if isinstance(source, Votes):
         return source if classes is None else _with_classes(source, check_classes(classes), extend)
     legend = Legend(classes, separator, are_votes=True, is_open=extend)
-    with naming(source, "the votes"):
-        ballots = read_ballots(source, Columns())
-        votes = ballots.count(legend, is_strict=ballots.is_text, is_checked=not extend)
+    try:
+        with naming(source, "the votes"):
+            votes = read_ballots(source, Columns()).count(
+                legend, is_strict=is_strict, is_checked=not extend
+            )
+    except DoubtfulLabelsError as error:
+        error.args = (f"{error} Codes go to read_votes, whose result is the y of an estimator.",)
+        raise
     if extend and classes is not None and not votes.counts()[:, : len(classes)].any():
         strange = name_items("label", votes.classes[len(classes) :])
         raise ValueError(f"votes has only the {strange}, outside the {legend.describe()}.")

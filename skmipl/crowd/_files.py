@@ -76,7 +76,7 @@ def read_votes(
     columns = Columns(task, label, annotator=worker, encoding=encoding, max_bytes=max_bytes)
     legend = Legend(classes, separator, read_codes(codes, encoding), are_votes=True)
     with naming(source, "the votes"):
-        votes = read_ballots(source, columns).count(legend, is_strict=True)
+        votes = read_ballots(source, columns).count(legend)
         votes = votes if tasks is None else votes.for_tasks(tasks)
         check_size(8 * len(votes.tasks) * len(votes.annotators), max_bytes)
     table = _as_wide(votes)

@@ -138,7 +138,8 @@ def make_cohort(
     if roster.ballots is not None:
         is_checked = not np.ndim(options["votes"])  # unless the user has listed the annotators
         legend = replace(legend, are_votes=True)
-        cohort._vote(roster.ballots.only(kept).count(legend, is_strict=True, is_checked=is_checked))
+        advice = f", or name the annotators' with {option('votes')}"
+        cohort._vote(roster.ballots.only(kept).count(legend, is_checked=is_checked, advice=advice))
     elif roster.meanings is not None:
         matrix, cohort.classes = legend.settle(roster.meanings[kept].tolist())
         if not len(cohort.classes):

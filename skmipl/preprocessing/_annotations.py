@@ -82,7 +82,7 @@ def aggregate_annotations(
     if _is_confidence_array(annotations):
         votes = _read_confidences(annotations, classes)
     else:
-        votes = as_votes(_as_table(annotations), classes, separator)
+        votes = as_votes(_as_table(annotations), classes, separator, is_strict=False)
     if len(silent := votes.tasks[~votes.counts().any(axis=1)]):
         raise ValueError(
             f"No annotator gave a label for {name_items('example', silent)}. Drop such examples, "

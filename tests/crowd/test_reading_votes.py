@@ -155,6 +155,8 @@ def test_votes_keep_their_type():
 
 def test_doubtful_votes_are_refused_until_codes_explain_them():
     table = named.replace({"cow": "ant or bee"})
+    with pytest.raises(DoubtfulLabelsError, match="Codes go to read_votes"):
+        DawidSkene().fit(table)
     for read in read_votes, lambda t, **codes: load_cohort(CELLS, t, **codes).votes:
         with pytest.raises(DoubtfulLabelsError) as caught:
             read(table)
