@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from lib import RESULTS, SOURCES
 from lib.field import field_task
-from lib.out_of_fold import default_for, fit_default, out_of_fold, task_named
+from lib.out_of_fold import fit_default, out_of_fold, task_named
 from lib.pages import markdown_table
 from lib.people import NAMES, REGISTRIES
 from scipy.stats import binomtest
@@ -132,7 +132,7 @@ def relabelled(name, draw):
 def novelty():
     """Leave a fifth of the classes out of training. Noise has the features' means and spreads."""
     found = {}
-    for name, draw in ((name, draw) for name in ("PanCancer", "ESC10") for draw in range(5)):
+    for name, draw in ((name, draw) for name in ("PanCancer", "ESC10") for draw in DRAWS):
         task, rng = field_task(SOURCES, name, draw), np.random.RandomState(draw)
         (train, test), n_classes = task.splits[0], task.candidates.shape[1]
         left_out = rng.choice(n_classes, n_classes // 5, replace=False)
@@ -142,10 +142,10 @@ def novelty():
         groups = task.groups[train] if "groups" in task else None
         centre, spread = X.pack().mean(axis=0), X.pack().std(axis=0)
         noise = [rng.normal(centre, spread, bag.shape) for bag in task.data[test]]
-        both = NoveltyDetector(estimator=default_for(X)).fit(X, y, groups)
+        both = NoveltyDetector(estimator=SummaryClassifier(random_state=0)).fit(X, y, groups)
         scorers = {
             "`NoveltyDetector()`": NoveltyDetector().fit(X, groups=groups).score_samples,
-            "With `estimator=MIPLClassifier()`": both.score_samples,
+            "With `estimator=SummaryClassifier()`": both.score_samples,
             "Top probability": lambda X, both=both: both.estimator_.predict_proba(X).max(axis=1),
         }
         for title, score in scorers.items():

@@ -1,6 +1,6 @@
 """The one judge of folds: nothing that is tested may have been trained on, nor may its source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from skmipl._core.copies import glimpse, number_copies
 from skmipl._core.splitters import CandidateKFold, CandidateSplitter, read_any_labels
 from skmipl._labels.groups import number_groups
+from skmipl._labels.parsing import is_blank
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import name_items
 from skmipl._utils.validation import check_lengths, pair_rows
@@ -73,7 +74,7 @@ class Folds:
     @property
     def by_site(self) -> bool:
         """Whether every example is tested by a model that never saw its site."""
-        return self.sites is not None and self.keeps_whole(self.sites)
+        return self.sites is not None and speaks_for_new(self, self.sites)
 
     def keeps_whole(self, groups: Any) -> bool:
         """Tell whether no group is on both sides of a fold.
@@ -133,7 +134,7 @@ def make_folds(
     groups : array-like of shape (n_samples,), default=None
         The source of each example, such as its patient.
     sites : array-like of shape (n_samples,), default=None
-        Where each example was made, such as its hospital.
+        Where each example was made, such as its hospital. Blanks count as one further site.
     classes : array-like of shape (n_classes,), default=None
         Names the columns of a candidate matrix, for the messages.
     published : bool, default=False
@@ -162,11 +163,12 @@ def make_folds(
     labels, classes = read_any_labels(y, classes)
     check_lengths(X=X, y=y if hasattr(y, "iloc") else labels, groups=groups, sites=sites)
     patients = None if groups is None else number_groups(groups)
-    places = None if sites is None else number_groups(sites)
+    names = None if sites is None else name_sites(sites)
+    n_sites = 0 if names is None else len({*names} - {""})
     units = find_units(X, patients)
     if isinstance(cv, Integral | CandidateSplitter):
-        by_site = places is not None and places.max() + 1 >= FEWEST_SITES
-        blocks: Any = places if by_site else units
+        by_site = n_sites >= FEWEST_SITES
+        blocks = number_sites(names) if names is not None and by_site else units
         if isinstance(cv, Integral):
             CV.check("cv", cv, "this call")
             balance = "labels" if multi_label else "auto"
@@ -180,19 +182,35 @@ def make_folds(
     splits, withheld = _kept_apart(_tested_once(given, len(labels), published), units)
     named = np.nan_to_num(labels) > 0.01
     source = "group" if patients is not None else "example"
-    source = "site" if places is not None and not len(_divided(splits, places)) else source
+    source = "site" if names is not None and speaks_for_new(splits, names) else source
     several = multi_label or not named.any(axis=1).all() or np.isnan(labels).any()
     unseen, notes = _check_classes(splits, named, classes, source, several)
-    if places is not None and source != "site":
-        notes.append(_ABOUT_SITES[min(places.max(), 2)])
-    names = None if sites is None else name_sites(sites)
+    if n_sites and source != "site":
+        notes.append(_ABOUT_SITES[min(n_sites, FEWEST_SITES) - 1])
     return Folds(splits, units, patients, names, unseen, withheld, tuple(notes), glimpse(X))
 
 
 def name_sites(sites: Any) -> np.ndarray:
-    """Return each example's site as text, in the spelling that comes first."""
-    _, first, which = np.unique(number_groups(sites), return_index=True, return_inverse=True)
-    return np.array(list(map(str, np.asarray(sites, dtype=object)[first].tolist())))[which]
+    """Return each example's site as text, in the spelling that comes first, or "" if unknown."""
+    if (given := np.asarray(sites, dtype=object)).ndim != 1:
+        raise ValueError(f"sites has shape {given.shape}; expected one site per example.")
+    names, is_known = np.full(len(given), "", object), ~np.array(list(map(is_blank, given)), bool)
+    _, first, which = np.unique(
+        number_groups(given[is_known]), return_index=True, return_inverse=True
+    )
+    names[is_known] = given[is_known][first[which]]
+    return names.astype(str)
+
+
+def number_sites(names: np.ndarray) -> np.ndarray:
+    """Give the sites numbers from 0, in order of appearance. The unknown ones share one."""
+    _, first, which = np.unique(names, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[which]
+
+
+def speaks_for_new(splits: Iterable[Fold], sites: np.ndarray) -> bool:
+    """Tell whether there are several named sites, and none is on both sides of a split."""
+    return len({*sites} - {""}) > 1 and not len(_divided(splits, sites))
 
 
 _ABOUT_SITES = (
@@ -240,7 +258,7 @@ def _index(rows: Any) -> np.ndarray:
     return np.asarray(rows) if len(rows) else np.arange(0)
 
 
-def _divided(splits: list[Fold], groups: np.ndarray) -> np.ndarray:
+def _divided(splits: Iterable[Fold], groups: np.ndarray) -> np.ndarray:
     """List the examples that are trained on while another of their group is tested."""
     found = [train[np.isin(groups[train], groups[test])] for train, test in splits]
     return np.unique(np.concatenate([np.arange(0), *found]))

@@ -101,6 +101,9 @@ class OutOfFold(np.ndarray):
             self.copy() if self.folds is None else OutOfFold(self.copy(), self.folds, self.models)
         )
 
+    # Positions are no probabilities, but NumPy would give them this class.
+    argmax = property(lambda self: self.view(np.ndarray).argmax)  # type: ignore[assignment]
+
     def __getitem__(self, key: Any) -> Any:
         return self.view(np.ndarray)[key]
 

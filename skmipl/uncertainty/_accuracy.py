@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._core.folds import speaks_for_new
 from skmipl._utils.messages import name_items, option, warn
 from skmipl._utils.rules import FRACTION
 from skmipl.exceptions import ReliabilityWarning
@@ -322,7 +323,7 @@ def _about_folds(whole: Predictions, by_class: dict) -> tuple[bool, tuple[str, .
     folds, new_site = whole.folds, False
     notes = [] if folds is None else list(folds.notes)
     if folds is not None and whole.sites is not None:
-        new_site = folds.keeps_whole(whole.sites) and len(set(whole.sites)) > 1
+        new_site = speaks_for_new(folds, whole.sites)
         if folds.sites is None and not new_site:
             notes.append(
                 "The folds were made without the sites. Expect worse results at a new one."

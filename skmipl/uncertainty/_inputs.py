@@ -8,8 +8,9 @@ import numpy as np
 from skmipl._core.folds import name_sites
 from skmipl._core.out_of_fold import OutOfFold
 from skmipl._labels.groups import number_groups
-from skmipl._labels.matching import find_columns
-from skmipl._labels.parsing import is_plain_matrix, parse_labels
+from skmipl._labels.matching import find_columns, is_numbering
+from skmipl._labels.matrix import column_names
+from skmipl._labels.parsing import align, is_plain_matrix, parse_labels
 from skmipl._labels.scores import read_probabilities, read_verified
 from skmipl._utils.messages import name_items, warn
 from skmipl._utils.validation import check_lengths
@@ -36,7 +37,7 @@ class Predictions:
 
     @property
     def sources(self) -> np.ndarray:
-        """Number the sites if there are several, or else the groups."""
+        """The number of each example's site, if there are several, or else of its group."""
         if self.sites is None or len(set(self.sites)) < 5:
             return self.groups
         return np.unique(self.sites, return_inverse=True)[1]
@@ -83,22 +84,18 @@ def _with_new_classes(
     y: Any, proba: Any, classes: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give a column of zeros to each class that y names and the model lacks."""
-    is_unnamed = len(getattr(y, "shape", ())) == 2 and not hasattr(y, "columns")
-    if (
-        classes is not None
-        and not (is_unnamed or hasattr(proba, "columns"))
-        and np.ndim(proba) == 2
-    ):
+    if classes is None or hasattr(proba, "columns") or np.ndim(proba) != 2:
+        return read_probabilities(y, proba, classes)
+    if not is_plain_matrix(y) or not is_numbering(column_names(y) or [0]):
         labels, found = parse_labels(y, weighted=True)
         is_new = find_columns(found.tolist(), classes := np.asarray(classes)) < 0
-        if len(new := found[is_new & labels.any(axis=0)]) and not (
-            is_new.all() or is_plain_matrix(y)
-        ):
-            warn(
-                f"y has the {name_items('class', new)}, which the model does not know. It counts "
-                "as wrong there.",
-                DataWarning,
-            )
-            proba = np.pad(np.asarray(proba), [(0, 0), (0, len(new))])
-            classes = np.concatenate([classes, new])
+        if is_new.any() and not is_new.all():
+            if len(new := found[is_new & labels.any(axis=0)]):
+                warn(
+                    f"y has the {name_items('class', new)}, which the model does not know. It "
+                    "counts as wrong there.",
+                    DataWarning,
+                )
+            classes, proba = np.r_[classes, new], np.pad(np.asarray(proba), [(0, 0), (0, len(new))])
+            y = align(labels, found, classes, skip_unknown=True)
     return read_probabilities(y, proba, classes)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._core.folds import number_sites
 from skmipl._labels.calibration import normalise
-from skmipl._labels.groups import number_groups
 from skmipl._utils import rules as rule
 from skmipl.uncertainty._accounts import find_accounts, posterior_with_misses
 from skmipl.uncertainty._audit import read_audit
@@ -148,9 +148,10 @@ def review_order(
 ) -> np.ndarray:
     """Order the examples by how much an expert's answer would teach.
 
-    Doubtful labels come first, but the queue also spreads over the sites and classes that lack
-    precise labels, where a model can be wrong with confidence. It is no random sample, so its
-    answers are ``verified`` labels, and must not serve as the audit of :func:`estimate_accuracy`.
+    Doubtful labels come first, but the queue also spreads over patients, and over the sites that
+    lack precise labels, where a model can be wrong with confidence. Where a few vague labels recur,
+    it takes ordinary examples of the most doubtful ones. It is no random sample, so its answers
+    are ``verified`` labels, and must not serve as the audit of :func:`estimate_accuracy`.
 
     Parameters
     ----------
@@ -194,14 +195,16 @@ def _queue(known: Predictions, doubt: np.ndarray, sets_recur: bool) -> np.ndarra
     """
     sets, n_samples = known.labels > 0.01, len(doubt)
     is_vague = sets.sum(axis=1) > 1
-    site = np.zeros(n_samples, int) if known.sites is None else number_groups(known.sites)
+    site = np.zeros(n_samples, int) if known.sites is None else number_sites(known.sites)
     exact = np.zeros((site.max() + 1, sets.shape[1]))
     np.add.at(exact, site[~is_vague], sets[~is_vague])
     cell, answered = site, exact.sum(axis=1)[site]
     if sets_recur:
         kind = np.unique(sets, axis=0, return_inverse=True)[1].ravel()
         usual = (np.bincount(kind, doubt) / np.bincount(kind))[kind]
-        doubt = np.where(is_vague, np.sqrt(usual * doubt), doubt)
+        # Within such a set, ordinary examples teach more than those on the boundary.
+        shuffled = usual * np.random.default_rng(0).uniform(0.9, 1.1, n_samples)
+        doubt = np.where(is_vague, shuffled, doubt)
         cell, answered = site * n_samples + kind, (exact[site] * sets).sum(axis=1)
         answered *= ~sets.all(axis=1)  # nothing is known of why a label is blank
     doubt = doubt * 0.3 ** _ranks(known.groups, doubt)  # one answer tells much of a patient

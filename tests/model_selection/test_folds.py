@@ -77,6 +77,13 @@ def test_folds_say_when_they_do_not_speak_for_a_new_site(cv, where, note):
     assert note in folds.notes[0]
 
 
+def test_examples_of_unknown_sites_stay_together():
+    folds = make_folds(5, X, y, sites=[*sites[:20], None, "", " ", np.nan])
+    assert (folds.by_site, len(set(folds.fold[20:])), folds.sites[-1]) == (True, 1, "")
+    with pytest.raises(ValueError, match="one site per example"):
+        make_folds(5, X, y, sites=X)
+
+
 @pytest.mark.parametrize("form", ["rows", "sparse", "bags", "lazy"])
 @pytest.mark.parametrize("cv", [4, CandidateKFold(3), KFold(2)], ids=["4", "ours", "theirs"])
 def test_identical_examples_are_never_on_both_sides(form, cv, tmp_path):
@@ -129,7 +136,7 @@ def test_the_result_cannot_pass_for_other_data_or_other_groups():
         proba.check(X[::-1])
     with pytest.raises(ValueError, match="divide these groups"):
         proba.check(groups=rows % 2)
-    assert {type(part) for part in (proba[::-1], 1 * proba, proba.max(axis=1))} == {np.ndarray}
+    assert {type(part) for part in (proba[::-1], 1 * proba, proba.argmax(axis=1))} == {np.ndarray}
     assert proba.copy().groups is proba.copy().sites is proba.copy().check(X[:1]) is None
     with pytest.raises(ValueError, match="folds are of 24"):
         OutOfFold(proba[:5], proba.folds)

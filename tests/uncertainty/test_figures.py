@@ -10,7 +10,7 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from skmipl import PLKNNClassifier
+from skmipl import CandidateBinarizer, PLKNNClassifier
 from skmipl.exceptions import DataWarning
 from skmipl.model_selection import cross_val_proba, make_folds
 from skmipl.uncertainty import estimate_accuracy, settle_labels
@@ -94,7 +94,7 @@ def test_examples_that_no_split_tests_do_not_count():
     assert settle_labels(y, proba).labels.tolist() == y.tolist()
 
 
-@pytest.mark.parametrize("form", [list, pd.get_dummies])
+@pytest.mark.parametrize("form", [list, pd.get_dummies, CandidateBinarizer().fit_transform])
 def test_another_cohort_may_have_a_new_class_and_lack_an_old_one(form):
     y, proba = list("aaabbz"), np.eye(3)[[0, 0, 2, 1, 1, 0]]
     with pytest.warns(DataWarning, match="class 'z'"):

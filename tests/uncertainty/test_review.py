@@ -41,3 +41,11 @@ def test_an_experts_answers_are_final_and_leave_the_queue():
     assert settled.labels[:51].tolist() == [*truth[:50], odd]
     assert (settled.confidence[:51] == 1).all()
     assert sorted(settled.order) == rows[51:].tolist()
+
+
+def test_the_queue_turns_to_sites_without_precise_labels_and_to_new_patients():
+    sites, patients = rows % 6, rows % 300
+    y = vague_where((sites == 0) | (chance < 0.5))
+    first = review_order(y, proba, groups=patients, sites=sites)[:30]
+    assert (sites[first] == 0).mean() > 0.9
+    assert len(set(patients[first])) == 30
