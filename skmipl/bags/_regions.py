@@ -101,10 +101,15 @@ class Regions:
                 1,
             )
         else:
-            edges = -(-self.boxes.astype(np.int64).clip(0) // step)
-            for value, (top, left, bottom, right) in zip(values, edges, strict=True):
-                total[top:bottom, left:right] += value
-                count[top:bottom, left:right] += 1
+            edges = (-(-self.boxes.astype(np.int64) // step)).clip(0, total.shape * 2)
+            sizes, width = edges[:, 2:] - edges[:, :2], len(columns)
+            kinds = sizes.clip(0) @ [width + 1, 1]
+            for kind in np.unique(kinds):  # all boxes of one size at once
+                (down, across), alike = divmod(kind, width + 1), kinds == kind
+                within = np.add.outer(width * np.arange(down), np.arange(across)).ravel()
+                places = np.add.outer(edges[alike, :2] @ [width, 1], within).ravel()
+                np.add.at(total.ravel(), places, values[alike].repeat(len(within)))
+                np.add.at(count.ravel(), places, 1.0)
         return np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0)
 
 

@@ -205,6 +205,9 @@ def best_rows(scores: np.ndarray, count: int) -> np.ndarray:
 
 def explain(estimator: Any, bag: Bags) -> tuple[np.ndarray, np.ndarray]:
     """Return the evidence and the probabilities of one bag, reading it once."""
+    if unwrap(estimator)[0] is estimator and hasattr(estimator, "explain"):
+        proba, scores = estimator.explain(bag)
+        return scores[0], proba[0]
     model, given = unwrap(estimator, bag := bag.load())
     if not hasattr(model, "instance_scores"):
         raise ValueError(f"{type(model).__name__} has no evidence for single tiles to show.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._labels.text import is_placeholder
 from skmipl._utils.files import naming
 from skmipl._utils.ids import match_ids
 from skmipl._utils.messages import name_items, option, warn
@@ -90,9 +91,10 @@ def read_scales(source: Any, ids: list[str]) -> dict[str, float]:
                 .str.replace(",", ".")
                 .str.strip("xX\N{MULTIPLICATION SIGN} ")
             )
+            is_blank = (cells == "") | cells.map(is_placeholder).astype(bool)
             values = pd.to_numeric(cells, errors="coerce").astype(float)
             values = MPP_AT_1X / values if name == "magnification" else values
-            if (faulty := (cells != "") & ~values.between(0.01, _COARSEST, "left")).any():
+            if (faulty := ~is_blank & ~values.between(0.01, _COARSEST, "left")).any():
                 raise ValueError(
                     f"its {name} is no slide's in {name_items('row', frame.index[faulty])}. "
                     "Expected an mpp such as 0.25, a magnification such as 40, or nothing"

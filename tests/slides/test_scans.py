@@ -263,14 +263,14 @@ def test_the_file_wins_over_the_fallback_and_a_table_over_the_file(tmp_path):
 
 def test_a_table_of_scales_is_checked(tmp_path):
     scans = [write_tiff(tmp_path / f"{name}.tif") for name in ("007", "b", "c")]
-    (table := tmp_path / "scales.csv").write_text("WSI;MPP;Magnification\n007;0,25;\nb;;10x\nc;;\n")
+    (table := tmp_path / "scales.csv").write_text("WSI;MPP;Magnification\n007;0,25;\nb;;10x\nc;NA;\n")
     extract(scans, tmp_path / "out", scales=table)
     assert [stored(tmp_path / "out" / f"{s.stem}.h5").slide_mpp for s in scans] == [0.25, 1, 0.5]
     with pytest.warns(DataWarning, match="no slide by the id 'bb'"):
         extract(scans, tmp_path / "out", scales=pd.Series({"bb": 1}))
     for scales, cause in [
         ({"b": 40}, "mpp is no slide's"),
-        ({"b": "unknown"}, "mpp is no slide's"),
+        ({"b": "fine"}, "mpp is no slide's"),
         ({"b": 1, "b.tif": 0.5}, "two scales"),
         (pd.DataFrame({"id": ["b"], "size": [1]}), "mpp or magnification"),
     ]:

@@ -13,6 +13,7 @@ from matplotlib.image import imread
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scans import extract, mean_colours, picture, stored, write_scan, write_tiff
+from sklearn.pipeline import make_pipeline
 
 from skmipl import ELIMIPLClassifier, MIPLClassifier, PLKNNClassifier
 from skmipl.datasets import load_bag_folder
@@ -76,7 +77,7 @@ def test_only_the_telling_tiles_of_the_predicted_class_are_classified(cohort, tm
     assert [n for n, tile in enumerate(tiles) if "classification" in tile] == [3]
     assert tiles[3]["classification"] == {"name": "a/b", "color": [43, 94, 217]}
 
-    ranking = quick(ELIMIPLClassifier).fit(bags, LABELS)  # which knows no background
+    ranking = make_pipeline(quick(ELIMIPLClassifier)).fit(bags, LABELS)  # it knows no background
     _, tiles = read_geojson(write_geojson(ranking, bags[:1], tmp_path)[0])
     assert all(tile.keys() == {"objectType", "measurements"} for tile in tiles)
     scores[0] = np.nan
