@@ -207,7 +207,7 @@ def _queue(known: Predictions, doubt: np.ndarray, sets_recur: bool) -> np.ndarra
         doubt = np.where(is_vague, shuffled, doubt)
         cell, answered = site * n_samples + kind, (exact[site] * sets).sum(axis=1)
         answered *= ~sets.all(axis=1)  # nothing is known of why a label is blank
-    doubt = doubt * 0.3 ** _ranks(known.groups, doubt)  # one answer tells much of a patient
+    doubt = doubt * 0.1 ** _ranks(known.groups, doubt)  # one answer tells much of a patient
     cell = np.unique(np.where(is_vague, cell, -1), return_inverse=True)[1]
     lack = np.bincount(cell)[cell] / (0.5 + answered + _ranks(cell, doubt))
     usual_lack = (is_vague.sum() + 1) / ((~is_vague).sum() + n_samples / 10)
