@@ -256,10 +256,9 @@ def _refuse_other_columns(votes: Votes, is_file: bool, advice: str) -> None:
     if len(answers) == 1:
         is_odd = is_full & (labels["size"] == n_rows) & (n_rows >= 10)
     else:
-        is_odd = is_full & (labels["mean"] > 0.5) & (answers.agreed < 0.25) | is_file & (
-            labels["mean"] == 1
-        )
-        is_odd &= n_rows >= 6
+        are_ids = is_full & (labels["mean"] > 0.5) & (answers.agreed < 0.25)
+        are_notes = (labels["mean"] == 1) & is_file
+        is_odd = (are_ids | are_notes) & (n_rows >= 6)
     if is_odd.any() or _is_long(entries, n_rows):
         odd = answers.index[is_odd] if is_odd.any() else [0, 1]
         raise ValueError(
@@ -272,10 +271,10 @@ def _refuse_other_columns(votes: Votes, is_file: bool, advice: str) -> None:
 
 def _is_long(entries: pd.DataFrame, n_rows: int) -> bool:
     """Tell whether the first two of three columns of small numbers count tasks and workers."""
-    if n_rows < 6 or len(entries) != 3 * n_rows or entries.who.max() != 2:
+    if n_rows < 9 or len(entries) != 3 * n_rows or entries.who.max() != 2:
         return False
     task, worker = (entries.label[entries.who == column].to_numpy() for column in (0, 1))
     if not len(task) == len(worker) == n_rows:
         return False
     is_grid = len(set(task)) * len(set(worker)) <= 2 * n_rows  # few votes would be unique by chance
-    return is_grid and len(set(zip(task, worker, strict=True))) == n_rows and n_rows >= 9
+    return is_grid and len(set(zip(task, worker, strict=True))) == n_rows

@@ -122,7 +122,8 @@ def read_text(path: Path, max_bytes: float, encoding: str | None) -> str:
         with reporting_damage(f"it is not in {encoding}. {remedy}"):
             return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
     found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
-    if found.original_encoding not in _USUAL:  # its guesses take Shift-JIS for Korean
+    # Its own guesses take Shift-JIS for Korean, and its last resort replaces what it cannot read.
+    if found.original_encoding not in _USUAL or found.contains_replacement_characters:
         raise ValueError(f"it is not in UTF-8, UTF-16 or Windows-1252. {remedy}")
     if found.original_encoding == "cp1252":
         assumed = f"{path.name} was assumed to be in Windows-1252"

@@ -252,7 +252,7 @@ class Cohort(Bunch):
     def _named(self) -> np.ndarray:
         """Tell which classes some bag names. An unlabelled bag names none."""
         if self.kind == "multi-label":
-            return (np.asarray(self.target) > 0).any(axis=0)
+            return np.nansum(self.target, axis=0) > 0
         sets = np.r_[self.candidates, self.given] > 0
         voted = self.votes is not None and self.votes.counts().any(axis=0)
         return sets[~sets.all(axis=1)].any(axis=0) | voted

@@ -57,6 +57,13 @@ def test_what_cannot_be_decoded_is_refused(labels_after):
         labels_after(["bénin", "b"], "cp1252", encoding="utf-8")
 
 
+def test_nothing_is_replaced_in_silence(tmp_path, monkeypatch):
+    monkeypatch.setattr("bs4.dammit.chardet_module", None)  # as where no detector is installed
+    (tmp_path / "file").write_bytes(table(["a", "b"]).encode().replace(b"s1,b", b"s1,\x81\x8d"))
+    with pytest.raises(ValueError, match="pass its encoding="):
+        load_bag_table(tmp_path / "file")
+
+
 def test_an_accent_far_down_and_the_encoding_of_a_second_table(tmp_path):
     (path := tmp_path / "file").write_bytes(table(["u"] * 50 + ["é"]).encode("cp1252"))
     with pytest.warns(UserWarning, match="Windows-1252"):
