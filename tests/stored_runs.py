@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from helpers import haystack
 from scans import write_scan
 from studies import skmipl
 
@@ -42,14 +43,9 @@ def extract(slides, out):
     return extract_features(slides, out, encoder, tile_size=128, verbose=0)
 
 
-def write_cohort(name, n_bags, size, n_features):
-    """Write bags and their candidates. With few features, the class lies in their spread."""
-    rng, target = np.random.default_rng(0), np.arange(n_bags) // 2 % 3
-    bags = rng.integers(-2, 3, (n_bags, size, n_features)).astype(np.float32)
-    if n_features > 3:
-        bags[:, 0] += 3 * rng.choice([-1, 1], (3, n_features))[target]
-    else:
-        bags[np.arange(n_bags), :, target] = 0
+def write_cohort(name, bags, target):
+    """Write bags, and a table with their patients and candidates."""
+    n_bags = len(bags)
     Path(name).mkdir()
     for number, bag in enumerate(bags):
         np.save(f"{name}/s{number}.npy", bag)
@@ -58,12 +54,15 @@ def write_cohort(name, n_bags, size, n_features):
     ]
     sheet = pd.DataFrame({"slide": [f"s{n}" for n in range(n_bags)], "label": labels})
     sheet.assign(patient=[f"p{n // 2}" for n in range(n_bags)]).to_csv(f"{name}.csv", index=False)
-    return bags, target
 
 
 def write_inputs():
-    write_cohort("wide", 36, 30, 65)
-    bags, target = write_cohort("narrow", 72, 4, 3)
+    needles, _, target = haystack(24, 140, 65)  # which only networks find
+    write_cohort("wide", np.round(np.array(needles) / 2), target)
+    target = np.arange(72) // 2 % 3
+    bags = np.random.default_rng(0).integers(-2, 3, (72, 4, 3)).astype(np.float32)
+    bags[np.arange(72), :, target] = 0  # which summaries show
+    write_cohort("narrow", bags, target)
     sheet = pd.read_csv("narrow.csv")
     sheet.assign(label=NAMES[target]).to_csv("patients.csv", index=False)
     votes = {"ann": NAMES[target], "ben": NAMES[target], "cy": NAMES[np.roll(target, 1)]}

@@ -19,7 +19,7 @@ from skmipl._labels.matching import (
     read_header,
     refuse_pairing_by_position,
 )
-from skmipl._labels.matrix import column_names
+from skmipl._labels.matrix import column_names, named_candidates
 from skmipl._labels.text import find_look_alikes
 from skmipl._utils.messages import name_items, shorten, warn
 from skmipl._utils.unwrap import unwrap
@@ -126,6 +126,8 @@ def for_model(y: Any, model: Any) -> Any:
         if len(names) == len(classes) and (find_columns(names, model.classes_) < 0).all():
             refuse_pairing_by_position(names, trained, "y")
         return y
+    if sorted(columns) == list(range(len(classes))):
+        return named_candidates(np.asarray(y)[:, columns.argsort()], classes)
     # As text, an unknown number cannot be taken for the number of a column.
     meant = [classes[c] if c >= 0 else str(name) for name, c in zip(names, columns, strict=True)]
     return _Translated(_read_matrix(y), np.array(meant, dtype=object))
