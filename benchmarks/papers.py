@@ -58,7 +58,7 @@ def fit_row(table, name, path, args):
 def estimators_by_device(table, name, source, args):
     found = {}
     for column in columns_of(table, name):
-        estimator, departure = estimator_for(table, name, column, source)
+        estimator, departure = estimator_for(table, name, column)
         if table.rows[name].needs_backbone:
             estimator = with_backbone(estimator, args.backbone)
         device = "cpu"

@@ -35,7 +35,6 @@ class Source:
     home: Path | None = None  # for the loaders of tasks.py, which read from one place only
     advice: str = ""
     public: bool = True  # or else only the authors can give it
-    small: bool = False  # enough for an exact Gaussian process
 
     def find(self, official):
         """Return the first folder that has all the files, or None."""
@@ -65,7 +64,6 @@ def rebuilt_bags(name, r, origin):
         origin,
         home=tasks.DATA / f"seed{SEED}",
         advice=", which benchmarks/make_data.py builds",
-        small=name == "SIVAL6",
     )
 
 

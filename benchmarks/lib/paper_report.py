@@ -29,7 +29,7 @@ LEGEND = (
 )
 
 
-def estimator_for(table, row, column, source):
+def estimator_for(table, row, column):
     """Return the estimator of a cell, and how it departs from the published one, if it does."""
     method = table.columns[column]
     if method.published:
@@ -39,7 +39,7 @@ def estimator_for(table, row, column, source):
             if "dataset" not in str(error):  # only an unknown data set is a reason to fall back
                 raise
         else:
-            if isinstance(estimator, MIPLGP) and not source.small:
+            if isinstance(estimator, MIPLGP):
                 return estimator.set_params(n_inducing=N_INDUCING), f"{N_INDUCING} inducing points"
             return estimator, ""
     return make_estimator(method.defaults, table.rows, (), row), "defaults"
@@ -81,7 +81,7 @@ class Report:
         for source in self.table.rows[row].sources:
             if not any(dataset.startswith(row) for _, dataset in self.stored):
                 continue
-            departure = estimator_for(self.table, row, column, source)[1]
+            departure = estimator_for(self.table, row, column)[1]
             if records := self.stored.get(stored_names(row, source, column, departure)):
                 yield source, departure, records
 
