@@ -14,7 +14,13 @@ from skmipl.uncertainty._inputs import Predictions, read_predictions
 
 
 def find_label_issues(
-    y: Any, proba: Any, *, classes: Any = None, miss_rate: float = 0.1, return_scores: bool = False
+    y: Any,
+    proba: Any,
+    *,
+    verified: Any = None,
+    classes: Any = None,
+    miss_rate: float = 0.1,
+    return_scores: bool = False,
 ) -> np.ndarray:
     """Mark the candidate sets that probably miss the true label.
 
@@ -24,6 +30,8 @@ def find_label_issues(
         A candidate matrix, which may be weighted, label sets, or exact labels.
     proba : array-like of shape (n_samples, n_classes)
         Probabilities from models that did not see these examples.
+    verified : array-like of shape (n_samples,), default=None
+        A mask of the labels that are certainly true, and so are never marked.
     classes : array-like of shape (n_classes,), default=None
         The class of each column. By default, the sorted labels of ``y``.
     miss_rate : float, default=0.1
@@ -51,8 +59,8 @@ def find_label_issues(
     """
     rules = {"miss_rate": rule.FRACTION, "return_scores": rule.BOOLEAN}
     rule.check_arguments("find_label_issues", rules, locals())
-    known = read_predictions(y, proba, classes)
-    chances = _chance_of_a_miss(known.labels, known.proba, miss_rate)
+    known = read_predictions(y, proba, classes, verified=verified)
+    chances = _chance_of_a_miss(known.labels, known.proba, miss_rate) * ~known.verified
     return chances if return_scores else chances > 0.5
 
 

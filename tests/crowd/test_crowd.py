@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -141,3 +142,28 @@ def test_out_of_fold_probabilities_from_votes_with_routing_on():
     model = CrowdClassifier(make_pipeline(StandardScaler(), LogisticRegression()), n_rounds=1)
     with config_context(enable_metadata_routing=True):
         assert np.mean(cross_val_proba(model, X, wide, cv=2).argmax(axis=1) == truth) > 0.9
+
+
+def test_verified_examples_are_never_overruled():
+    given, verified = votes.copy(), np.arange(300) < 5
+    given[:5] = np.where(np.arange(5) == 4, (truth[:5, None] + 1) % 3, -1)  # by the guesser alone
+    model = CrowdClassifier(KernelRidgeClassifier(), n_rounds=1)
+    assert (model.fit(X, given).transduction_[:5] != given[:5, 4]).sum() >= 3
+    model.fit(X, given, verified=verified)
+    assert_array_equal(model.label_distributions_[:5], np.eye(3)[given[:5, 4]])
+    with pytest.raises(ValueError, match="several labels"):
+        model.fit(X, votes, verified=np.ones(300, bool))
+
+
+@pytest.mark.parametrize(("stack", "n_fits"), [("Auto", 1), ("own", 3)])
+def test_a_stack_judges_itself_and_the_default_is_fitted_once(stack, n_fits):
+    estimator = {
+        "Auto": skmipl.AutoMIPLClassifier(random_state=0),
+        "own": skmipl.CandidateStackingClassifier([("ridge", KernelRidgeClassifier())], cv=2),
+    }[stack]
+    cls = type(estimator)
+    with mock.patch.object(cls, "_fit", autospec=True, side_effect=cls._fit) as fit:
+        model = CrowdClassifier(estimator, n_rounds=2).fit(X[:90], votes[:90])
+    assert fit.call_count == n_fits
+    assert model.oof_proba_.folds is model.estimator_.oof_proba_.folds
+    assert np.mean(model.transduction_ == truth[:90]) > 0.9

@@ -41,6 +41,7 @@ def test_an_experts_answers_are_final_and_leave_the_queue():
     assert settled.labels[:51].tolist() == [*truth[:50], odd]
     assert (settled.confidence[:51] == 1).all()
     assert sorted(settled.order) == rows[51:].tolist()
+    assert not find_label_issues(y, proba, verified=verified, return_scores=True)[:50].any()
 
 
 def test_the_queue_turns_to_sites_without_precise_labels_and_to_new_patients():
