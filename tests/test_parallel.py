@@ -6,29 +6,27 @@ import warnings
 from pathlib import Path
 
 import joblib
+import numpy as np
 import psutil
 import pytest
 from distributed import Client
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_validate
 
-from skmipl import CandidateStackingClassifier, KernelRidgeClassifier
+from skmipl import AutoMIPLClassifier
 from skmipl._utils import parallel
 from skmipl._utils.parallel import run_each, showing_progress
-from skmipl.datasets import make_mipl_bags
 from skmipl.model_selection import CandidateKFold
 
 
-def test_a_stack_inside_a_search_does_not_wait_for_the_last_worker_of_a_cluster():
-    bags = make_mipl_bags(n_bags=30, random_state=0)
-    model = CandidateStackingClassifier([("ridge", KernelRidgeClassifier())], cv=2, n_jobs=-1)
-    arguments, options = (
-        (model, bags.data, bags.candidates),
-        {"cv": CandidateKFold(2), "n_jobs": -1},
-    )
+def test_the_default_classifier_inside_a_search_does_not_wait_for_ever_on_a_cluster():
+    bags, candidates = np.random.default_rng(0).random((18, 2, 1, 4, 4)), np.arange(18) % 2
+    # Images that its summaries cannot tell apart make it train networks.
+    model = AutoMIPLClassifier(max_epochs=1, cv=2, n_jobs=-1, device="cpu", random_state=0)
     local = {"processes": False, "dashboard_address": None, "threads_per_worker": 1}
-    with Client(n_workers=1, **local), joblib.parallel_config(backend="dask"):
-        scores = cross_val_score(*arguments, **options, error_score="raise")
-    assert scores.min() > 0.5
+    with Client(n_workers=2, **local), joblib.parallel_config(backend="dask"):
+        options = {"cv": CandidateKFold(3), "n_jobs": -1, "return_estimator": True}
+        found = cross_validate(model, bags, candidates, **options, error_score="raise")
+    assert [len(fit.estimators_["network"]) for fit in found["estimator"]] == [2, 2, 2]
 
 
 def test_the_multiprocessing_backend_works_and_warnings_come_back():

@@ -95,8 +95,8 @@ def figures(make, name, number, single=False):
     if "segments" in task and isinstance(model, MIMLClassifier):
         for title, rows, lists in ("New", test, None), ("Training", train, y[train]):
             known = np.concatenate([task.segments[row] for row in rows])
-            said = np.concatenate(model.predict_instances(task.data[rows], lists, background=-1))
-            found[f"{title} segments"] = np.mean((said == known)[known >= 0])
+            said = model.predict_instances(task.data[rows], lists, min_proba=0, background=-1)
+            found[f"{title} segments"] = np.mean((np.concatenate(said) == known)[known >= 0])
     return found
 
 

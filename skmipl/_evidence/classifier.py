@@ -68,7 +68,7 @@ class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifie
         whole groups cannot be spared. At most 0.5.
     in_ensemble : bool, default=False
         Whether this is one of several networks whose predictions are averaged, which forgives a
-        shorter training. "auto" then takes up to 90 % of its epochs, or half on images, and
+        shorter training. "auto" then takes about 70 % of its epochs, or 35 % on images, and
         training ends early if the loss settles near 0. Rare evidence is learnt from 48 instances
         of a bag at a time, instead of 128. ``label_distributions_`` are those of the last steps.
     instance_dropout : float, default=0.35
@@ -154,8 +154,9 @@ class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifie
     def _fit(self, data: TrainingSet, stage: Stage = dict) -> np.ndarray:
         def shortened(decided: dict[str, Any]) -> dict[str, Any]:
             is_rare = data.bags._prepared is not None and data.bags._prepared["rare"]
-            share = 0.75 if is_rare else 0.5 if len(decided["shape"]) == 3 else 0.9
-            return stage(decided | {"max_epochs": ceil(share * decided["max_epochs"])})
+            share = 0.6 if is_rare else 0.36 if len(decided["shape"]) == 3 else 0.72
+            full = decided["max_epochs"]
+            return stage(decided | {"max_epochs": max(ceil(share * full), min(full, 15))})
 
         is_short = self.in_ensemble and self.max_epochs == "auto"
         return super()._fit(data, shortened if is_short else stage)

@@ -38,7 +38,7 @@ def backdrop(
 
 def _thumbnail(bag: Bags) -> np.ndarray | None:
     """Return the picture that the files of one lazy bag hold, if any."""
-    if bag._origin is None or bag._regions is not None:
+    if bag.origin is None or bag._regions is not None:
         return None
     files = bag._files()
     shapes = [regions.image_shape for regions in files.regions(files.starts, files.sizes) or []]

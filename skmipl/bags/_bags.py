@@ -9,6 +9,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
+from skmipl._migrations import FORMAT_VERSION, upgrade
 from skmipl._utils.messages import name_items
 from skmipl._utils.rules import POSITIVE_INT
 from skmipl._utils.validation import check_lengths
@@ -196,8 +197,6 @@ class Bags:
     def origin(self) -> str | None:
         """The encoder and the scale of the features, in words, if their files record them."""
         return None if (lazy := self._lazy) is None else lazy._store.origin
-
-    _origin = origin
 
     @property
     def _is_sparse(self) -> bool:
@@ -520,19 +519,20 @@ class Bags:
             held = {"instances": self.pack()}
         regions = [] if self._regions is None else list(map(vars, self._regions))
         held |= {"sizes": self._sizes, "feature_names": self._names, "regions": regions}
-        prepared = self._prepared, self._prepared_rows
-        return held | {"ids": self._ids, "source": self._source, "prepared": prepared}
+        held |= {"ids": self._ids, "prepared": (self._prepared, self._prepared_rows)}
+        return held | {"source": self._source, "format": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgrade(state, state.get("format", 1), ["Bags"], "This Bags")
         if "files" in state:
             store: Any = FileStore(**state["files"])
         else:
             store = SparseStore(**state["sparse"]) if "sparse" in state else state["instances"]
         self._hold(store, state["sizes"])
         self._names = state["feature_names"]
-        self._ids, self._source = state.get("ids"), state.get("source")
-        self._prepared, self._prepared_rows = state.get("prepared", (None, None))
-        if regions := state.get("regions"):
+        self._ids, self._source = state["ids"], state["source"]
+        self._prepared, self._prepared_rows = state["prepared"]
+        if regions := state["regions"]:
             self._regions = np.fromiter((Regions(**fields) for fields in regions), dtype=object)
 
     def __repr__(self) -> str:

@@ -6,12 +6,6 @@ import numpy as np
 
 from skmipl.bags._bags import Bags
 from skmipl.bags._layout import first_rows, member_rows
-from skmipl.bags._summaries import REDUCTIONS, reduce_bags  # noqa: F401
-
-
-def reduce_packed(instances: np.ndarray, sizes: np.ndarray, reduction: str) -> np.ndarray:
-    """Reduce bags that lie one after another."""
-    return reduce_bags(Bags._over(instances, sizes), reduction)
 
 
 def wrap_rows(rows: Any, names: np.ndarray | None = None) -> Bags:

@@ -10,9 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 
-from skmipl import Bags
-from skmipl.bags._layout import batch_slices
-from skmipl.bags._summaries import summarize_bags
+from skmipl import BagReducer, Bags
 
 SIZES = st.lists(st.integers(1, 9), min_size=1, max_size=12)
 
@@ -47,17 +45,6 @@ def test_chunks_are_bounded_and_cover_everything_in_order(sizes, most):
     chunks = list(Bags(numbered(sizes))[::-1].chunks(most))
     assert max(map(len, chunks)) <= most
     assert_array_equal(np.concatenate(chunks), np.concatenate(numbered(sizes)[::-1]))
-
-
-@given(SIZES, st.integers(1, 20), st.integers(1, 5))
-def test_batches_are_as_full_as_both_limits_allow(sizes, max_instances, max_bags):
-    runs = list(batch_slices(np.array(sizes), max_instances, max_bags))
-    assert [size for run in runs for size in sizes[run]] == sizes
-    for run in runs:
-        assert len(sizes[run]) <= max_bags
-        assert len(sizes[run]) == 1 or sum(sizes[run]) <= max_instances
-    for run in runs[:-1]:
-        assert len(sizes[run]) == max_bags or sum(sizes[run.start : run.stop + 1]) > max_instances
 
 
 def test_a_subset_shares_memory_but_pickles_only_itself():
@@ -139,10 +126,10 @@ def test_ids_follow_their_bags():
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2", "?"])
 def test_summaries_are_those_of_each_bag_alone(dtype):
     rng = np.random.default_rng(0)
-    sizes = [3, 1, 3, 1100, 17, 1, 40] + [2] * 20  # the fourth spans two chunks
-    bags = [rng.normal(900, 3, (size, 4096)).astype(dtype) for size in sizes]
-    found = summarize_bags(Bags(bags)[::-1], ["meanstd", "maxmin"])
-    for bag, meanstd, maxmin in zip(bags[::-1], *found.values(), strict=True):
+    sizes = [3, 1, 3, 260, 17, 1] + [2] * 6  # the fourth spans two chunks
+    bags = [rng.normal(900, 3, (size, 16384)).astype(dtype) for size in sizes]
+    found = [BagReducer(kind).fit_transform(Bags(bags)[::-1]) for kind in ("meanstd", "maxmin")]
+    for bag, meanstd, maxmin in zip(bags[::-1], *found, strict=True):
         bag = bag.astype(float)
         assert_allclose(meanstd, np.r_[bag.mean(axis=0), bag.std(axis=0)], atol=1e-9)
         assert_array_equal(maxmin, np.r_[bag.max(axis=0), bag.min(axis=0)])

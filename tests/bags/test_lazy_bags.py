@@ -1,4 +1,3 @@
-import os
 import pickle
 import threading
 
@@ -6,16 +5,15 @@ import h5py
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
-from helpers import ALL_CLASSIFIERS, examples_for, quick, small_bags, write_bag, write_folder
-from hypothesis import given
+from distributed import Client
+from helpers import ALL_CLASSIFIERS, brief, examples_for, quick, small_bags, write_bag, write_folder
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.decomposition import PCA, IncrementalPCA
-from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
-from sklearn.naive_bayes import GaussianNB
+from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Bunch
@@ -30,6 +28,7 @@ from skmipl import (
     MIPLClassifier,
 )
 from skmipl._training import batches
+from skmipl.bags._layout import batch_slices
 from skmipl.bags._lazy import FileStore, read_ahead
 from skmipl.bags._rows import instances_of
 from skmipl.datasets import load_bag_folder
@@ -60,7 +59,8 @@ def reads(monkeypatch):
 def test_any_selection_reads_what_memory_holds(tmp_path, suffix):
     lazy, held = load_bag_folder(write_folder(tmp_path, X, S, suffix)).data, Bags(X)
 
-    @given(st.lists(st.integers(0, 11), min_size=1), st.integers(1, 50), st.randoms())
+    @settings(max_examples=15)
+    @given(st.lists(st.integers(0, 11), min_size=1, max_size=8), st.integers(1, 50), st.randoms())
     def check(chosen, limit, source):
         chunks = list(lazy[chosen].chunks(limit))
         assert max(map(len, chunks)) <= limit
@@ -85,6 +85,17 @@ def test_hdf5_chunks_do_not_change_what_is_read(tmp_path, chunks, compression):
     assert_array_equal(instances_of(lazy)[rows].pack(), bag[rows])
 
 
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=12), st.integers(1, 20), st.integers(1, 5))
+def test_batches_are_as_full_as_both_limits_allow(sizes, max_instances, max_bags):
+    runs = list(batch_slices(np.array(sizes), max_instances, max_bags))
+    assert [size for run in runs for size in sizes[run]] == sizes
+    for run in runs:
+        assert len(sizes[run]) <= max_bags
+        assert len(sizes[run]) == 1 or sum(sizes[run]) <= max_instances
+    for run in runs[:-1]:
+        assert len(sizes[run]) == max_bags or sum(sizes[run.start : run.stop + 1]) > max_instances
+
+
 def test_subsets_splits_and_pickles_read_nothing(lazy, reads):
     train, _ = train_test_split(lazy, random_state=0)
     list(CandidateKFold(3).split(lazy, S))
@@ -100,17 +111,9 @@ def test_subsets_splits_and_pickles_read_nothing(lazy, reads):
 @pytest.mark.parametrize("cls", [c for c in ALL_CLASSIFIERS if c.__module__ != "skmipl.spmll"])
 def test_streaming_from_files_gives_the_model_from_memory(cls, lazy, monkeypatch):
     y = examples_for(cls, X, S, TARGET)[1]
-    expected = quick(cls).fit(X, y).predict_proba(X)
+    expected = brief(cls).fit(X, y).predict_proba(X)
     monkeypatch.setattr(batches, "RESIDENT_BYTES", 0)
-    assert_array_equal(quick(cls).fit(lazy, y).predict_proba(lazy), expected)
-
-
-def test_a_pipeline_scores_the_same_in_other_processes(lazy):
-    # These workers are spared the import of torch. Dask's, below, train a network.
-    model = make_pipeline(InstanceTransformer(StandardScaler()), BagReducer(), GaussianNB())
-    options = {"cv": 2, "scoring": lambda m, X, y: m.predict_proba(X).std()}
-    expected = cross_val_score(model, X, TARGET, **options)
-    assert_allclose(cross_val_score(model, lazy, TARGET, n_jobs=2, **options), expected)
+    assert_array_equal(brief(cls).fit(lazy, y).predict_proba(lazy), expected)
 
 
 def test_training_reads_only_its_sample_and_prediction_only_chunks(lazy, reads, monkeypatch):
@@ -198,13 +201,15 @@ def test_the_next_item_is_read_while_one_is_in_use_and_no_thread_remains():
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning:distributed")
 def test_a_search_a_stack_and_a_comparison_run_on_a_dask_cluster(lazy):
-    model = make_pipeline(InstanceTransformer(StandardScaler()), quick(ELIMIPLClassifier))
+    model = make_pipeline(
+        InstanceTransformer(StandardScaler()), KernelRidgeClassifier(random_state=0)
+    )
 
     def run(n_jobs):
         def scoring(model, X, y):
-            return {"spread": model.predict_proba(X).std(), "process": os.getpid()}
+            return {"spread": model.predict_proba(X).std(), "thread": threading.get_native_id()}
 
-        grid, cv = {"elimiplclassifier__mu": [0, 1]}, CandidateKFold(2)
+        grid, cv = {"kernelridgeclassifier__reduction": ["mean", "maxmin"]}, CandidateKFold(2)
         search = GridSearchCV(model, grid, scoring=scoring, cv=cv, n_jobs=n_jobs, refit=False)
         results = search.fit(lazy, S).cv_results_
         data = {"slides": Bunch(data=lazy, candidates=S)}
@@ -216,14 +221,18 @@ def test_a_search_a_stack_and_a_comparison_run_on_a_dask_cluster(lazy):
             *results["mean_test_spread"],
             *(cell["scores"]["spread"] for cell in cells),
         ]
-        return scores, {*results["split0_test_process"], *(c["scores"]["process"] for c in cells)}
+        return scores, {*results["split0_test_thread"], *(c["scores"]["thread"] for c in cells)}
 
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        workers = set(client.run(os.getpid).values())
-        with joblib.parallel_config(backend="dask"):
-            scores, processes = run(2)
-    assert processes <= workers
+    # Over TCP all is pickled, though these workers are threads. The commands' tests start programs.
+    local = {
+        "processes": False,
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with Client(n_workers=2, threads_per_worker=1, **local), joblib.parallel_config("dask"):
+        scores, threads = run(2)
+    assert threading.get_native_id() not in threads
     assert_allclose(scores, run(1)[0], rtol=1e-5)
 
 

@@ -14,7 +14,6 @@ from helpers import (
     SINGLE,
     each_classifier,
     examples_for,
-    haystack,
     quick,
     seeded,
     small_bags,
@@ -36,8 +35,11 @@ from skmipl._utils.parallel import run_each
 from skmipl.bags import Bags
 from skmipl.nn import Segments
 from skmipl.nn._devices import free_bytes, resolve_device
+from skmipl.study import load_model
 
 X, S, TARGET = small_bags()
+# Large bags whose summaries say nothing, so that the default classifier turns to its networks.
+HIDDEN = np.random.default_rng(0).normal(size=(12, 400, 65)).astype(np.float32), np.arange(12) % 2
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
@@ -146,8 +148,8 @@ def test_a_model_from_a_gpu_predicts_the_same_on_the_cpu(cls, cuda):
 def test_the_default_classifier_finds_rare_evidence_on_a_gpu(resident, cuda, monkeypatch):
     if not resident:
         monkeypatch.setattr(batches, "free_bytes", lambda device: 0)
-    bags, candidates, _ = haystack(10, 400, 65)
-    model = AutoMIPLClassifier(max_epochs=4, device="cuda", random_state=0).fit(bags, candidates)
+    bags, target = HIDDEN
+    model = AutoMIPLClassifier(max_epochs=4, cv=2, device="cuda", random_state=0).fit(bags, target)
     proba, scores = model.explain(bags)
     assert all(net.net_.criterion_.label_weights.is_cuda for net in model.estimators_["network"])
     assert_allclose(model.set_params(device="cpu").predict_proba(bags), proba, atol=1e-4)
@@ -155,16 +157,17 @@ def test_the_default_classifier_finds_rare_evidence_on_a_gpu(resident, cuda, mon
 
 
 def test_the_commands_run_on_a_gpu(cuda, tmp_path):
-    bags, candidates, _ = haystack(10, 400, 4)
-    folder, run = str(write_folder(tmp_path / "bags", bags, candidates)), str(tmp_path / "run")
+    folder = str(write_folder(tmp_path / "bags", HIDDEN[0], np.eye(2, dtype=int)[HIDDEN[1]]))
+    run = str(tmp_path / "run")
     fit = ["fit", folder, "--labels", "labels.csv", "--out", run, "--param", "max_epochs=1"]
     assert main([*fit, "--device", "cuda", "--quiet"]) in (0, 1)
+    assert "network" in load_model(run).model.estimator_.estimators_
     found = []
     for device in "cuda", "cpu":
         out = tmp_path / device
         assert main(["predict", run, folder, "--out", str(out), "--device", device, "--quiet"]) < 2
         found.append(pd.read_csv(out / "predictions.csv").select_dtypes(float))
-    assert found[0].shape[1] >= 3
+    assert found[0].shape[1] >= 2
     assert_allclose(*found, atol=1e-3)
 
 

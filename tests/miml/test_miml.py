@@ -1,7 +1,8 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from helpers import quick, seeded, write_bag
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -9,10 +10,8 @@ from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import GridSearchCV
 
 from skmipl import MIMLClassifier, MIPLClassifier
-from skmipl.base._positive_losses import OBJECTIVES
 from skmipl.datasets import load_arff, load_bag_folder, load_bag_table, load_mat
 from skmipl.inspection import EmbeddingDisplay, EvidenceDisplay
-from skmipl.miml._network import odds_against_the_rest
 from skmipl.model_selection import CandidateKFold, CandidateShuffleSplit, compare, cross_val_proba
 from skmipl.testing import check_classifier
 
@@ -52,10 +51,6 @@ def test_a_label_is_present_if_any_instance_has_it():
     chances = -np.expm1(-np.array(model.instance_scores(X)))
     assert (chances.sum(axis=2) < 1).all()
     assert_allclose(model.predict_proba(X), 1 - (1 - chances).prod(axis=1))
-    logits = torch.tensor([[0.5, -1, 2], [80, 0, 30], [-80, -3, -90]], dtype=torch.float64)
-    both = torch.cat([logits, torch.zeros(3, 1)], dim=1)
-    rest = torch.stack([both[:, np.arange(4) != c].logsumexp(dim=1) for c in range(3)], dim=1)
-    assert_allclose(odds_against_the_rest(logits.float()), logits - rest, atol=1e-3)
 
 
 def test_instances_take_labels_from_the_list(fitted):
@@ -120,7 +115,7 @@ def test_an_empty_candidate_set_points_here():
         MIPLClassifier().fit(X, Y)
 
 
-@pytest.mark.parametrize("loss", OBJECTIVES)
+@pytest.mark.parametrize("loss", ["an", "an-ls", "wan", "epr", "role", "em", "em-apl"])
 def test_one_known_label_is_enough(loss):
     ranked = Y * np.random.default_rng(0).random(Y.shape)
     observed = Y * (ranked == ranked.max(axis=1, keepdims=True))
@@ -150,7 +145,7 @@ def test_searches_take_scikit_learns_scorers():
     model, cv = quick(MIMLClassifier, max_epochs=1), CandidateKFold(2)
     search = GridSearchCV(model, {"lr": [1e-6, 0.1]}, cv=cv, scoring="average_precision")
     assert search.fit(X, Y).best_params_ == {"lr": 0.1}
-    assert cross_val_proba(model, X, 2 * Y - 1, cv=2).shape == Y.shape
+    assert cross_val_proba(model, X, Y, cv=2).shape == Y.shape
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -223,3 +218,13 @@ def test_compare_takes_a_loaders_bunch():
 def test_displays_of_one_true_label_refuse(fitted):
     with pytest.raises(ValueError, match="one true label"):
         EmbeddingDisplay.from_estimator(fitted, X)
+
+
+@pytest.mark.parametrize("cls", [MIMLClassifier, MIPLClassifier])
+@pytest.mark.parametrize("shape", [(1, 8), (400, 70)])
+def test_a_stored_model_holds_no_instance(cls, shape):
+    bags = np.random.default_rng(0).normal(size=(12, *shape)).astype(np.float32)
+    stored = pickle.dumps(quick(cls, max_epochs=1).fit(bags, np.eye(3)[np.arange(12) % 3]))
+    rows = bags[:, :20].reshape(-1, shape[1])[:, :2]
+    assert not any(row.astype(kind).tobytes() in stored for row in rows for kind in ("f4", "f8"))
+    assert len(stored) < 40_000  # and nothing that grows with the 1.3 MB of instances

@@ -19,6 +19,7 @@ from skmipl._training.scaled_bags import ScaledBags
 from skmipl._training.scaling import Scaling, measure
 from skmipl._utils.ridge import LeaveOut
 from skmipl.datasets import make_candidates, make_mipl_bags
+from skmipl.miml._network import odds_against_the_rest
 from skmipl.nn._encoders import Dense
 
 X, S, TARGET = small_bags()
@@ -28,7 +29,9 @@ NAMES = np.array(["ant", "bee", "cow"])
 
 @pytest.fixture(scope="module")
 def fitted():
-    return seeded(MIPLClassifier, classes=NAMES).fit(TOY.data, TOY.candidates)
+    return seeded(MIPLClassifier, classes=NAMES, max_epochs=40, embedding_dim=64).fit(
+        TOY.data, TOY.candidates
+    )
 
 
 def first_stage(bags, candidates, groups=None):
@@ -127,7 +130,7 @@ def test_a_network_of_an_ensemble_stops_once_its_loss_has_settled(tmp_path):
     assert model.score(TOY.data[72:], TOY.target[72:]) > 0.9
     assert_array_equal(model.fit(TOY.data[:72], TOY.candidates[:72]).predict_proba(TOY.data), proba)
     model.set_params(max_epochs="auto", checkpoint=None, batch_size=1, init="uniform")
-    assert model.fit(np.ones((40, 1, 1, 2, 2)), np.arange(40) % 2).n_iter_ == 10  # half of 19
+    assert model.fit(np.ones((40, 1, 1, 2, 2)), np.arange(40) % 2).n_iter_ == 15  # not 19
 
 
 def test_known_labels_choose_the_class_of_the_instances(fitted):
@@ -231,3 +234,10 @@ def test_offsets_let_a_class_win_when_no_other_shows():
     logits = np.column_stack([np.where(labels[:, 0], 6.0, 1.0), np.zeros(100)])
     offsets = calibrate(logits[None], labels, np.ones(100), strength=1e6, spread=3).offsets
     assert_array_equal((logits + offsets).argmax(axis=1), labels.argmax(axis=1))
+
+
+def test_the_odds_of_a_class_against_the_rest_do_not_cancel():
+    logits = torch.tensor([[0.5, -1, 2], [80, 0, 30], [-80, -3, -90]], dtype=torch.float64)
+    both = torch.cat([logits, torch.zeros(3, 1)], dim=1)
+    rest = torch.stack([both[:, np.arange(4) != c].logsumexp(dim=1) for c in range(3)], dim=1)
+    assert_allclose(odds_against_the_rest(logits.float()), logits - rest, atol=1e-3)

@@ -20,8 +20,13 @@ FEW = haystack(12, 400, 4)[:2]
 
 
 @pytest.fixture(scope="module")
-def fitted():
-    return seeded(MIPLClassifier, max_epochs=24, embedding_dim=48).fit(X, S)
+def found():
+    return survey(TrainingSet(Bags(X), S > 0, np.ones(len(S)), None), seed=0)
+
+
+@pytest.fixture(scope="module")
+def fitted(found):
+    return seeded(MIPLClassifier, max_epochs=24, embedding_dim=48).fit(found.bags, S)
 
 
 def test_one_instance_among_hundreds_is_found_in_bags_of_any_size(fitted):
@@ -41,8 +46,7 @@ def test_a_logit_counts_the_sixteen_highest_scores_and_is_stored(fitted):
     assert_allclose(pickle.loads(pickle.dumps(fitted)).predict_proba(X[:5]), softmax(logits, 1))
 
 
-def test_folds_share_what_needs_no_labels(monkeypatch):
-    found = survey(TrainingSet(Bags(X), S > 0, np.ones(len(S)), None), seed=0)
+def test_folds_share_what_needs_no_labels(found, monkeypatch):
     assert found.rare
     assert np.mean(found.scores[-1].argmax(axis=1) == TARGET) > 0.6
     for name in "screen.count_cells", "classifier.measure_gently":
