@@ -129,7 +129,8 @@ def fit_process(
     if labelling.recur and exactness is not None:
         flexible = labelling.fit(Account(("class", "set")), plain)
         if shares is None and _follows_features(flexible, sets, exactness, weight * ~verified):
-            return replace(plain, by_example=True)  # a class would be made of the vague source
+            # Shares that followed the features would make a class of the vague source.
+            return replace(plain, by_example=True, shares=labelling.plain)
     for terms in labelling.richer_terms():
         best = _better(best, labelling.fit(Account(terms), best))
     missing = labelling.fit(replace(best.account, misses=True), best)
