@@ -30,8 +30,8 @@ def _few_epochs(monkeypatch):
 
 def code_of(page):
     """Return the Python blocks, except those marked as needing files or a download."""
-    pattern = r"(?<!<!-- not run -->\n)```python\n(.*?)```"
-    return re.findall(pattern, page.read_text(encoding="utf-8"), re.DOTALL)
+    pattern = r"(?<!<!-- not run -->\n)^```python\n(.*?)```"
+    return re.findall(pattern, page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
