@@ -213,11 +213,10 @@ def _run(recipe: Recipe, jobs: list[Job], n_jobs: int | None) -> dict[str, Outco
                 raise ValueError(f"{change}.")
             outcomes[job.name] = Outcome("skipped")
     jobs = [job for job in jobs if job.name not in outcomes]
-    if (at_once := joblib.effective_n_jobs(n_jobs)) > 1:
+    if joblib.effective_n_jobs(n_jobs) > 1:
         # joblib hands an array to its workers once, and a module with every slide.
         packed = pickle.dumps(joblib.wrap_non_picklable_objects(recipe.encoder, keep_wrapper=False))
-        n_threads = max(1, joblib.cpu_count() // max(1, min(at_once, len(jobs))))
-        recipe = replace(recipe, encoder=np.frombuffer(packed, np.uint8), n_threads=n_threads)
+        recipe = replace(recipe, encoder=np.frombuffer(packed, np.uint8))
     for waits in False, True:  # slides that another run is working on come last
         calls = [(job, waits) for job in jobs]
         ended = run_each(extract_slide, [recipe] * len(calls), calls, n_jobs, "Slides")

@@ -31,6 +31,7 @@ from skmipl.slides._tissue import tile_corners, tissue_mask
 
 _MOST_TILES = 5_000_000  # of the grid, glass included
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_MOST_AHEAD = 2**28  # bytes of tiles that wait for the encoder
 _MOST_THREADS = 12  # beyond which they only wait for each other
 
 
@@ -53,7 +54,8 @@ def extract_slide(recipe: Recipe, job: Job, waits: bool) -> Outcome:
             if target.exists() and not recipe.overwrite:
                 change = what_would_change(recipe, job)
                 return Outcome("failed", [change]) if change else Outcome("skipped")
-            n_threads = min(recipe.n_threads or joblib.cpu_count(), _MOST_THREADS)
+            n_batches = _MOST_AHEAD // (3 * recipe.batch_size * recipe.tile_size**2)
+            n_threads = max(1, min(joblib.cpu_count(), _MOST_THREADS, n_batches))
             with Slide(job.scan, recipe.max_pixels) as slide, ThreadPoolExecutor(n_threads) as pool:
                 return Outcome("written", _extract(slide, recipe, job, (pool, n_threads)))
     except Timeout:

@@ -107,7 +107,7 @@ class PictureReader(Reader):
     """A picture that is held in memory."""
 
     def __init__(self, path: Path) -> None:
-        remedy = "Save it as a TIFF file, which is read in parts"
+        remedy = "Save it as a TIFF file in RGB, which is read in parts"
         self._pixels = read_image_bytes(path, "it", _MOST_AT_ONCE, remedy)
         self.size = self._pixels.shape[1], self._pixels.shape[0]
         self.bounds = 0, 0, *self.size

@@ -50,7 +50,6 @@ class Recipe:
     min_tissue: float
     max_pixels: float
     overwrite: bool
-    n_threads: int | None = None  # that read; None for all of the cores
     record: dict[str, Any] = field(default_factory=dict)  # of the encoder and the scale
     joins_format_1: bool = False  # whether the folder has such files
     run: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from skmipl import Patches
-from skmipl.bag_generators import _timm
 
 IMAGE = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
 PIXELS = torch.tensor(IMAGE / 255, dtype=torch.float32).permute(2, 0, 1)[None]
@@ -55,7 +54,7 @@ def write_config(folder, **entries):
 @pytest.fixture
 def library(monkeypatch):
     pytest.importorskip("transformers")
-    monkeypatch.setattr(_timm, "import_extra", lambda name, extra: library)
+    monkeypatch.setattr("skmipl.bag_generators._timm.import_extra", lambda name, extra: library)
     library = Mock(**{"create_model.return_value": StandIn()})
     return library
 

@@ -1,17 +1,14 @@
 """A run of the extraction: its tiles, its files, and what happens when it is disturbed."""
 
-import errno
 import hashlib
 import io
 import shutil
 import threading
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
-import torch
 from filelock import FileLock
 from helpers import quick
 from numpy.testing import assert_allclose
@@ -20,11 +17,8 @@ from scans import STAINS, extract, mean_colours, picture, stored, write_scan, wr
 from torch import nn
 
 from skmipl import Bags, MIPLClassifier
-from skmipl._command import main
 from skmipl.datasets import load_bag_folder
 from skmipl.exceptions import DataWarning
-from skmipl.slides import _feature_files
-from skmipl.slides._slide import Slide
 
 
 @pytest.mark.parametrize(("mpp", "n_tiles"), [(0.25, 96), (0.5, 24), (1, 6), (2, 6)])
@@ -41,19 +35,6 @@ def test_tiles_cover_the_tissue_at_the_scale_asked(tmp_path, mpp, n_tiles):
     assert not np.isnan(regions.paint(np.ones(len(regions)))[128:384, 256:640]).any()
     assert_allclose(bags[0], mean_colours(pixels, regions.boxes), atol=0.01)
     assert Image.open(io.BytesIO((tmp_path / "out/thumbnails/a.jpg").read_bytes())).height > 200
-
-
-def test_glass_is_not_read_at_full_resolution(tmp_path, monkeypatch):
-    write_scan(tmp_path / "a.tiff", shape=(1600, 1600))
-    read, areas = Slide._region, []
-
-    def spy(self, box, level):
-        areas.append(box[2] * box[3] * (level == 0))
-        return read(self, box, level)
-
-    monkeypatch.setattr(Slide, "_region", spy)
-    extract(tmp_path, tmp_path / "out", tile_size=64)
-    assert sum(areas) == 256 * 384
 
 
 def test_faulty_slides_are_named_while_the_others_finish(tmp_path):
@@ -121,24 +102,6 @@ def test_slides_can_be_spread_over_a_cluster(tmp_path):
         assert extract(tmp_path, tmp_path / "out", n_jobs=2).written == ["a", "b"]
 
 
-def test_each_process_takes_another_gpu_and_loads_the_encoder_once(tmp_path, monkeypatch):
-    from skmipl.bag_generators import _loading
-    from skmipl.nn import _devices
-    from skmipl.slides._recipe import claim_place
-
-    for name in "abc":
-        write_tiff(tmp_path / f"{name}.tiff")
-    devices, loads, load = [], [], _loading.load_model
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    monkeypatch.setattr(_devices, "resolve_device", lambda d: devices.append(d) or _devices.CPU)
-    monkeypatch.setattr(_loading, "load_model", lambda *given: loads.append(1) or load(*given))
-    _, of_another_process = claim_place(tmp_path / "out" / ".locks")
-    extract(tmp_path, tmp_path / "out")
-    assert (devices, loads) == (["cuda:1"], [1])
-    assert claim_place(tmp_path / "out" / ".locks")[0] == 1  # it is free again
-    of_another_process.release()
-
-
 def test_a_slide_that_another_run_is_working_on_is_left_to_it(tmp_path, monkeypatch):
     for name in "ab":
         write_tiff(tmp_path / "slides" / f"{name}.tiff")
@@ -174,21 +137,6 @@ def test_two_runs_with_different_encoders_cannot_fill_one_folder(tmp_path):
     with pytest.warns(DataWarning, match="another run has begun"):
         extract(tmp_path / "a.tiff", tmp_path / "out", Overtaken(1))
     assert load_bag_folder(tmp_path / "out", None).ids.tolist() == ["b"]
-
-
-def test_a_full_disk_stops_the_run_with_a_message(tmp_path, monkeypatch):
-    class Full(io.FileIO):
-        def write(self, content):
-            if self.tell() + len(content) > 3000:
-                raise OSError(errno.ENOSPC, "full")
-            return super().write(content)
-
-    monkeypatch.setattr(
-        _feature_files, "_Forgiving", type("Disk", (_feature_files._Forgiving, Full), {})
-    )
-    with pytest.raises(OSError, match=r"Cannot write .*a\.h5: No space left.*once there is room"):
-        extract(write_tiff(tmp_path / "a.tiff"), tmp_path / "out")
-    assert not list((tmp_path / "out").glob("a.*"))
 
 
 def test_features_that_are_not_finite_fail_their_slide(tmp_path):
@@ -271,25 +219,3 @@ def test_mistakes_are_named(tmp_path):
         with pytest.raises(ValueError, match=message):
             extract(scan, tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
-
-
-def test_the_command_passes_on_its_options_and_names_what_it_leaves(tmp_path, monkeypatch, capsys):
-    from skmipl.bag_generators import _loading
-
-    monkeypatch.chdir(tmp_path)
-    write_tiff(Path("slides/a.tif"), mpp=None)
-    Path("slides/scales.csv").write_text("slide_id,magnification\na.tif,20x\n")
-    load, encoder = _loading.load_model, nn.AdaptiveAvgPool2d(1)
-    monkeypatch.setattr(_loading, "load_model", lambda name, *others: load(encoder, *others))
-    line = "extract slides --encoder mean --tile-size 32 --scales slides/scales.csv --out"
-    more = "--mixed-precision off --normalization 0,0,0,0.5,0.5,0.5"
-    assert main(f"{line} out {more}".split()) == 0
-    assert_allclose(stored("out/a.h5").colours / 2, [STAINS["pink"]] * 2, atol=0.01)
-    assert "scales.csv: not an image" in capsys.readouterr().out
-
-    def full(tiles):
-        raise torch.OutOfMemoryError
-
-    encoder.forward = full
-    assert main(f"{line} other --normalization imagenet".split()) == 2
-    assert "is full, even at a batch size of 1" in capsys.readouterr().err

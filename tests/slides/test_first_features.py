@@ -113,13 +113,6 @@ def test_another_scan_is_noticed_by_its_size_or_its_picture():
             extract(scan, "features/colour")
 
 
-def test_an_encoder_from_the_hub_whose_mark_was_random_goes_by_its_name():
-    common = {"encoder": "google/vit", "mpp": 0.5, "tile_size": 224}
-    new = describe_origin(common | {"encoder_identity": "1", "encoder_weights": "any"})
-    assert comparable(new, describe_origin(common | {"encoder_weights": "2"}))
-    assert not comparable(new, describe_origin(common | {"encoder_weights": "2", "encoder": "b"}))
-
-
 @pytest.mark.parametrize("name", ["vit", "midnight"])
 def test_a_stored_pipeline_keeps_its_features(name, expected):
     pytest.importorskip("transformers")

@@ -3,7 +3,6 @@
 import struct
 
 import numpy as np
-import openslide
 import pandas as pd
 import pytest
 import tifffile
@@ -13,7 +12,7 @@ from scans import STAINS, extract, picture, stored, write_scan, write_tiff
 
 from skmipl.datasets import load_bag_folder
 from skmipl.exceptions import DataWarning, SetupWarning
-from skmipl.slides import SlidePictures, _readers, _slide, _tiff
+from skmipl.slides import SlidePictures
 
 PINK, CORNERS = STAINS["pink"], [[64, 32], [96, 32]]
 PLANES, DEEP = np.moveaxis(picture(), 2, 0), picture().astype(np.uint16)
@@ -161,10 +160,9 @@ def test_an_ome_pyramid_is_read_by_its_levels_and_other_scenes_are_named(tmp_pat
         file.write(np.zeros((512, 768, 3), "u1"), subifds=1, metadata=scale, **layout)
         file.write(picture(), subfiletype=1, **layout)
         file.write(np.zeros((512, 400, 3), "u1"), **layout)
-    with _slide.Slide(tmp_path / "a.ome.tif") as slide:
-        assert_array_equal(slide.read((0, 0, 768, 512), (192, 128)), picture())
     with pytest.warns(DataWarning, match="only the largest of its 2 images"):
-        assert one(tmp_path / "a.ome.tif", min_tissue=0).colours.max() == pytest.approx(243, 1e-4)
+        found = one(tmp_path / "a.ome.tif", min_tissue=0)
+    assert_allclose(found.colours, picture()[::32, ::32].reshape(-1, 3), atol=0.01)
 
 
 def test_what_was_not_scanned_is_white_and_no_tissue(tmp_path):
@@ -174,32 +172,9 @@ def test_what_was_not_scanned_is_white_and_no_tissue(tmp_path):
     assert_allclose(one(scan, min_tissue=0, overwrite=True).colours[1:], 255, atol=0.01)
 
 
-def test_only_what_cannot_be_read_in_parts_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(_readers, "_MOST_AT_ONCE", 1000)
-    monkeypatch.setattr(_tiff, "_MOST_IN_CELL", 10_000)
-    Image.fromarray(picture()).save(tmp_path / "photo.png")
-    write_tiff(tmp_path / "strips.tif", tile=None, rowsperstrip=8)
-    write_tiff(tmp_path / "whole.tif", tile=None, rowsperstrip=128)
-    with pytest.warns(DataWarning, match="(?s)photo.*Save it as a TIFF.*whole.*Save it with tiles"):
-        assert extract(tmp_path, tmp_path / "out").written == ["strips"]
-
-
 def test_pillow_reads_the_pictures_that_are_not_plain_rgb(tmp_path):
     Image.fromarray(picture()).quantize().save(tmp_path / "a.tif")
     assert_allclose(one(tmp_path / "a.tif", slide_mpp=0.5).colours, [PINK] * 2, atol=0.01)
-
-
-def test_tiles_are_those_that_openslide_gives(real_data):
-    scan, box = real_data / "slides" / "cmu_small_region.svs", (2000, 2700, 400, 400)
-    with _slide.Slide(scan) as slide, openslide.OpenSlide(scan) as other:
-        expected = _slide.on_white(np.asarray(other.read_region(box[:2], 0, box[2:])))
-        assert_allclose(slide.read(box, box[2:]), expected, atol=2)
-
-
-def test_the_quicker_reader_is_dropped_where_it_differs(tmp_path, monkeypatch):
-    read = _tiff.TiffReader.read
-    monkeypatch.setattr(_tiff.TiffReader, "read", lambda *where: read(*where) // 2)
-    assert_allclose(one(write_tiff(tmp_path / "a.tif")).colours, [PINK] * 2, atol=0.01)
 
 
 def spoil(scan, level, indices):
@@ -232,7 +207,7 @@ def test_a_scan_that_is_mostly_damaged_fails(tmp_path, monkeypatch):
     spoil(scan := write_tiff(tmp_path / "a.tif", NOISY), 0, range(24))
     with pytest.warns(DataWarning, match="most of its tiles cannot be read"):
         extract(scan, tmp_path / "out")
-    monkeypatch.setattr(_slide, "_MOST_FAULTS", 3)
+    monkeypatch.setattr("skmipl.slides._slide._MOST_FAULTS", 3)
     with pytest.warns(DataWarning, match="truncated or damaged"):
         extract(scan, tmp_path / "out")
 

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import openslide
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image, ImageDraw
@@ -11,7 +12,6 @@ from scipy import ndimage
 
 from skmipl.datasets import load_bag_folder
 from skmipl.exceptions import DataWarning
-from skmipl.slides._slide import Slide
 
 GLASS, YELLOWED = 244, np.array([1, 0.94, 0.75])
 NOISE = np.random.default_rng(0).standard_normal((2, 192, 256, 1))
@@ -90,8 +90,8 @@ def test_the_tiles_of_a_real_scan_cover_its_tissue(real_data, tmp_path):
     scan = real_data / "slides" / "cmu_small_region.svs"
     extract(scan, tmp_path, tile_size=224)
     bags = load_bag_folder(tmp_path, None).data
-    with Slide(scan) as slide:
-        pixels = slide.read(slide.bounds, slide.bounds[2:])
+    with openslide.OpenSlide(scan) as slide:
+        pixels = np.asarray(slide.read_region((0, 0), 0, slide.dimensions))[..., :3]
     sample = pixels[::4, ::4]
     covered = ~np.isnan(bags.regions[0].paint(np.ones(bags.n_instances), 4))
     assert covered[np.ptp(sample, axis=2) > 0.12 * sample.max(axis=2)].mean() > 0.97
