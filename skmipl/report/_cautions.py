@@ -6,6 +6,7 @@ import numpy as np
 
 from skmipl.report._cases import Cases
 from skmipl.report._findings import in_words
+from skmipl.uncertainty import find_label_issues
 
 _FEW = 10  # bags of a class
 
@@ -26,6 +27,16 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any) -> list[str]:
         found.append(
             f"There are under {_FEW} {bags} of the class{'es' * (len(rare) > 1)} {in_words(rare)}, "
             "too few to judge from."
+        )
+    if not cases.is_multi_label:
+        tested, proba = cases.labels[cases.tested], cases.proba[cases.tested]
+        missed = (find_label_issues(tested, proba) & ~cases.verified[cases.tested]).sum()
+        if missed > max(2, 0.08 * len(tested)):
+            found.append(f"For {words.count(missed)} the true class may not be among those given.")
+    if overruled := (cases.settled & ~cases.uncorrected)[cases.verified].any(axis=1).sum():
+        found.append(
+            f"An expert overruled the label of {words.count(overruled)}. Errors that the model "
+            "shares with the labels are seldom reviewed, so such corrections flatter it a little."
         )
     if not cases.external:
         if cases.units is None and words.bag != "patient":

@@ -11,6 +11,10 @@ from skmipl._utils.unwrap import unwrap
 from skmipl.report._cases import Cases
 from skmipl.uncertainty import AccuracyEstimate, Figure
 
+_VOTES = (
+    "Annotators are taken to err independently of each other, each in a way that depends only on "
+    "the true class."
+)
 _MOST_IN_MATRIX = 40  # classes
 _MOST_CHANGES, _MOST_ANNOTATORS = 300, 20
 
@@ -197,6 +201,13 @@ def changes(cases: Cases, ids: list[str], previous: Any) -> dict[str, Any] | Non
     return {"sentences": sentences, "rows": rows[:_MOST_CHANGES]} if sentences else None
 
 
+def origin(cases: Cases, estimate: AccuracyEstimate | None) -> str | None:
+    """Say how the labels arose, unless they are simply taken as true."""
+    if cases.votes is not None:
+        return f"They are votes. {_VOTES}"
+    return estimate and estimate.process and cases.words.adopt(estimate.process.sentence)
+
+
 def method(cases: Cases, estimate: AccuracyEstimate | None, folds: Any) -> list[str]:
     """Say what a methods section would."""
     words, name = cases.words, type(unwrap(cases.estimator)[0]).__name__
@@ -215,7 +226,9 @@ def method(cases: Cases, estimate: AccuracyEstimate | None, folds: Any) -> list[
     if estimate is not None:
         if estimate.n_audited:
             sentences.append(f"An expert audited {words.count(estimate.n_audited)}.")
-        sentences.append(f"The figures assume this: {words.adopt(estimate.assumption)}")
+        by_votes = cases.votes is not None and not estimate.n_audited
+        assumption = _VOTES if by_votes else words.adopt(estimate.assumption)
+        sentences.append(f"The figures assume this: {assumption}")
     if has_patients:
         sentences.append(f"The intervals count {words.patient}s, not {words.bag}s.")
     return sentences

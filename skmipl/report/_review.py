@@ -16,7 +16,7 @@ from skmipl.exceptions import ReliabilityWarning
 from skmipl.report._cases import read_cases
 from skmipl.report._cautions import list_cautions
 from skmipl.report._evidence import find_evidence
-from skmipl.report._findings import annotators, changes, method, one_label, several_labels
+from skmipl.report._findings import annotators, changes, method, one_label, origin, several_labels
 from skmipl.report._page import shown_ids, without_paths, write_page
 from skmipl.uncertainty import AccuracyEstimate, estimate_accuracy
 
@@ -190,6 +190,7 @@ class Review:
         content |= {
             "title": without_paths(str(title or cases.name or "Model report")),
             "estimate": estimate,
+            "origin": origin(cases, estimate),
             "cautions": self.cautions,
             "notes": [without_paths(str(note)) for note in notes],
             "changes": changes(cases, shown_ids(cases.ids), previous),

@@ -95,6 +95,7 @@ def test_the_review_goes_round(browser, tmp_path, monkeypatch):
     assert second.label[second.verified].to_dict() == expected
     assert second.given[3:].tolist() == first.given[3:].tolist()
     assert "narrowed for 2 and overruled for 1" in browser.one("#changes").text
+    assert "overruled the label of 1 slide" in browser.one("#warnings").text
     assert "reviewed none" in browser.one("#progress").text
     browser.one("#queue tbody .answer button").click()
     assert len(pd.read_csv(browser.download(tmp_path / "second"))) == 4
@@ -131,7 +132,12 @@ def test_the_list_sorts_filters_and_prints(browser, write, tmp_path):
 
 def test_evidence_is_drawn_from_the_folder_beside_the_page(browser, write, tmp_path, monkeypatch):
     monkeypatch.setattr(_page, "_IN_PAGE", 0)
-    browser.get(write(tmp_path / "a #1.html").as_uri())
+    (folder := tmp_path / "a #1_files").mkdir()
+    (folder / "mine.js").touch()
+    write(tmp_path / "a #1.html", title="An earlier report")
+    (earlier,) = set(folder.iterdir()) - {folder / "mine.js"}
+    browser.get(write(tmp_path / "a #1.html", overwrite=True).as_uri())
+    assert (earlier.exists(), (folder / "mine.js").exists()) == (False, True)
     browser.one("#viewer").send_keys("n")
     assert browser.one("#bag-id").text == browser.listed()[1]
     tile = browser.one(".tile")
@@ -153,7 +159,7 @@ def test_evidence_is_drawn_from_the_folder_beside_the_page(browser, write, tmp_p
         webdriver.Keys.HOME
     ).perform()
     assert browser.one(".heat").value_of_css_property("opacity") == "0"
-    shutil.rmtree(tmp_path / "a #1_files")
+    shutil.rmtree(folder)
     browser.refresh()
     assert "must stay beside this page" in browser.one("#remark:not(:empty)").text
 

@@ -30,7 +30,7 @@ from skmipl import (
 )
 from skmipl.datasets import Cohort, load_cohort, make_candidates
 from skmipl.model_selection import OutOfFold, cross_val_proba, make_folds
-from skmipl.report import Review, _page, review_table, write_report
+from skmipl.report import Review, review_table, write_report
 from skmipl.slides import extract_features
 from skmipl.uncertainty import estimate_accuracy, review_order
 
@@ -111,6 +111,7 @@ def test_the_page_opens_with_the_accuracy_and_its_interval(report):
     assert re.search(r"\d+%", text)[0] == f"{result.estimate:.0%}"
     assert re.search(r"\d+% to \d+%", text)[0] == f"{result.low:.0%} to {result.high:.0%}"
     assert "is clearly better" in text
+    assert f"How the labels arose. {result.process.sentence[:20]}" in text
     assert "No groups were given" in text
 
 
@@ -195,6 +196,7 @@ def test_votes_are_shown_as_they_were_given(report):
         assert said == votes.loc[row].to_dict()
     expected = ["; ".join(sorted(set(row))) for row in votes.to_numpy()]
     assert review_table(model, votes).given.tolist() == expected
+    assert "How the labels arose. They are votes." in page.text("quality")
     assert "cy 40" in page.text("method")
     long = votes.rename(index="s{}".format).rename_axis("task").reset_index()[::-1]
     ids = long.task[::-1]
@@ -298,18 +300,16 @@ def test_ids_that_are_paths_lose_their_folders(report):
     assert "home/jo" not in page.source
 
 
-def test_a_new_report_replaces_only_the_files_of_the_old(report, network, tmp_path, monkeypatch):
-    monkeypatch.setattr(_page, "_IN_PAGE", 0)
-    (folder := tmp_path / "r_files").mkdir()
-    (folder / "mine.js").touch()
-    for title in "first", "second":
-        page = report(network[0], BAGS, SETS[:12], proba=network[1], title=title)
-    assert {file.stem for file in folder.iterdir()} == {"mine", f"{page.data['key']}-0"}
+def test_labels_that_the_model_contradicts_are_counted():
+    y, proba = [*CLASSES[PROBA.argmax(axis=1)]], np.eye(3)[PROBA.argmax(axis=1)] * 0.997 + 0.001
+    y[:40] = CLASSES[PROBA.argmin(axis=1)][:40]
+    assert "For 40 bags the true class" in " ".join(Review(RIDGE, scores, y, proba=proba).cautions)
+
+
+def test_mistakes_are_named(tmp_path):
+    (tmp_path / "r.html").touch()
     with pytest.raises(FileExistsError):
         write_report(RIDGE, Cohort.from_labels(scores, EXACT), tmp_path / "r.html", proba=PROBA)
-
-
-def test_mistakes_are_named():
     with pytest.raises(ValueError, match="cross_val_proba"):
         review_table(RIDGE, SETS)
     with pytest.raises(ValueError, match="id 'x' more than once"):

@@ -106,7 +106,7 @@ async function openBag(bag, shouldScroll) {
   if (current !== bag) return; // the reader has moved on
   byId("remark").textContent = remarkOn(bag, found);
   byId("legend").hidden = !found?.shape;
-  byId("panels").replaceChildren(...(found?.panels ?? []).map((panel, i) => panelFor(bag, found, panel, i < OPEN_PANELS)));
+  byId("panels").replaceChildren(...(found?.panels ?? []).map((panel, i) => panelFor(bag, found, panel, i < OPEN_PANELS || bag.settled.includes(panel.number))));
   if (shouldScroll) {
     byId("viewer").scrollIntoView();
     byId("viewer").focus({ preventScroll: true });
@@ -130,7 +130,8 @@ byId("confirm").onclick = () => choose(current, current.settled);
 byId("undo").onclick = () => choose(current, null);
 byId("before").onclick = () => step(-1);
 byId("after").onclick = () => step(1);
-byId("viewer").onkeydown = ({ key, ctrlKey, metaKey }) => {
+document.onkeydown = ({ key, ctrlKey, metaKey, target }) => {
+  if (target.matches("select, [type=search]") || byId("large").open) return;
   if (/^[np]$/.test(key) && !ctrlKey && !metaKey) step(key === "n" ? 1 : -1);
 };
 byId("large").onclick = ({ target }) => {
