@@ -58,9 +58,7 @@ if len(sys.argv) > 1:
     figure.savefig(sys.argv[1], dpi=100)
     proba = cross_val_proba(model.set_params(verbose=0), train.data, train.candidates, cv=2)
     report = Path(sys.argv[1]).with_name("report.html")
-    write_report(
-        model, train.data, train.candidates, report, proba=proba, n_pictures=5, overwrite=True
-    )
+    write_report(model, train.data, train.candidates, report, proba=proba, overwrite=True)
     print(f"Saved the picture as {sys.argv[1]}, and a report as {report}")
 else:
     plt.show()

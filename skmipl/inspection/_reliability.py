@@ -7,7 +7,7 @@ import numpy as np
 
 from skmipl._labels.parsing import for_model
 from skmipl._utils.validation import check_order
-from skmipl.inspection._display import Display, refuse_multi_label
+from skmipl.inspection._display import Display, as_text, refuse_multi_label
 from skmipl.metrics._calibration import calibration_bins
 
 
@@ -120,7 +120,7 @@ class ReliabilityDisplay(Display):
     def _draw(self, ax: Any) -> None:
         error = f"ECE {self.shares @ np.abs(self.accuracy - self.confidence):.3f}"
         ax.axline((0, 0), slope=1, color="grey", linestyle=":")
-        label = f"{self.name} ({error})" if self.name else error
+        label = f"{as_text(self.name)} ({error})" if self.name else error
         (line,) = ax.plot(self.confidence, self.accuracy, linewidth=1, label=label)
         ax.scatter(
             self.confidence, self.accuracy, 8 + 300 * self.shares, color=line.get_color(), alpha=0.8

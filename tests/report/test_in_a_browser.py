@@ -9,7 +9,7 @@ from helpers import quick
 from selenium import webdriver
 from selenium.webdriver.support.ui import Select
 
-from skmipl import Bags, MIMLClassifier, MIPLClassifier
+from skmipl import Bags, KernelRidgeClassifier, MIMLClassifier, MIPLClassifier
 from skmipl._command import main
 from skmipl.bags import Regions
 from skmipl.datasets import Cohort
@@ -101,6 +101,19 @@ def test_the_review_goes_round(browser, tmp_path, monkeypatch):
     assert len(pd.read_csv(browser.download(tmp_path / "second"))) == 4
 
 
+def test_awkward_text_comes_back_from_the_download(browser, tmp_path):
+    classes = ["NA", "a; b", "-1", "01", '"x", y', "'@z"]
+    ids = ["'=1", "1.0", "1", "/home/jo/x/s.svs", "/home/jo/y/s.svs", "a\nb"]
+    cohort = Cohort.from_labels(X[:6], np.eye(6, dtype=int), classes=classes, ids=ids)
+    model = KernelRidgeClassifier(classes=classes).fit(cohort.data, cohort.y)
+    browser.get(write_report(model, cohort, tmp_path / "r.html", external=True).as_uri())
+    for row in range(6):
+        browser.all("#queue tbody .answer button")[row].click()
+    corrected = cohort.correct(browser.download(tmp_path))
+    assert corrected.verified.all()
+    assert corrected.target.tolist() == classes
+
+
 def test_the_list_sorts_filters_and_prints(browser, write, tmp_path):
     browser.get(write(tmp_path / "r.html").as_uri())
     assert not browser.all("i, img")
@@ -172,3 +185,7 @@ def test_several_labels_are_ticked(browser, tmp_path):
     browser.one("#options input:not(:checked)").click()
     corrected = cohort.correct(browser.download(tmp_path))
     assert corrected.y[int(browser.one("#bag-id").text)].tolist() == [1, 1]
+    for box in browser.all("#options input"):
+        box.click()
+    corrected = cohort.correct(browser.download(tmp_path / "none"))
+    assert corrected.y[corrected.verified].tolist() == [[0, 0]]

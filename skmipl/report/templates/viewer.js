@@ -25,7 +25,7 @@ function facts(bag) {
     const voters = bag.votes.filter(([, said]) => said.includes(number)).map(([who]) => report.annotators[who]);
     return make("li", {}, make("strong", {}, classes[number]), `: ${voters.join(", ")}`);
   }));
-  const chances = bag.chances.slice(0, 4).map(([number, chance]) => `${classes[number]} ${percent(chance)}`);
+  const chances = bag.chances.slice(0, 4).map(([number, chance]) => `${classes[number]} (${percent(chance)})`);
   const entries = [
     [capital(words.patient), bag.patient],
     [capital(words.site), bag.site],
@@ -78,7 +78,7 @@ function bodyOf(found, panel) {
 function panelFor(bag, found, panel, isOpen) {
   const chance = bag.chances.find(([number]) => number === panel.number)[1];
   const role = bag.given.includes(panel.number) ? "given" : "not given";
-  const heading = make("summary", {}, make("strong", {}, classes[panel.number]), make("span", { className: "quiet" }, ` ${percent(chance)}, ${role}`));
+  const heading = make("summary", {}, make("strong", {}, classes[panel.number]), make("span", { className: "quiet" }, ` (${percent(chance)}, ${role})`));
   const details = make("details", { className: "panel", open: isOpen }, heading);
   details.ontoggle = () => details.open && details.children.length === 1 && details.append(...bodyOf(found, panel));
   details.ontoggle();
