@@ -54,5 +54,7 @@ def _forms(name: str) -> list[str]:
     while (shorter := _ENDING.sub("", forms[-1])) != forms[-1]:
         forms.append(shorter)
     if len(forms) > 1 or re.match(r"\.?/|[a-z]:\\", forms[0]):  # "1234/21" is no path
-        forms += [_FOLDERS.sub("", form) for form in forms]
+        parts = re.split(r"[/\\]", forms[0])  # the report keeps only the last folders
+        tails = ["/".join(parts[first:]) for first in range(1, len(parts) - 1)]
+        forms += tails + [_FOLDERS.sub("", form) for form in forms]
     return forms
