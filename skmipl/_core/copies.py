@@ -18,8 +18,8 @@ def number_copies(X: Any) -> np.ndarray:
     if kind_of(X) == "bags":
         bags = Bags(X)
         keys: list[Any] = bags.sizes.tolist()
-        # Only bags of one size are opened, and only those that begin alike are read whole.
-        for read in _first_instance, Bags.pack:
+        # Only bags of one size are opened, and only those that look alike are read whole.
+        for read in _first_instance if bags.is_lazy else _some_maxima, _sorted_instances:
             counts = Counter(keys)
             keys = [
                 (key, _hash(read(bags[row : row + 1]))) if counts[key] > 1 else key
@@ -48,6 +48,15 @@ def _first_instance(bag: Bags) -> np.ndarray:
     return next(bag._chunks(1))
 
 
+def _some_maxima(bag: Bags) -> np.ndarray:
+    instances = bag.pack().reshape(bag.n_instances, -1)
+    return instances[:, :: instances.shape[1] // 16 + 1].max(axis=0)
+
+
+def _sorted_instances(bag: Bags) -> np.ndarray:
+    return np.array(" ".join(sorted(map(_hash, bag.pack()))))
+
+
 def _rows(X: Any) -> Any:
     if sparse.issparse(X):
         return [np.r_[row.indices, row.data] for row in sparse.csr_matrix(X).sorted_indices()]
@@ -56,10 +65,10 @@ def _rows(X: Any) -> Any:
 
 def _hash(values: Any) -> str:
     values = np.asarray(values)
-    is_numeric = values.dtype.kind in "biuf"
-    content = (
-        (values + 0.0).astype(float).tobytes() if is_numeric else repr(values.tolist()).encode()
-    )
+    try:  # alike for any type of number, and for -0.0
+        content = (values.astype(float) + 0.0).tobytes()
+    except (TypeError, ValueError):
+        content = repr(values.tolist()).encode()
     return hashlib.sha256(content).hexdigest()[:24]
 
 

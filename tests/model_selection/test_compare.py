@@ -7,13 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import dask
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 from scipy import stats
 from sklearn.exceptions import FitFailedWarning
@@ -44,14 +42,14 @@ def from_scores(table):
     )
 
 
-def test_scores_are_accuracy_or_covering_rate_in_any_number_of_jobs():
+def test_scores_are_accuracy_or_covering_rate():
     X, S, splits = (
         BAGS.data,
         BAGS.candidates,
         list(CandidateKFold(3).split(BAGS.data, BAGS.candidates)),
     )
     accuracy = [KNN["near"].fit(X[a], S[a]).score(X[b], BAGS.target[b]) for a, b in splits]
-    assert_array_equal(run(n_jobs=2).scores("near", "toy"), accuracy)
+    assert_array_equal(run().scores("near", "toy"), accuracy)
     covering = cross_val_score(KNN["near"], X, S, cv=splits)
     assert run(dataset=(X, S), cv=iter(splits)).scores("near", "toy") == pytest.approx(covering)
 
@@ -181,11 +179,12 @@ def test_a_failed_fit_is_recorded_and_tried_again(tmp_path):
 
 def test_a_worker_that_dies_costs_only_its_own_cell():
     def fatal(model, X, y):
-        return os._exit(1) if model.n_neighbors == 20 else 0.5
+        return os._exit(1) if model.n_neighbors == 20 else model.score(X, y)
 
+    cv = [(np.arange(40), np.arange(40, 60))]
     with pytest.warns(FitFailedWarning, match="1 of 2 fits failed"):
-        result = run(cv=[(np.arange(40), np.arange(40, 60))], scoring=fatal, n_jobs=2)
-    assert result.scores("near", "toy") == [0.5]
+        result = run(cv=cv, scoring=fatal, n_jobs=2)
+    assert result.scores("near", "toy") == run(cv=cv).scores("near", "toy")
 
 
 def test_unseeded_estimators_get_the_seed_of_their_split():
@@ -253,6 +252,9 @@ def test_names_stay_text_in_every_export():
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning:distributed")
 def test_a_dask_worker_that_dies_costs_only_its_own_cell():
+    import dask  # here, to spare the other process that imports this file
+    from distributed import Client, LocalCluster
+
     def fatal(model, X, y):
         return os._exit(1) if model.n_neighbors == 20 else 0.5
 

@@ -91,6 +91,8 @@ def test_identical_examples_are_never_on_both_sides(form, cv, tmp_path):
     data = {"rows": X[source], "sparse": sparse.csr_array(X[source])}.get(form)
     if data is None:  # all bags begin alike, so only their ends tell them apart
         data = [np.vstack([X[0], X[row]]) for row in source]
+    if form == "bags":
+        data[16:] = [bag[::-1] for bag in data[16:]]  # a bag has no order
     if form == "lazy":
         data = load_bag_folder(write_folder(tmp_path, data, np.eye(3, dtype=int)[rows % 3])).data
         source = [X[:, 0].tolist().index(bag[1, 0]) for bag in data]
@@ -102,6 +104,7 @@ def test_identical_examples_are_never_on_both_sides(form, cv, tmp_path):
 def test_rows_that_are_alike_by_chance_are_no_copies():
     assert len(set(make_folds(3, np.c_[rows % 2, rows % 3], y).units)) == 24
     assert len(set(make_folds(3, sparse.csr_array((24, 5)), y).units)) == 24
+    assert make_folds(2, [*"pqrs", "p", "t"], [*"ababab"]).units.tolist() == [0, 1, 2, 3, 0, 4]
     with pytest.raises(ValueError, match="at least two examples"):
         make_folds(3, [X[:2]] * 24, y)
 
