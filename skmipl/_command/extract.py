@@ -14,7 +14,7 @@ def moments(text: str) -> Any:
     return "imagenet" if text.lower() == "imagenet" else list(map(float, text.split(",")))
 
 
-def switch(text: str) -> bool | str:
+def switch(text: str) -> Any:
     """Read "on", "off" or "auto"."""
     return [True, False, "auto"][["on", "off", "auto"].index(text.lower())]
 

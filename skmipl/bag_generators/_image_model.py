@@ -77,7 +77,7 @@ class ImageModel(nn.Module):
     def _content(self) -> Any:
         """Identify a module of the user's own, whose layers lie in the same order everywhere."""
         weights = [hash_rows(value) for value in self.model.state_dict().values()]
-        ordered = [hashlib.sha256(rows).hexdigest() for rows in weights]
+        ordered = [hashlib.sha256(rows.data).hexdigest() for rows in weights]
         leaves = [layer for layer in self.model.modules() if not list(layer.children())]
         sizes = "output_size", "kernel_size", "stride", "p"
         return ordered, [

@@ -140,8 +140,8 @@ class OwnModel(GenericModel):
         """Run all of the processor."""
         if self.whole is None:
             return super().process(pictures)
-        given = dict(zip(("image_mean", "image_std"), self.moments or (), strict=False))
-        given |= {"do_normalize": True} if given else {}
+        mean, spread = self.moments or (None, None)
+        given = {"do_normalize": True, "image_mean": mean, "image_std": spread} if mean else {}
         return dict(self.whole(pictures, return_tensors="pt", **given))
 
     def forward(self, pixel_values: Tensor, **others: Tensor) -> Any:

@@ -40,7 +40,8 @@ def save_heatmap(
         display.plot(figure.add_axes(tuple([left, below, _MAP - 0.1, tall] / unit)))
         for rank, tile in enumerate(tiles[column]):
             small = tile.resize((round((cell - _GAP) * _DPI),) * 2)
-            figure.figimage(np.asarray(small), (left + rank * cell) * _DPI, _GAP * _DPI)
+            x, y = round((left + rank * cell) * _DPI), round(_GAP * _DPI)
+            figure.figimage(np.asarray(small), x, y)
     with writing_whole(path) as partial:
         figure.savefig(partial, format="png", dpi=_DPI, pil_kwargs=_QUICKLY)
 

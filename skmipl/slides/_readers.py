@@ -82,7 +82,7 @@ class OpenSlideReader(Reader):
                 sample = *(step * (side // 2) for side in self._sizes[level]), level, 64, 64
                 with suppress(ValueError):
                     own, other = self._paint(*sample), self._shortcut.read(*sample)
-                    agrees = own[..., 3].any() and np.abs(own.astype(int) - other).mean() < 0.5
+                    agrees = bool(own.any() and np.abs(own.astype(int) - other).mean() < 0.5)
             self._agrees[level] = agrees
         return self._agrees[level]
 

@@ -77,7 +77,7 @@ def read_scales(source: Any, ids: list[str]) -> dict[str, float]:
     with naming(source, "the scales"):
         sheet = Sheet(source, [*_IDS, *_SCALES], ())
         key: Any = sheet.find("auto", _IDS)
-        columns = {name: sheet.find(name) for name in _SCALES if sheet.has(name)}
+        columns: Any = {name: sheet.find(name) for name in _SCALES if sheet.has(name)}
         if key is None or not columns:
             raise ValueError(
                 f"it needs the column slide_id, and mpp or magnification. {sheet.describe()}"
