@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from skmipl._utils.messages import name_items, option, warn
+from skmipl._utils.messages import name_items, option
 from skmipl._utils.rules import NONE, one_of
 from skmipl.bags._bags import Bags, check_finite
 from skmipl.bags._convert import as_numbers, check_instance_axes, columns_of
@@ -18,7 +18,6 @@ from skmipl.bags._lazy import name_origin
 from skmipl.bags._origin import comparable
 from skmipl.bags._rows import wrap_rows
 from skmipl.bags._summaries import REDUCTIONS, reduce_bags
-from skmipl.exceptions import DataWarning
 
 
 def _read_bags(estimator: Any, X: Any, reset: bool) -> Bags:
@@ -135,17 +134,14 @@ def _check_columns(estimator: Any, bags: Bags) -> None:
         return
     if (found := list(map(str, bags._names))) == (fitted := list(fitted)):
         return
-    first = next(i for i, name in enumerate(found) if name != fitted[i])
-    problem = (
-        f"X has the {name_items('column', found[first:])} where {type(estimator).__name__} was "
-        f"fitted on the {name_items('column', fitted[first:])}, in that order."
-    )
-    both_text = bags.feature_names is not None and other_names is None
-    if both_text or sorted(found) == sorted(fitted):
-        raise ValueError(f"{problem} Select the columns as they were in fit.")
-    # Other numbers may only count a file's columns, and pandas' own count names nothing.
-    if list(map(str, range(len(found)))) not in (found, fitted):
-        warn(f"{problem} They are paired by position; if that is right, rename them.", DataWarning)
+    # pandas' own count names nothing.
+    if list(map(str, range(len(found)))) not in (found, fitted) or sorted(found) == sorted(fitted):
+        first = next(i for i, name in enumerate(found) if name != fitted[i])
+        raise ValueError(
+            f"X has the {name_items('column', found[first:])} where {type(estimator).__name__} was "
+            f"fitted on the {name_items('column', fitted[first:])}, in that order. Select the "
+            "columns as they were in fit, or rename them if they are the same."
+        )
 
 
 def _check_kind(estimator: Any, kind: str, reset: bool) -> None:

@@ -40,8 +40,7 @@ class Scaling:
 
         device, dtype = torch.device(device), dtype or torch.float32
         if device.type == "cpu" or finest_dtype(device) != torch.float64:
-            values = self.apply(instances, "f8" if dtype == torch.float64 else "f4")
-            return send(values, device)
+            return send(self.apply(instances, "f8" if dtype == torch.float64 else "f4"), device)
         sent = send(self._sendable(instances), device)
         if self.mean is not None and self.scale is not None:
             sent = (sent.double() - send(self.mean, device)).div_(send(self.scale, device))

@@ -257,8 +257,16 @@ class Bags:
         Returns
         -------
         ndarray of shape (n_instances, ...)
-            The instances, bag after bag. It may share memory with the bags.
+            The instances, bag after bag. It may share memory with the bags, and is read-only if
+            they are lazy or sparse.
         """
+        return self._guarded(self._packed())
+
+    def _guarded(self, values: np.ndarray) -> np.ndarray:
+        """Refuse edits of what was only read from a file or a sparse matrix, which would vanish."""
+        return _read_only(values) if self.is_lazy or self._is_sparse else values
+
+    def _packed(self) -> np.ndarray:
         starts, sizes = self._starts, self._sizes
         if len(self) and np.array_equal(starts[1:], starts[:-1] + sizes[:-1]):
             return self._store[starts[0] : starts[-1] + sizes[-1]]
@@ -303,7 +311,7 @@ class Bags:
         """
         if not self.is_lazy:
             return self
-        block = self._holding(_read_only(self.pack()))
+        block = self._holding(self.pack())
         block._is_finite = self._store.finite or not len(non_finite(block))
         return block
 
@@ -326,14 +334,14 @@ class Bags:
             Several whole bags, or a part of one that is larger than a chunk.
         """
         max_instances = self._limit(max_instances, "Bags.chunks")
-        chunks = self._chunks(max_instances)
+        chunks = map(self._guarded, self._chunks(max_instances))
         overlaps = self.is_lazy and self.n_instances > max_instances
         yield from read_ahead(chunks) if overlaps else chunks
 
     def _chunks(self, max_instances: int) -> Iterator[np.ndarray]:
         for run in batch_slices(self._sizes, max_instances):
             if self._sizes[run.start] <= max_instances:
-                yield self[run].pack()
+                yield self[run]._packed()
                 continue
             end = self._starts[run.start] + self._sizes[run.start]
             for start in range(self._starts[run.start], end, max_instances):
@@ -358,7 +366,8 @@ class Bags:
             return self
         if self.is_lazy:
             return self._deferring(function, transformed(function, next(self[:1]._chunks(16))))
-        results = (transformed(function, chunk) for chunk in self.chunks())
+        chunks = self._chunks(chunk_size(self.instance_shape))
+        results = (transformed(function, np.require(c, requirements="W")) for c in chunks)
         first = next(results)
         large = self._is_sparse and self.n_instances > chunk_size(first.shape[1:])
         if large and is_mostly_zero(first):
@@ -409,14 +418,14 @@ class Bags:
             store = np.concatenate([part.pack() for part in parts])
         joined = cls._over(store, sizes, parts[0]._names)
         if all(part._ids is not None for part in parts):
-            kinds = {part._ids.dtype.kind for part in parts}  # type: ignore[union-attr]
+            kinds = {part._ids.dtype.kind for part in parts}
             ids: list[Any] = [part._ids for part in parts]
             joined._ids = np.concatenate(ids, dtype=object if len(kinds) > 1 else None)
         sources: list[Any] = [part._lazy for part in parts]
         if all(source is not None for source in sources):
             if not is_lazy and are_read_alike([source._store for source in sources]):
                 joined._source = cls.concatenate(sources)
-            plain = all(p._regions is None and p._lazy._store.has_tiles for p in parts)  # type: ignore[union-attr]
+            plain = all(p._regions is None and p._lazy._store.has_tiles for p in parts)
             if plain and joined._lazy is not None:
                 return joined
         regions: list[Any] = [part.regions for part in parts]
@@ -487,9 +496,7 @@ class Bags:
             key = key[0]
         starts, sizes = self._starts[key], self._sizes[key]
         if sizes.ndim == 0:
-            bag = self._store[starts : starts + sizes]
-            # An edit of what was only read from a file or a sparse matrix would be lost.
-            return _read_only(bag) if self.is_lazy or self._is_sparse else bag
+            return self._guarded(self._store[starts : starts + sizes])
         if sizes.ndim > 1:
             raise IndexError(f"Bags have one axis, but the index has {sizes.ndim}.")
         subset = type(self).__new__(type(self))

@@ -74,10 +74,8 @@ def _stacks(bags: Bags) -> Iterator[tuple[np.ndarray, np.ndarray]]:
                 continue
             for bag in alike:
                 for start in range(starts[bag], end := starts[bag] + size, most):
-                    yield (
-                        first + bag[None],
-                        _computable(chunk[None, start : min(start + most, end)]),
-                    )
+                    part = chunk[None, start : min(start + most, end)]
+                    yield np.array([first + bag]), _computable(part)
 
 
 def _computable(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Bags that are DataFrames, and scikit-learn's settings that ask for them."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -31,13 +29,12 @@ def test_columns_in_another_order_are_refused_whatever_their_type(columns):
     assert hasattr(reducer, "feature_names_in_") == (columns == NAMES)
 
 
-def test_other_numbers_draw_a_warning_unless_they_only_count():
+def test_other_numbers_are_refused_unless_they_only_count():
     reducer = BagReducer().fit(frames(BANDS))
-    with pytest.warns(UserWarning, match="column '800' where"):
+    with pytest.raises(ValueError, match="column '800' where"):
         reducer.transform(frames([450, 520, 610, 800]))
-    with warnings.catch_warnings(action="error"):
-        reducer.transform(frames(None))
-        reducer.fit(X).transform(frames(BANDS[::-1]))
+    assert_array_equal(reducer.transform(frames(None)), reducer.transform(X))
+    assert_array_equal(reducer.fit(X).transform(frames(BANDS[::-1])), reducer.transform(X))
 
 
 def test_a_table_of_vectors_has_its_numbered_columns_checked():

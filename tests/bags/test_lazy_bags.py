@@ -255,8 +255,10 @@ def test_blocks_read_each_file_once_and_remember_it(lazy, reads):
 
 def test_an_edit_that_would_be_lost_is_refused(lazy):
     for bags in lazy, lazy.load(), Bags([sparse.csr_array(np.eye(3))]):
-        with pytest.raises(ValueError, match="read-only"):
-            bags[0][:] = 7
+        for values in bags[0], bags.pack(), next(bags.chunks()):
+            with pytest.raises(ValueError, match="read-only"):
+                values[:] = 7
+        assert bags.map(lambda values: np.clip(values, 7, 7, out=values))[0].min() == 7
 
 
 def test_a_file_that_is_written_again_is_noticed(lazy):

@@ -1,11 +1,13 @@
 import ast
 import doctest
 import inspect
+import pickle
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import CLASSIFIERS, PUBLIC_OBJECTS, each_classifier, fitted
 from numpydoc.docscrape import NumpyDocString
@@ -20,13 +22,18 @@ each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda publi
 
 
 def test_torch_is_not_imported_until_a_neural_estimator_is():
+    bags = np.repeat(np.eye(2), 10, axis=0)[:, None] + np.linspace(0, 0.1, 20)[:, None, None]
+    model = skmipl.ConformalClassifier(skmipl.AutoMIPLClassifier(), alpha=0.5)
+    stored = pickle.dumps((model.fit(bags, np.arange(20) // 10), bags))
     script = (
         "import sys, skmipl; assert 'sklearn' not in sys.modules;"
         "from skmipl import Bags, InstanceTransformer, base, datasets, metrics, model_selection;"
         "from skmipl import Patches, inspection; assert 'matplotlib' not in sys.modules;"
+        "from skmipl import AutoMIPLClassifier, ConformalClassifier, KernelRidgeClassifier;"
+        "import pickle; model, bags = pickle.load(sys.stdin.buffer); model.predict(bags);"
         "assert 'torch' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], input=stored, check=True)
 
 
 def test_estimators_are_at_the_top_level_and_visible_to_type_checkers():
