@@ -22,9 +22,9 @@ each_public = pytest.mark.parametrize("public", PUBLIC_OBJECTS, ids=lambda publi
 
 
 def test_torch_is_not_imported_until_a_neural_estimator_is():
-    bags = np.repeat(np.eye(2), 10, axis=0)[:, None] + np.linspace(0, 0.1, 20)[:, None, None]
-    model = skmipl.ConformalClassifier(skmipl.AutoMIPLClassifier(), alpha=0.5)
-    stored = pickle.dumps((model.fit(bags, np.arange(20) // 10), bags))
+    bags = np.repeat(np.eye(2), 30, axis=0)[:, None] + np.linspace(0, 0.1, 60)[:, None, None]
+    model = skmipl.ConformalClassifier(skmipl.AutoMIPLClassifier())
+    stored = pickle.dumps((model.fit(bags, np.arange(60) // 30), bags))
     script = (
         "import sys, skmipl; assert 'sklearn' not in sys.modules;"
         "from skmipl import Bags, InstanceTransformer, base, datasets, metrics, model_selection;"
