@@ -33,7 +33,7 @@ ALL_CLASSIFIERS = [
     if public is not skmipl.CandidateStackingClassifier
 ]
 CLASSIFIERS = [cls for cls in ALL_CLASSIFIERS if issubclass(cls, BaseCandidateClassifier)]
-# A fit of this one is seventeen fits of others, so it takes the public checks and few more.
+# A fit of this one is many fits of others, so it takes only the cheaper checks.
 SINGLE = [cls for cls in CLASSIFIERS if cls is not skmipl.AutoMIPLClassifier]
 ALL_SINGLE = [cls for cls in ALL_CLASSIFIERS if cls is not skmipl.AutoMIPLClassifier]
 

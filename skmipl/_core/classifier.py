@@ -230,6 +230,7 @@ def read_training_set(
     groups: Any,
     sites: Any = None,
     verified: Any = None,
+    *,
     warm: bool = False,
 ) -> TrainingSet:
     """Validate the arguments of ``fit``, and record the features and classes on the model."""

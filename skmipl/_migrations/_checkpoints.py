@@ -4,6 +4,7 @@ Those without a "recipe" in their header are from the first release, whose defau
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -37,11 +38,13 @@ def refuse_another_frozen_encoder(state: State) -> None:
             raise MismatchError("other parameters are frozen in it")
 
 
-def _n_learning(captured: object) -> int:
-    if isinstance(captured, dict):
-        return sum(map(_n_learning, captured.values()))
-    is_parameter = isinstance(captured, tuple) and len(captured) == 2
-    return is_parameter and hasattr(captured[0], "detach") and captured[1]  # type: ignore[index, return-value]
+def _n_learning(captured: Any) -> int:
+    match captured:
+        case dict():
+            return sum(map(_n_learning, captured.values()))
+        case (_, True):  # a parameter, and whether it learns
+            return 1
+    return 0
 
 
 @migration("checkpoint of MultiInstanceClassifier")

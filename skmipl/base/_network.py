@@ -309,7 +309,7 @@ class BaseNetworkClassifier(Classifier):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        weights, history = vars(self).pop("_weights", None), vars(self).pop("_history", None)
+        weights, history = (self.__dict__.pop(name, None) for name in ("_weights", "_history"))
         if weights is None:
             return
         settings = Settings._of(self._settings_)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import brief, each_classifier, fitted, small_bags
+from helpers import CLASSIFIERS, brief, each_classifier, fitted, small_bags
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -9,6 +9,7 @@ from skmipl import Bags, PLKNNClassifier
 from skmipl.exceptions import DataWarning
 
 X, S, TARGET = small_bags()
+each = each_classifier(among=CLASSIFIERS)
 
 
 def replaced(values, index, value):
@@ -32,7 +33,7 @@ FAULTS = {
 }
 
 
-@each_classifier()
+@each
 def test_bad_data_is_named_and_leaves_nothing_fitted(cls):
     for bags, y, message in FAULTS.values():
         model = fitted(cls)
@@ -42,7 +43,7 @@ def test_bad_data_is_named_and_leaves_nothing_fitted(cls):
             check_is_fitted(model)
 
 
-@each_classifier()
+@each
 def test_bad_data_at_prediction(cls):
     model = fitted(cls)
     with pytest.raises(ValueError, match=r"X has 3 features, but \w+ is expecting 4"):
@@ -62,14 +63,14 @@ def test_bag_estimators_refuse_a_table(cls):
             brief(cls).fit(table, S)
 
 
-@each_classifier()
+@each
 def test_every_parameter_is_checked(cls):
     for name in cls().get_params():
         with pytest.raises(ValueError, match=name):
             brief(cls, **{name: 1.5 if name == "checkpoint" else "nonsense"}).fit(X, S)
 
 
-@each_classifier()
+@each
 def test_bad_sample_weights(cls):
     for weight in [-1] + [1] * 11, [np.nan] * 12, [0] * 12, [1] * 11:
         with pytest.raises(ValueError, match="sample_weight"):
@@ -89,7 +90,7 @@ def test_huge_unscaled_features_stay_finite_or_stop_with_advice(cls, params):
     assert np.all(outcome)
 
 
-@each_classifier()
+@each
 def test_candidate_sets_left_as_text_draw_a_warning(cls):
     with pytest.raises(DataWarning, match="'0;1'"):  # as warnings are errors
         brief(cls).fit(X, ["0;1", "1", "0"] * 4)
@@ -100,7 +101,7 @@ def test_a_comma_within_a_name_draws_none():
     assert len(model.classes_) == 3
 
 
-@each_classifier()
+@each
 def test_bags_with_reordered_columns_are_refused(cls):
     frames = [pd.DataFrame(bag, columns=list("abcd")) for bag in X]
     model = brief(cls).fit(Bags(frames)[:9], S[:9])
