@@ -20,8 +20,6 @@ ACTIONS = {
     "Search for an id": SET.format("filter", "99", "input"),
     "List a cell of the confusion table": "document.querySelector('#matrix button').click()",
 }
-# Asking for a size makes the browser lay the page out.
-TIMED = "const t = performance.now(); {}; document.body.offsetHeight; return performance.now() - t"
 
 
 def write(path):
@@ -37,20 +35,33 @@ def write(path):
     return write_report(model, cohort, path, external=True, unit="slide")
 
 
+def seconds(browser, action, *arguments):
+    """Return the CPU time of the page's process, until two frames have been drawn."""
+
+    def used():
+        metrics = browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
+
+    before = used()
+    action(*arguments)
+    browser.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+    return used() - before
+
+
 def table():
     sys.path.append(str(Path(__file__).parents[2] / "tests"))
     from chromium import Browser
 
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
         page, times = write(Path(folder) / "report.html"), []
+        browser.get(page.as_uri())  # so that one process serves all the later visits
+        browser.execute_cdp_cmd("Performance.enable", {})
         for _ in range(3):
-            browser.get(page.as_uri())
-            loaded = "return performance.getEntriesByType('navigation')[0].loadEventEnd"
-            scripts = [loaded, *map(TIMED.format, ACTIONS.values())]
-            times.append([browser.execute_script(script) for script in scripts])
-        names = [f"Open the page, of {page.stat().st_size / 1e6:.0f} MB", *ACTIONS]
-    rows = [[name, f"{ms / 1000:.2f}"] for name, ms in zip(names, np.median(times, 0), strict=True)]
-    return markdown_table([f"On {N:,} slides", "Seconds, median of three"], rows)
+            times.append([seconds(browser, browser.refresh)])
+            times[-1] += [seconds(browser, browser.execute_script, js) for js in ACTIONS.values()]
+        names = [f"Load the page, of {page.stat().st_size / 1e6:.0f} MB", *ACTIONS]
+    rows = [[name, f"{time:.2f}"] for name, time in zip(names, np.median(times, 0), strict=True)]
+    return markdown_table([f"On {N:,} slides", "CPU seconds, median of three"], rows)
 
 
 TABLES = {"report-in-a-browser": table}

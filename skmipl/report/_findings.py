@@ -205,7 +205,8 @@ def origin(cases: Cases, estimate: AccuracyEstimate | None) -> str | None:
     """Say how the labels arose, unless they are simply taken as true."""
     if cases.votes is not None:
         return f"They are votes. {_VOTES}"
-    return estimate and estimate.process and cases.words.adopt(estimate.process.sentence)
+    process = None if estimate is None else estimate.process
+    return None if process is None else cases.words.adopt(process.sentence)
 
 
 def method(cases: Cases, estimate: AccuracyEstimate | None, folds: Any) -> list[str]:
