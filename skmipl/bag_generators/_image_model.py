@@ -64,8 +64,8 @@ class ImageModel(nn.Module):
 
     def preprocessing(self) -> tuple[Any, ...]:
         """Describe the steps around the network by their effect, however they are spelt."""
-        values = self.primaries(self.side or 224).double().mul(1000).round().long().tolist()
-        return self.side, values, self.adds_mean
+        values = np.rint(1000 * self.primaries(self.side or 224).cpu().numpy().astype(float))
+        return self.side, values.astype(int).tolist(), self.adds_mean
 
     @cached_property
     def identity(self) -> str:

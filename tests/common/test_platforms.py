@@ -21,8 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import skmipl
-from skmipl._training import batches
-from skmipl._training.runtime import seeded
+from skmipl._training import batches, runtime
 from skmipl.mipl._miplgp_fit import _check_memory
 from skmipl.nn._devices import CPU, is_mps
 from skmipl.nn._portable import adaptive_pool
@@ -149,10 +148,10 @@ def test_a_gaussian_process_leaves_a_device_without_double_precision(request):
 def test_the_generator_of_mps_is_seeded_and_then_restored(monkeypatch):
     generator, make = torch.Generator().manual_seed(1), torch.Generator
     before = generator.get_state()
-    monkeypatch.setattr(torch, "Generator", lambda device: make())
+    monkeypatch.setattr(runtime, "Generator", lambda device: make())
     monkeypatch.setattr(torch.mps, "get_rng_state", lambda device: generator.get_state())
     monkeypatch.setattr(torch.mps, "set_rng_state", lambda state, _: generator.set_state(state))
-    with seeded(7, torch.device("mps")):
+    with runtime.seeded(7, torch.device("mps")):
         assert generator.initial_seed() == 7
     assert torch.equal(generator.get_state(), before)
 
