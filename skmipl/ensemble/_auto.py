@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skmipl._core.classifier import TrainingSet, read_training_set
-from skmipl._core.examples import ROWS_OR_BAGS
 from skmipl._core.folds import Folds
 from skmipl._labels.calibration import BY_CHANCE, normalise, probabilities, safe_log
 from skmipl._labels.process import FittedProcess, readings, together
@@ -18,9 +17,10 @@ from skmipl._utils.parallel import progress
 from skmipl._utils.validation import make_rng
 from skmipl.bags import Bags
 from skmipl.base import parameters
+from skmipl.ensemble._lesson import Lesson, Summaries
 from skmipl.ensemble._members import Member, fit_member
 from skmipl.ensemble._stack import Stack, account_for, blend, judged
-from skmipl.ensemble._summary import EvidenceOfBags, Lesson, Summaries, SummaryClassifier
+from skmipl.ensemble._summary import EvidenceOfBags, SummaryClassifier
 
 _SHARES = rule.Rule(
     "a dict or a sequence of shares", lambda v: isinstance(v, Mapping) or np.ndim(v) == 1
@@ -133,33 +133,31 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
     def _explain(self, bags: Bags) -> tuple[np.ndarray, np.ndarray]:
         return self._predict(bags, explain=True)
 
-    def _predict(self, bags: Bags, explain: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _predict(self, bags: Bags, explain: bool) -> tuple[np.ndarray, Any]:
         """Read each bag once for all members. The evidence is the networks', if there are any."""
-        weights, networks = (
-            dict(zip(self.estimators_, self.weights_, strict=True)),
-            self.estimators_.get("network"),
-        )
-        logits, evidence = (
-            np.zeros((len(bags), len(self.classes_))),
-            [np.empty((0, len(self.classes_)))],
-        )
+        explainer = explain and ("network" if "network" in self.estimators_ else "summaries")
+        logits, evidence = np.zeros((len(bags), len(self.classes_))), []
         for rows, block in bags.blocks():
-            for name, (model, *_) in self.estimators_.items():
-                if name == "network" and (explain or weights[name]):
-                    from skmipl._evidence.folds import explain_together
+            for name, weight in zip(self.estimators_, self.weights_, strict=True):
+                if weight or name == explainer:
+                    scores, own = self._ask(name, block, name == explainer)
+                    logits[rows] += weight * scores
+                    evidence += [own] * (name == explainer)
+        return self._finished(logits), explain and np.concatenate(evidence)
 
-                    each, found = zip(*explain_together(networks, block, self.device), strict=True)
-                    scores, own = np.mean(np.clip(each, -25, 0), axis=0), sum(found) / len(found)
-                    evidence += [own] * explain
-                elif explain and not networks:
-                    scores, own = model._explain(block)
-                    evidence.append(own)
-                elif weights[name]:
-                    scores = model._log_proba(_as_read_by(model, block))
-                else:
-                    continue
-                logits[rows] += weights[name] * scores.clip(min=-25)
-        return self._finished(logits), np.concatenate(evidence)
+    def _ask(self, name: str, bags: Bags, explain: bool) -> tuple[np.ndarray, Any]:
+        """Return a member's log-probabilities, and perhaps its evidence."""
+        models = self.estimators_[name]
+        if name == "network":
+            from skmipl._evidence.folds import explain_together
+
+            answers: Any = explain_together(models, bags, self.device)
+        elif explain:
+            answers = [models[0]._explain(bags)]
+        else:
+            answers = [(models[0].predict_log_proba(self._as_given(bags)), 0)]
+        scores, evidence = zip(*answers, strict=True)
+        return np.mean(np.clip(scores, -25, 0), axis=0), sum(evidence) / len(answers)
 
     def _finished(self, logits: np.ndarray) -> np.ndarray:
         if self._levels_ is not None:
@@ -167,10 +165,10 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
             logits = np.tensordot(factors, readings(probabilities(logits), families), 1)
         return super()._finished(logits)
 
-    def _examples_of(self, data: TrainingSet) -> Any:
+    def _as_given(self, bags: Bags) -> Any:
         if self._kind_ == "bags":
-            return data.bags
-        return data.bags.pack() if (matrix := data.bags._matrix()) is None else matrix
+            return bags
+        return bags.pack() if (matrix := bags._matrix()) is None else matrix
 
     def _make_folds(self, data: TrainingSet, seed: int = 0) -> Folds:
         if self.device not in ("auto", "cpu"):  # a missing GPU should fail before any fit
@@ -231,7 +229,7 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
         for solution in *solutions, lesson.solution:
             models.append(model := SummaryClassifier(classes=self.classes_))
             vars(model).update({name: vars(self)[name] for name in _ABOUT_EXAMPLES})
-            lesson.install(model, solution, factors)
+            vars(model).update(lesson.state(solution, factors))
         logits = safe_log(probabilities(np.tensordot(factors, scores, 1)))
         return Member(logits, models[:-1], models[-1:])
 
@@ -289,10 +287,6 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
 _ABOUT_EXAMPLES = "classes_", "_column_names_", "_kind_", "instance_shape_", "n_features_in_"
 
 
-def _as_read_by(model: Any, bags: Bags) -> Bags:
-    return bags if model._examples is ROWS_OR_BAGS else model._read_examples(bags)
-
-
 def _for_networks(data: TrainingSet, lesson: Lesson, seed: int) -> Bags | None:
     """Return the bags, prepared, if single instances seem to tell more than the summaries do."""
     from skmipl._evidence.survey import survey
@@ -304,6 +298,6 @@ def _for_networks(data: TrainingSet, lesson: Lesson, seed: int) -> Bags | None:
     found = survey(data, seed)
     if found.rare or len(data.bags.instance_shape) > 1:  # nothing cheap sees what a CNN does
         return found.bags
-    means, strongest = (lesson.gain(lesson.scores_by_view(number)) for number in (0, 2))
-    gains = strongest - 1.1 * means, lesson.gain(own, *found.scores) - 1.1 * lesson.gain(own)
+    *plain, strongest = (lesson.gain(lesson.scores_by_view(number)) for number in range(3))
+    gains = strongest - 1.1 * max(plain), lesson.gain(own, *found.scores) - 1.1 * lesson.gain(own)
     return found.bags if max(gains) > BY_CHANCE else None

@@ -35,10 +35,10 @@ class Reading:
     ) -> Self:
         """Follow the process as far as it is known, and the labels as given elsewhere."""
         expected = normalise(process.likelihood * process.shares + 1e-30 * labels)
-        is_settled = process.kind == "recurring"
+        is_recurring = process.kind == "recurring"
         # Where each label is a set of its own, habits are hardly told from the classes' shares.
-        doubt = 0 if is_settled else min(1, np.mean((labels > 0.1).sum(axis=1) > 1) / 0.3)
-        if is_settled or "pair" in process.account.terms:
+        doubt = 0 if is_recurring else min(1, np.mean((labels > 0.1).sum(axis=1) > 1) / 0.3)
+        if is_recurring or "pair" in process.account.terms:
             likelihood = process.likelihood
         else:
             likelihood = _missing(labels.astype(float), process.miss_rate, verified)
@@ -51,8 +51,8 @@ class Reading:
         else:
             believed = shares
         expected *= believed / (weight @ expected / weight.sum()).clip(1e-9)
-        firmness = 5 if shares is not None else 1 if is_settled else 2
-        return cls(likelihood, lenient, expected, firmness, is_settled)
+        firmness = 5 if shares is not None else 1 if is_recurring else 2
+        return cls(likelihood, lenient, expected, firmness, is_recurring)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Reading":
         parts = {name: getattr(self, name)[rows] for name in ("likelihood", "lenient", "expected")}

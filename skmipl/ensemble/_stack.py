@@ -21,6 +21,7 @@ from skmipl._labels.calibration import (
 from skmipl._labels.process import FittedProcess, fit_process
 from skmipl._utils import rules as rule
 from skmipl._utils.messages import name_items, warn, warn_that_nothing_was_learnt
+from skmipl.bags import Bags
 from skmipl.base import BaseCandidateClassifier, parameters
 from skmipl.ensemble._label_process import LabelProcess
 from skmipl.ensemble._members import Member, as_given
@@ -123,12 +124,12 @@ class Stack(BaseCandidateClassifier):
     def _make_folds(self, data: TrainingSet, seed: int = 0) -> Folds:
         known = {"groups": data.groups, "sites": data.sites, "classes": self.classes_}
         return make_folds(
-            vars(self)["cv"], self._examples_of(data), data.labels, **known, random_state=seed
+            vars(self)["cv"], self._as_given(data.bags), data.labels, **known, random_state=seed
         )
 
-    def _examples_of(self, data: TrainingSet) -> Any:
+    def _as_given(self, bags: Bags) -> Any:
         """Return X much as it was given."""
-        return as_given(data.bags)
+        return as_given(bags)
 
     def _blend(self, members: dict[str, Member], likelihood: Any, weight: Any) -> np.ndarray:
         """Keep the members and their weights, and return the blended out-of-fold logits."""
@@ -152,7 +153,7 @@ class Stack(BaseCandidateClassifier):
             label_weights[unseen] = (proba[unseen] + 1e-300) * data.labels[unseen]
             splits = [(rows[train], rows[test]) for train, test in known.folds]
             about = {"groups": data.groups, "sites": data.sites, "published": True}
-            folds = make_folds(splits, self._examples_of(data), data.labels, **about)
+            folds = make_folds(splits, self._as_given(data.bags), data.labels, **about)
             self.oof_proba_ = OutOfFold(proba, folds, known.models)
         self.label_distributions_ = label_weights / label_weights.sum(axis=1, keepdims=True)
         self.transduction_ = self.classes_[label_weights.argmax(axis=1)]
