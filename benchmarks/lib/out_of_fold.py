@@ -8,14 +8,7 @@ from sklearn.utils import Bunch
 from lib import DATA, SOURCES
 from lib.field import field_task
 from lib.people import NAMES, one_split, people_task
-from skmipl import AutoMIPLClassifier, Bags, CrowdClassifier, MIPLClassifier, PRODENClassifier
-
-CROWDS = ["LabelMe", "Music"]
-
-
-def default_for(X, seed=0):
-    cls = MIPLClassifier if isinstance(X, Bags) else PRODENClassifier
-    return cls(device="cpu", random_state=seed)
+from skmipl import AutoMIPLClassifier, CrowdClassifier
 
 
 def task_named(name, draw):

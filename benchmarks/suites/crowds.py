@@ -6,31 +6,23 @@ import numpy as np
 import pandas as pd
 from lib import SOURCES
 from lib.field import crowd_task
-from lib.out_of_fold import CROWDS, default_for
 from lib.pages import markdown_table
 from lib.timing import in_fresh_process, one_thread, peak, seconds
 from sklearn.metrics import roc_auc_score
 
 from skmipl import (
     AutoMIPLClassifier,
-    Bags,
-    CandidateStackingClassifier,
     CrowdClassifier,
     DawidSkene,
-    KernelRidgeClassifier,
 )
-from skmipl.model_selection import cross_val_proba
 from skmipl.uncertainty import find_label_issues
 
 
-def stack_for(X, seed):
-    if isinstance(X, Bags):
-        return AutoMIPLClassifier(device="cpu", random_state=seed)
-    members = [("network", default_for(X, seed)), ("kernel", KernelRidgeClassifier())]
-    return CandidateStackingClassifier(members)
+def default(seed):
+    return AutoMIPLClassifier(device="cpu", random_state=seed)
 
 
-LEARNERS = {"network": default_for, "stack": stack_for}
+CROWDS = ["LabelMe", "Music"]
 SEEDS = range(3)
 load = cache(partial(crowd_task, SOURCES))
 
@@ -47,13 +39,13 @@ def majority(votes):
 
 
 @cache
-def joint(name, learner, seed):
+def joint(name, seed):
     task = load(name)
-    model = CrowdClassifier(LEARNERS[learner](task.data, seed), random_state=seed)
+    model = CrowdClassifier(default(seed), random_state=seed)
     return model.fit(task.data, task.votes)
 
 
-def accuracies(name, learner, seed):
+def accuracies(name, seed):
     """Yield each way to use the votes, the accuracy of its training labels, and on the test set."""
     from crowdkit.aggregation import DawidSkene as Theirs
 
@@ -64,23 +56,20 @@ def accuracies(name, learner, seed):
         "crowd-kit's Dawid-Skene": Theirs().fit_predict(long_table(task.votes)).sort_index(),
         "`DawidSkene().likelihood_`": DawidSkene().fit(task.votes).likelihood_,
     }
-    models = {
-        title: LEARNERS[learner](task.data, seed).fit(task.data, np.asarray(y))
-        for title, y in targets.items()
-    }
-    for title, model in (models | {"`CrowdClassifier`": joint(name, learner, seed)}).items():
+    models = {title: default(seed).fit(task.data, np.asarray(y)) for title, y in targets.items()}
+    for title, model in (models | {"`CrowdClassifier`": joint(name, seed)}).items():
         yield title, np.mean(model.transduction_ == task.target), model.score(*task.test)
 
 
 def learning():
     rows = {}
-    for learner, name in ((learner, name) for learner in LEARNERS for name in CROWDS):
-        for runs in zip(*(accuracies(name, learner, seed) for seed in SEEDS), strict=True):
+    for name in CROWDS:
+        for runs in zip(*(accuracies(name, seed) for seed in SEEDS), strict=True):
             titles, *figures = zip(*runs, strict=True)
-            row = rows.setdefault((learner, titles[0]), [titles[0], learner])
+            row = rows.setdefault(titles[0], [titles[0]])
             row += [f"{np.mean(figure):.3f}" for figure in figures]
     header = [f"{name}, {part}" for name in CROWDS for part in ("labels", "test")]
-    return markdown_table(["Trained on", "Classifier", *header], list(rows.values()))
+    return markdown_table(["Trained on", *header], list(rows.values()))
 
 
 def misses():
@@ -90,17 +79,17 @@ def misses():
     for name in CROWDS:
         task = load(name)
         missed = task.candidates[np.arange(len(task.target)), task.target] == 0
-        voted, model = majority(task.votes), default_for(task.data)
+        voted = majority(task.votes)
         ours = partial(find_label_issues, task.candidates, return_scores=True)
-        theirs = cross_val_proba(model, task.data, voted)
-        crowd = joint(name, "stack", 0)
+        theirs = default(0).fit(task.data, voted).oof_proba_
+        crowd = joint(name, 0)
         scores = {
             "`find_label_issues`, with `CrowdClassifier`'s `oof_proba_`": ours(crowd.oof_proba_),
             "Its `label_distributions_`, outside the union": (
                 crowd.label_distributions_ * (1 - task.candidates)
             ).sum(axis=1),
             "`find_label_issues`, with a classifier of the union": ours(
-                cross_val_proba(model, task.data, task.candidates)
+                default(0).fit(task.data, task.candidates).oof_proba_
             ),
             "cleanlab, with a classifier of the majority": -get_label_quality_scores(voted, theirs),
             "The number of votes, for comparison": -(task.votes >= 0).sum(axis=1),
