@@ -12,6 +12,7 @@ def no_label_process(state: State) -> None:
 
 @migration("AutoMIPLClassifier")
 def one_level(state: State) -> None:
-    """Keep the blend calibrated by its weights alone."""
+    """Keep the blend calibrated by its weights alone, and the five folds that there always were."""
+    state["cv"] = 5
     if "weights_" in state:
         state.update(_levels_=None, _kind_="bags")

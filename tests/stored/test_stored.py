@@ -11,6 +11,7 @@ import pytest
 import skops.io
 from helpers import outputs, quick, small_bags
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import skmipl
@@ -24,6 +25,12 @@ ARCHIVES = [
     if "_" not in path.name  # the others hold checkpoints
 ]
 CASES = [case for archive in ARCHIVES for case in archive.iterdir() if case.is_dir()]
+# The others are fitted again from their checkpoints.
+WITHOUT_CHECKPOINTS = [
+    case
+    for case in CASES
+    if case.name in skmipl.__all__ and not hasattr(getattr(skmipl, case.name), "checkpoint")
+]
 
 
 def open_skops(content):
@@ -78,6 +85,14 @@ def test_a_stored_model_gives_what_it_gave(case, kind):
     if kind == "pickle":
         again = open_skops(skops.io.dumps(make_pipeline(model)))
         assert_equal(outputs(again[0], X), found)
+
+
+@pytest.mark.filterwarnings("ignore::skmipl.exceptions.FitWarning")
+@pytest.mark.parametrize("case", WITHOUT_CHECKPOINTS, ids=lambda case: case.name)
+def test_a_stored_model_can_be_fitted_again(case):
+    model, X, y, _ = opened(case)
+    expected = outputs(clone(model).fit(X, y), X)
+    assert_equal(outputs(model.fit(X, y), X), expected)
 
 
 def test_a_pipeline_from_images_and_unusual_settings_round_trip(tmp_path):
