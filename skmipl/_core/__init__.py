@@ -1,1 +1,1 @@
-"""The public methods of every estimator, written once, and the label parser."""
+"""The public methods of every estimator, written once, and the judge of folds."""

@@ -11,6 +11,7 @@ from skmipl._utils.files import refuse_pointer
 from skmipl._utils.messages import warn
 from skmipl.bags._bags import Bags
 from skmipl.bags._convert import as_numbers
+from skmipl.exceptions import DataWarning
 
 _FORMS = "a sequence of images: arrays of shape (height, width, 3), Pillow images or file paths"
 _PHOTOMETRIC = 262  # the TIFF tag that is 0 if white is stored as 0
@@ -121,7 +122,8 @@ def _decode(source: Any, name: str, max_pixels: int | None) -> np.ndarray:
     if stacked:  # without the name, so that a folder of such files warns once
         warn(
             "A TIFF file holds several pages of one size, such as channels or slices, and only "
-            "the first is read. To choose or combine them, pass arrays or Pillow images."
+            "the first is read. To choose or combine them, pass arrays or Pillow images.",
+            DataWarning,
         )
     return pixels
 

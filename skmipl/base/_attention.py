@@ -19,6 +19,7 @@ from skmipl._utils.declaration import parameters
 from skmipl._utils.messages import name_items, warn
 from skmipl.base._bags import BaseBagClassifier
 from skmipl.base._candidates import BaseCandidateClassifier
+from skmipl.exceptions import SetupWarning
 from skmipl.nn._attention import (
     AnnealedPooling,
     AttentionNetwork,
@@ -112,7 +113,8 @@ class AttentionObjective(Objective[Owner]):
         if forgotten:
             warn(
                 f"The {name_items('module', forgotten)} of {type(self.estimator).__name__} took "
-                "part in the loss, but was not trained. Create it in the build of an Objective."
+                "part in the loss, but was not trained. Create it in the build of an Objective.",
+                SetupWarning,
             )
 
     def _checked(self, method: str, result: Any, shape: tuple[int, ...]) -> Tensor:

@@ -23,6 +23,7 @@ from sklearn.exceptions import NotFittedError
 
 from skmipl._utils.fingerprint import fingerprint
 from skmipl.bags import Bags
+from skmipl.exceptions import FitWarning
 
 Check = Callable[[Any], None]
 CHECKS: dict[Check, str | None] = {}  # each with the attribute that an estimator needs for it
@@ -197,8 +198,7 @@ def check_zero_weight_is_the_same_as_leaving_out(estimator: Any) -> None:
 
 @_check()
 def check_a_class_without_candidates_keeps_its_column(estimator: Any) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "No training example has the class 'dog'")
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = _fresh(estimator, classes=[*NAMES, "dog"]).fit(X, NAMES[TARGET])
     assert_equal(model.predict_proba(X).shape, (12, 4))
     if _has_candidates(model):
