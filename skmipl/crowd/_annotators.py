@@ -99,6 +99,12 @@ def _evidence(votes: Votes) -> np.ndarray:
     return np.where(votes.truth[:, None] < 0, votes.counts(), answers)
 
 
+def union(votes: Votes) -> np.ndarray:
+    """Return the classes that anyone chose, as candidates. Without a vote, all are possible."""
+    chosen = _evidence(votes) > 0
+    return 1.0 * np.where(chosen.any(axis=1, keepdims=True), chosen, chosen.any(axis=0))
+
+
 def with_verified(votes: Votes, verified: Any) -> Votes:
     """Take the votes on the verified examples for true, unless an expert has answered."""
     if verified is None:

@@ -27,7 +27,7 @@ from skmipl._utils.validation import (
     pair_rows,
 )
 from skmipl.base import BaseCandidateClassifier, parameters
-from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators, with_verified
+from skmipl.crowd._annotators import Annotators, check_votes, fit_annotators, union, with_verified
 from skmipl.crowd._dawid_skene import AnnotatorModel
 
 
@@ -155,9 +155,11 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             }
             learner, rng = _Learner(self.estimator, votes.classes), make_rng(self.random_state)
             annotators, scores = fit_annotators(votes, self.shrinkage, 100, 1e-6), []
-            out_of_fold = learner.rehearse(X, annotators.likelihood, extras) or partial(
-                self._cross_validate, learner, X, extras, rng
-            )
+            rehearsal = learner.rehearse(X, annotators.likelihood, extras)
+            out_of_fold = rehearsal or partial(self._cross_validate, learner, X, extras, rng)
+            # From sets, such a model learns which classes the whole crowd overuses. The votes
+            # alone cannot show that, and their likelihood would teach it the same habit.
+            y = union(votes) if rehearsal else learner.targets(annotators)
 
             def judge_again(scores: np.ndarray) -> tuple[np.ndarray, Annotators]:
                 prior = _calibrated(scores, annotators.likelihood)
@@ -166,10 +168,11 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
                 )
 
             for _ in range(self.n_rounds):
-                scores.append(safe_log(proba := out_of_fold(learner.targets(annotators))))
+                scores.append(safe_log(proba := out_of_fold(y)))
                 # Rounds have other folds, so the mean of the last two errs less than either.
                 prior, annotators = judge_again(np.mean(scores[-2:], axis=0))
-            self._adopt(learner.fit(X, learner.targets(annotators), **extras).model_)
+                y = learner.targets(annotators)
+            self._adopt(learner.fit(X, y, **extras).model_)
             if learner.judges_itself:  # the last fit is the best witness, and costs nothing more
                 prior, annotators = judge_again(safe_log(proba := self.estimator_.oof_proba_))
             self.oof_proba_ = OutOfFold(prior, proba.folds, proba.models)

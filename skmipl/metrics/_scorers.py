@@ -117,11 +117,11 @@ def get_scorer(name: str) -> Callable[..., float]:
 
     Examples
     --------
-    >>> from skmipl import ELIMIPLClassifier
+    >>> from skmipl import KernelRidgeClassifier
     >>> from skmipl.datasets import make_mipl_bags
     >>> from skmipl.metrics import get_scorer
     >>> bags = make_mipl_bags(random_state=0)
-    >>> model = ELIMIPLClassifier(random_state=0).fit(bags.data, bags.candidates)
+    >>> model = KernelRidgeClassifier(reduction="maxmin").fit(bags.data, bags.candidates)
     >>> get_scorer("covering_rate")(model, bags.data, bags.candidates) > 0.9
     True
     """

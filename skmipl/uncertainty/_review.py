@@ -7,6 +7,7 @@ import numpy as np
 
 from skmipl._core.folds import number_sites
 from skmipl._labels.calibration import normalise
+from skmipl._labels.process import RECURS
 from skmipl._utils import rules as rule
 from skmipl.uncertainty._accounts import find_accounts, posterior_with_misses
 from skmipl.uncertainty._audit import read_audit
@@ -187,8 +188,8 @@ def review_order(
     Examples
     --------
     >>> from skmipl.uncertainty import review_order
-    >>> y = [{"a"}, {"a", "b"}, {"a", "c"}]
-    >>> review_order(y, [[0.9, 0.05, 0.05], [0.5, 0.4, 0.1], [0.8, 0.1, 0.1]]).tolist()
+    >>> y = [{"a"}, {"a", "b"}, {"b", "c"}]
+    >>> review_order(y, [[0.9, 0.05, 0.05], [0.5, 0.4, 0.1], [0.1, 0.1, 0.8]]).tolist()
     [1, 2, 0]
     """
     known = {"groups": groups, "sites": sites, "verified": verified}
@@ -212,7 +213,7 @@ def _queue(known: Predictions, doubt: np.ndarray, sets_recur: bool) -> np.ndarra
         usual = (np.bincount(kind, doubt) / np.bincount(kind))[kind]
         # Within such a set, ordinary examples teach more than those on the boundary.
         shuffled = usual * np.random.default_rng(0).uniform(0.9, 1.1, n_samples)
-        doubt = np.where(is_vague, shuffled, doubt)
+        doubt = np.where(is_vague & (np.bincount(kind)[kind] >= RECURS), shuffled, doubt)
         cell, answered = site * n_samples + kind, (exact[site] * sets).sum(axis=1)
         answered *= ~sets.all(axis=1)  # nothing is known of why a label is blank
     doubt = doubt * 0.1 ** _ranks(known.groups, doubt)  # one answer tells much of a patient
