@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skmipl._command.reading import add_bag_options, add_label_options, with_votes
+from skmipl._utils.messages import warn
 
 
 def add_options(add: Any) -> None:
@@ -31,7 +32,9 @@ def run(params: Any = (), **options: Any) -> int:
 
     if len(options.get("splits", ())) == 1:
         (options["splits"],) = options["splits"]
-    study.fit(params=dict(map(_parameter, params)), **with_votes(options))
+    result = study.fit(params=dict(map(_parameter, params)), **with_votes(options))
+    for caution in result.cautions:
+        warn(caution)
     print(f"Wrote the model and its figures to {options['out']}. Open report.html first.")
     return 0
 

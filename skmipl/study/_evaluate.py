@@ -13,11 +13,10 @@ from sklearn.utils import Bunch
 from skmipl._labels.groups import number_groups
 from skmipl._labels.matrix import named_candidates
 from skmipl._utils.ids import match_ids
-from skmipl._utils.messages import name_items, option, warn
+from skmipl._utils.messages import name_items, option
 from skmipl._utils.parallel import showing_progress
 from skmipl._utils.unwrap import is_multi_label
 from skmipl.datasets import Cohort
-from skmipl.exceptions import ReliabilityWarning
 from skmipl.study._inputs import as_fitted, open_audit, open_labelled, without_faulty
 from skmipl.study._model_file import load_model
 from skmipl.study._outputs import writing_run
@@ -87,8 +86,8 @@ def evaluate(
     Returns
     -------
     Bunch
-        ``predictions`` as a DataFrame, the ``metrics``, and ``failed``, the reason for each id
-        that could not be scored.
+        ``predictions`` as a DataFrame, the ``metrics``, the report's ``cautions`` about them, and
+        ``failed``, the reason for each id that could not be scored.
 
     Examples
     --------
@@ -126,9 +125,8 @@ def evaluate(
         audited = open_audit(audit, cohort, reading.get("encoding"))
         findings = Findings(stored.model, cohort, found.proba, audited)
         metrics = findings.write(outputs.new, title, notes, slides)
-    for caution in *notes, *findings.review.cautions:
-        warn(caution, ReliabilityWarning)
-    return Bunch(predictions=table, metrics=metrics, failed=cohort.dropped)
+    cautions = [*notes, *findings.review.cautions]
+    return Bunch(predictions=table, metrics=metrics, cautions=cautions, failed=cohort.dropped)
 
 
 def _training_bags(run: Any, table: Any) -> Any:

@@ -10,10 +10,9 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skmipl._utils import rules as rule
-from skmipl._utils.messages import warn
 from skmipl._utils.parallel import showing_progress
 from skmipl.datasets import Cohort, Splits, read_splits
-from skmipl.exceptions import FitWarning, ReliabilityWarning, SetupWarning
+from skmipl.exceptions import FitWarning, SetupWarning
 from skmipl.study._estimator import make_estimator
 from skmipl.study._inputs import open_audit, open_labelled, read_once
 from skmipl.study._model_file import MODEL, write_model
@@ -113,8 +112,8 @@ def fit(
     -------
     Bunch
         The ``model``, which unlike the stored one remembers its training bags, the ``cohort``
-        without its faulty bags, the ``metrics``, and ``labels`` and ``cross_validation`` as
-        DataFrames.
+        without its faulty bags, the ``metrics``, the report's ``cautions`` about them, and
+        ``labels`` and ``cross_validation`` as DataFrames.
 
     Examples
     --------
@@ -167,9 +166,8 @@ def fit(
         write_table(outputs.new / CROSS_VALIDATION, table := findings.cross_validation(checksums))
         said = [*notes, *findings.review.cautions]
         write_json(outputs.new / "run.json", record_of(training.estimator, cohort, settings, said))
-    for caution in findings.review.cautions:
-        warn(caution, ReliabilityWarning)
-    return Bunch(model=model, cohort=cohort, metrics=metrics, labels=labels, cross_validation=table)
+    found = {"metrics": metrics, "cautions": findings.review.cautions}
+    return Bunch(model=model, cohort=cohort, labels=labels, cross_validation=table, **found)
 
 
 def _open_splits(splits: Any, cohort: Cohort, encoding: str | None) -> Splits | None:

@@ -72,7 +72,7 @@ def test_a_new_class_needs_a_code_and_a_missing_one_is_left_out_of_the_means(new
     assert metrics["by_class"]["cow"]["recall"]["value"] is None
 
 
-@pytest.mark.filterwarnings("ignore::skmipl.exceptions.ReliabilityWarning", "ignore:Nobody chose")
+@pytest.mark.filterwarnings("ignore:Nobody chose")
 def test_votes_on_some_of_the_classes_and_labels_of_another_kind(new):
     X, truth = make_bags(30, seed=2)
     X, names = X[truth > 0], NAMES[truth[truth > 0]]

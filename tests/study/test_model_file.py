@@ -36,8 +36,9 @@ def assert_no_patient_in(path):
             assert array.ndim > 1, "a value for each bag"
             assert array.shape[1] != 3 or np.mean(array.argmax(axis=1) == TRUTH) < 0.7
         assert len(instances) not in array.shape
-        if array.ndim == 2 and array.shape[1] in (8, 16):
-            nearest = (cdist(array[:, :8] * b + a, instances).min() for a, b in scalings)
+        if array.ndim == 2 and array.shape[1] in (8, 16, 32):
+            rows = array[:, :8]
+            nearest = (cdist(rows * b + a, instances).min() for a, b in scalings)
             assert min(nearest) > 1e-2
 
 
@@ -57,7 +58,6 @@ def test_each_stored_model_predicts_alike_and_holds_no_instance_or_diagnosis(nam
     np.testing.assert_array_equal(by_skops["model"].predict_proba(X), opened.predict_proba(X))
 
 
-@pytest.mark.filterwarnings("ignore::skmipl.exceptions.ReliabilityWarning")
 def test_nor_do_the_sets_and_the_novelty_of_a_run(tmp_path):
     ids, params = [f"secret{n}" for n in range(23)], {"max_epochs": 1, "checkpoint": tmp_path / "c"}
     cohort = Cohort.from_labels(BAGS, TRUTH, ids=ids, sites=[f"secret{n % 4}" for n in range(23)])
