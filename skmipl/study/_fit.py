@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 from skmipl._utils import rules as rule
 from skmipl._utils.parallel import showing_progress
 from skmipl.datasets import Cohort, Splits, read_splits
-from skmipl.exceptions import FitWarning, SetupWarning
+from skmipl.exceptions import FitWarning, ReliabilityWarning, SetupWarning
 from skmipl.study._estimator import make_estimator
 from skmipl.study._inputs import open_audit, open_labelled, read_once
 from skmipl.study._model_file import MODEL, write_model
@@ -148,7 +148,7 @@ def fit(
         folds = splits and training.folds(splits)
 
         say(f"Fitting {type(estimator).__name__} to {_describe(cohort)}.")
-        with noting(FitWarning, SetupWarning) as notes:
+        with noting(FitWarning, ReliabilityWarning, SetupWarning) as notes:
             model, proba = training.model()
             scored = training.on_splits(folds) if splits else proba
         say("Fitting the baselines.")

@@ -16,6 +16,7 @@ from skmipl import KernelRidgeClassifier, MIMLClassifier, study
 from skmipl.datasets import Cohort
 
 FIT = f"fit f --labels f.csv --out out {RIDGE}"
+pytestmark = pytest.mark.filterwarnings("ignore::skmipl.exceptions.ReliabilityWarning")
 
 
 def assert_figures_are_those_of_scikit_learn(metrics, table, truth):
