@@ -118,7 +118,8 @@ class Figures:
 
         own, whole = count(truth), count(np.ones((len(truth), 1)))
         ranked = np.minimum(own, count(1 - truth))
-        means = [self.present.sum() ** 2 / (1 / n[self.present]).sum() for n in (own, ranked)]
+        # Each pair of examples enters the AUROC of two classes.
+        means = [self.present.sum() ** 2 / (1 / n[self.present]).sum() for n in (own, ranked / 2)]
         parts = own, count(self.called), ranked, count(self.sites.T)
         return np.concatenate([whole, np.minimum(means, whole), *parts])
 

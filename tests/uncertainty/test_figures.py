@@ -32,6 +32,8 @@ def test_exact_labels_give_scikit_learns_figures(n_classes):
     result, predicted = estimate_accuracy(y, proba, sites=sites), proba.argmax(axis=1)
     area = metrics.roc_auc_score(y, proba[:, 1] if n_classes == 2 else proba, multi_class="ovr")
     assert result.auroc.value == pytest.approx(area)
+    if n_classes == 2:
+        assert_allclose(numbers(result.auroc), numbers(result.by_class[0]["auroc"]))
     balanced = metrics.balanced_accuracy_score(y, predicted)
     assert result.balanced_accuracy.value == pytest.approx(balanced)
     assert_allclose(result.recall, metrics.recall_score(y, predicted, average=None))
