@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import SUPPRESS, Action, ArgumentParser
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,14 @@ def _add_options(command: str, parser: ArgumentParser) -> dict[str, Action]:
     return actions
 
 
+@cache
+def _actions_of(command: str) -> dict[str, Action]:
+    return _add_options(command, ArgumentParser())
+
+
 def spell(command: str, keyword: str, value: Any) -> str:
     """Return what to type for a keyword, and for its value unless that is ``...``."""
-    action = _add_options(command, ArgumentParser()).get(keyword)
+    action = _actions_of(command).get(keyword)
     if action is None or not action.option_strings:
         return keyword if action else f"{keyword}= in Python"
     if value is ... or action.nargs == 0 or (value is True and action.nargs == "*"):
