@@ -102,7 +102,7 @@ class OutOfFold(np.ndarray):
         )
 
     # Positions are no probabilities, but NumPy would give them this class.
-    argmax = property(lambda self: self.view(np.ndarray).argmax)  # type: ignore[assignment]
+    argmax = property(lambda self: self.view(np.ndarray).argmax)
 
     def __getitem__(self, key: Any) -> Any:
         return self.view(np.ndarray)[key]

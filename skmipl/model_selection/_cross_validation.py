@@ -140,19 +140,10 @@ def fit_out_of_fold(
     ([0, 1, 2], (60, 3))
     """
     known = {"groups": groups, "sites": sites, "verified": verified}
-    known = dict(zip(known, pair_rows(X, **known), strict=True))
-    model, sites = (
-        clone(estimator).fit(X, y, **fit_extras(estimator, sample_weight, **known)),
-        known["sites"],
-    )
+    model = clone(estimator).fit(X, y, **fit_extras(estimator, sample_weight, **known))
     # Not the probabilities of a pipeline's last step, since the others have seen every fold.
     if has_role(model, "out_of_fold") and isinstance(cv, Integral) and cv == 5:
-        own = model.oof_proba_
-        if getattr(own, "folds", None) is None:
-            return model, np.asarray(own).view(OutOfFold)
-        if sites is None:
-            return model, own
-        return model, OutOfFold(own, replace(own.folds, sites=name_sites(sites)), own.models)
+        return model, model.oof_proba_
     params = fit_extras(estimator, sample_weight, None)
     return model, cross_val_proba(estimator, X, y, cv=cv, n_jobs=n_jobs, params=params, **known)
 

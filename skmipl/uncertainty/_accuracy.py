@@ -238,7 +238,7 @@ def estimate_accuracy(
         )
 
     n_classes, predicted = len(known.classes), known.proba.argmax(axis=1)
-    figures = [Figure(*row, basis) for row in table.tolist()]
+    figures = [Figure(value, low, high, basis) for value, low, high in table.tolist()]
     by_class = {
         label: {"support": float(posterior[:, c].sum())}
         | dict(zip(["recall", "precision", "auroc"], figures[3 + c :: n_classes], strict=False))
@@ -248,21 +248,26 @@ def estimate_accuracy(
     is_exact = (known.labels > 0).sum(axis=1) == 1
     of_all = np.zeros(whole.proba.shape)
     of_all[whole.tested] = posterior
+    new_site, notes = _about_folds(whole, by_class)
+    is_certain = is_exact & (posterior.max(axis=1) == 1)
     return AccuracyEstimate(
-        *figures[:3],
-        by_class,
-        _by_site(known, figures[3 + 3 * n_classes :], is_exact & (posterior.max(axis=1) == 1)),
-        confidence_level,
-        accounts.assumption,
-        accounts.doubt,
-        *_about_folds(whole, by_class),
-        int((answers >= 0).sum()),
-        (float(np.mean(possible & is_exact)), float(possible.mean())),
-        known.classes,
-        posterior.T @ np.eye(n_classes)[predicted],
-        of_all,
-        of_all[np.arange(len(of_all)), whole.proba.argmax(axis=1)],
-        accounts.process,
+        accuracy=figures[0],
+        balanced_accuracy=figures[1],
+        auroc=figures[2],
+        by_class=by_class,
+        by_site=_by_site(known, figures[3 + 3 * n_classes :], is_certain),
+        confidence_level=confidence_level,
+        assumption=accounts.assumption,
+        doubt=accounts.doubt,
+        new_site=new_site,
+        notes=notes,
+        n_audited=int((answers >= 0).sum()),
+        bounds=(float(np.mean(possible & is_exact)), float(possible.mean())),
+        classes=known.classes,
+        confusion=posterior.T @ np.eye(n_classes)[predicted],
+        posterior=of_all,
+        chance_right=of_all[np.arange(len(of_all)), whole.proba.argmax(axis=1)],
+        process=accounts.process,
     )
 
 

@@ -109,7 +109,7 @@ def _gather(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
         if np.isfinite(offers[members[-1]]):
             is_free[members] = False
             sets.append(members)
-    return np.array(sets or [np.arange(len(points))])  # one group may fill a whole sample
+    return np.array(sets or [list(range(len(points)))])  # one group may fill a whole sample
 
 
 def _share_a_group(groups: np.ndarray, sources: np.ndarray) -> np.ndarray:

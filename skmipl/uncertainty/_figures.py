@@ -95,7 +95,10 @@ class Figures:
             total = inside - outside + outside.sum(axis=1, keepdims=True)
             by_truth.append(total / max(np.isfinite(own).sum(), 1))
         means = [(truth * adds).sum(axis=1, keepdims=True) for adds in by_truth]
-        noise = [(truth * (a - m) ** 2).sum(keepdims=True)[0] for a, m in zip(by_truth, means)]  # noqa: B905
+        noise = [
+            (truth * (a - m) ** 2).sum(keepdims=True)[0]
+            for a, m in zip(by_truth, means, strict=True)
+        ]
         for inside, outside in by_class:
             means.append(truth * inside + (1 - truth) * outside)
             noise.append((truth * (1 - truth) * (inside - outside) ** 2).sum(axis=0))
@@ -127,7 +130,8 @@ class Figures:
         """Sum the weights of the examples that score lower for a class. A tie counts half."""
         sums = np.take_along_axis(weights, self.order, axis=0).cumsum(axis=0)
         sums = np.vstack([np.zeros(sums.shape[1]), sums])
-        return sum(np.take_along_axis(sums, end, axis=0) for end in (self.lower, self.upper)) / 2
+        lower, upper = (np.take_along_axis(sums, end, axis=0) for end in (self.lower, self.upper))
+        return (lower + upper) / 2
 
 
 def wilson(

@@ -106,6 +106,8 @@ def test_another_cohort_may_have_a_new_class_and_lack_an_old_one(form):
     assert "no example of the class 'c'" in result.notes[0]
     written = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert written["by_class"]["c"]["recall"]["value"] is None
+    assert str(result.accuracy).startswith("67% (")
+    assert result.support.tolist() == [3, 2, 0, 1]
     assert written["accuracy"].keys() == {"value", "low", "high", "basis", "measured"}
 
 
