@@ -96,7 +96,7 @@ def prediction_sets(name, draw):
         model = ConformalClassifier(None, per_class=per_class)
         model._calibrate(lined_up(known), np.ones(len(known.y)))
         held = (sets := proba >= np.minimum(model.threshold_, top))[own]
-        worst = min(held[truth == c].mean() for c in set(truth) if (truth == c).sum() >= 10)
+        worst = min(held[truth == c].mean() for c in set(truth) if (truth == c).sum() >= 8)
         scores = np.sort(np.where(proba == top, 1, proba)[own])[::-1]
         needed = proba >= np.minimum(scores[held.sum() - 1], top)
         found.append([held.mean(), worst, sets.sum(axis=1).mean(), sets.sum() / needed.sum()])

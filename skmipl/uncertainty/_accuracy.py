@@ -280,15 +280,19 @@ def _scatter(figures: Figures, draws: Iterable[np.ndarray], values: np.ndarray) 
     return np.mean([np.nan_to_num(figures.values(draw) - values) ** 2 for draw in draws], axis=0)
 
 
+def _step(figures: Figures, posterior: np.ndarray) -> np.ndarray:
+    """Allow for real labels being whole: an expected recall of 99.9% may well be 100%."""
+    return 0.25 / figures.sizes(posterior, np.arange(len(posterior)))
+
+
 def _by_accounts(known: Predictions, accounts: Accounts, level: float) -> np.ndarray:
     """Span the rival accounts, and add the errors of the sample and of the fitted process."""
     figures = _figures(known, posterior := accounts.posterior)
     values = np.array([figures.values(each) for each in (posterior, *accounts.rivals)])
     variance = np.tile(sum(figures.variances(posterior, known.groups)), (len(values), 1))
     variance[0] += _scatter(figures, accounts.draws(known), values[0])
-    low, high = wilson(values, variance, sizes := figures.sizes(posterior, known.groups), level)
-    # Real labels are whole, so an expected recall of 99.9% must allow 100%.
-    step = 0 if known.is_exact else 0.25 / sizes
+    low, high = wilson(values, variance, figures.sizes(posterior, known.groups), level)
+    step = 0 if known.is_exact else _step(figures, posterior)
     ends = np.fmin.reduce(low) - step, np.fmax.reduce(high) + step
     return np.column_stack([values[0], *ends]).clip(0, 1)
 
@@ -305,7 +309,9 @@ def _by_audit(
     variance += _scatter(figures, correction.draws(), values)
     sizes = figures.sizes(posterior, known.groups) / max(np.mean(answers < 0), 1e-12)
     table = np.column_stack([values, *wilson(values, variance, sizes, level)])
-    table[:, 1:] = (table[:, 1:] + np.outer(0.25 / sizes, [-1, 1])).clip(0, 1)
+    table[:, 1:] = (
+        table[:, 1:] + np.outer(_step(figures, posterior), [-1, 1]) * np.mean(answers < 0)
+    ).clip(0, 1)
     table[0] = accuracy
     return posterior, table
 
