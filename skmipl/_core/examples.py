@@ -28,6 +28,7 @@ def _read_bags(estimator: Any, X: Any, reset: bool) -> Bags:
     if bags.is_lazy and not reset:
         return bags._reading(finite=True)  # saves a pass over the files
     check_finite(bags)
+    bags._is_finite = True  # of this view alone, so that its members and folds need not look again
     return bags
 
 

@@ -67,7 +67,7 @@ class Bags:
     _source: "Bags | None" = None  # the lazy bags, if these are a block that was read from them
     _prepared: dict[str, Any] | None = None  # what folds share; see ScaledBags.once
     _prepared_rows: np.ndarray | None = None  # the row of each bag in it
-    _is_finite = False  # whether that is known, which it can be only of values that cannot change
+    _is_finite = False  # whether that is known
 
     def __init__(self, bags: Any, *, ids: Any = None) -> None:
         if isinstance(bags, Bags):
