@@ -23,7 +23,7 @@ from skmipl.ensemble._description import (
 )
 from skmipl.ensemble._rounds import Reading, settle
 
-_PENALTIES = 0.1, 1.5  # the rounds take the first
+_PENALTY, _HEADS = 0.1, (0.04, 1.0)  # of the rounds, and of a close and a smooth last fit
 _TO_LOGITS = 10.0  # about the factor that makes logits of a regression on shares
 
 
@@ -77,7 +77,7 @@ class Lesson:
         self.weight = weight = data.sample_weight / data.sample_weight.mean()
         verified = np.zeros(len(labels), bool) if data.verified is None else data.verified
         self.copies = copies_of(labels, units)
-        self.ridge = ridge = LeaveOut(summaries.features, weight, _PENALTIES[0], self.copies)
+        self.ridge = ridge = LeaveOut(summaries.features, weight, _PENALTY, self.copies)
         self.exactness = ridge(1.0 * (data.candidates.sum(axis=1, keepdims=True) == 1))[:, 0]
 
         def account_for(targets: np.ndarray, start: FittedProcess | None) -> FittedProcess:
@@ -98,7 +98,7 @@ class Lesson:
     def learn(self, rows: np.ndarray) -> tuple:
         """Settle the labels of these examples afresh, and return their solution."""
         weight, copies = self.weight[rows], None if self.copies is None else self.copies[rows]
-        ridge = LeaveOut(self.summaries.features[rows], weight, _PENALTIES[0], copies)
+        ridge = LeaveOut(self.summaries.features[rows], weight, _PENALTY, copies)
         return self._solve(ridge, rows, self._settle(ridge, rows))
 
     def _settle(self, ridge: LeaveOut, rows: Any) -> np.ndarray:
@@ -118,12 +118,12 @@ class Lesson:
         """Return rough left-out logits from one view of the bags alone."""
         view = np.split(self.summaries.table, np.cumsum(self.summaries.widths), axis=1)[number]
         features = KernelMap.on(landmarks_among(view, 256, self.summaries.rng), 1.0)(view)
-        return _TO_LOGITS * LeaveOut(features, self.weight, _PENALTIES[0], self.copies)(
+        return _TO_LOGITS * LeaveOut(features, self.weight, _PENALTY, self.copies)(
             self.settled
         )
 
     def _solve(self, ridge: LeaveOut, rows: np.ndarray, settled: np.ndarray) -> tuple:
-        heads = _TO_LOGITS * np.array([ridge.solve(settled, penalty) for penalty in _PENALTIES])
+        heads = _TO_LOGITS * np.array([ridge.solve(settled, penalty) for penalty in _HEADS])
         has_instances = self.summaries.patterns is not None
         probe = self.summaries.probe(rows, settled, self.weight[rows]) if has_instances else None
         return heads, probe
