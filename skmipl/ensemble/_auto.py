@@ -299,5 +299,5 @@ def _for_networks(data: TrainingSet, lesson: Lesson, seed: int) -> Bags | None:
     if found.rare or len(data.bags.instance_shape) > 1:  # nothing cheap sees what a CNN does
         return found.bags
     *plain, strongest = (lesson.gain(lesson.scores_by_view(number)) for number in range(3))
-    gains = strongest - 1.1 * max(plain), lesson.gain(own, *found.scores) - 1.1 * lesson.gain(own)
+    gains = strongest - 1.2 * max(plain), lesson.gain(own, *found.scores) - 1.1 * lesson.gain(own)
     return found.bags if max(gains) > BY_CHANCE else None
