@@ -25,7 +25,7 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"skmipl {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (summary, _) in COMMANDS.items():
-        about = {"help": summary, "description": summary, "epilog": _EXIT_CODES}
+        about: dict[str, Any] = {"help": summary, "description": summary, "epilog": _EXIT_CODES}
         _add_options(name, commands.add_parser(name, argument_default=SUPPRESS, **about))
     return parser
 

@@ -48,7 +48,8 @@ def draw(
     if "heatmaps" in kinds:
         peaks = [slide.peak for _, _, slide in _slides(scoring, bags, faults)]
         style = style | {"limits": SlideEvidence.limits_for(peaks or [1.0])}
-    drawn, folders, waiting = scoring.kept / joblib.hash((kinds, style)), [], []
+    drawn, folders = scoring.kept / joblib.hash((kinds, style)), []
+    waiting: list[tuple[int, SlideEvidence, Path]] = []
 
     def finish() -> None:
         calls = [call for _, *call in waiting]

@@ -58,7 +58,7 @@ class Findings:
             if (own := self.review.estimate) is not None and own.new_site:
                 self.others = {"On folds that hold out whole sites": own}
             self.review = review(proba, estimate=review(scored).estimate, scored=scored)
-        self.baselines = {
+        self.baselines: dict[str, Any] = {
             name: self.review.estimate if other is scored else review(other).estimate
             for name, other in (baselines or {}).items()
             if other is not None

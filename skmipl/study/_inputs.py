@@ -144,7 +144,7 @@ def on_sound_bags(
 def checksums(block: Bags) -> np.ndarray:
     """Return what tells a bag again under another name, and nothing of its values."""
     with np.errstate(over="ignore"):
-        digests = [sha256(np.ascontiguousarray(bag, np.float32)).hexdigest() for bag in block]
+        digests = [sha256(np.ascontiguousarray(bag, np.float32).data).hexdigest() for bag in block]
     return np.array([f"x{digest[:15]}" for digest in digests])  # never a number, to a spreadsheet
 
 

@@ -23,7 +23,13 @@ _NEEDED = {
     *("threshold_", "thresholds_", "guaranteed_", "offset_"),
 }
 # What says where and how the fit ran.
-_NEUTRAL = {"checkpoint": None, "device": "auto", "n_jobs": None, "verbose": 0, "_history": []}
+_NEUTRAL: dict[str, Any] = {
+    "checkpoint": None,
+    "device": "auto",
+    "n_jobs": None,
+    "verbose": 0,
+    "_history": [],
+}
 _HOLD_PATIENTS = {
     "MIPLGP": "instances of the training bags",
     "PLAGGDClassifier": "a row of features and of labels for each training bag",

@@ -19,7 +19,9 @@ def read_table(path: Path, *needed: str) -> pd.DataFrame:
     """Read a table of an earlier run as text, also after a spreadsheet has saved it."""
     with naming(path):
         sheet = Sheet(path, needed, [])
-        table = sheet.read([*map(sheet.find, needed), *range(len(sheet))]).astype(str)
+        for name in needed:
+            sheet.find(name)
+        table = sheet.read(range(len(sheet))).astype(str)
     return table.set_axis([sheet.names[column].casefold() for column in table], axis=1)
 
 

@@ -7,11 +7,11 @@ from studies import RIDGE, skmipl, write_cohort
 
 @pytest.fixture(scope="session")
 def fitted(tmp_path_factory):
-    """A folder with the cohorts f and new, and the runs of a kernel machine and of a network."""
+    """A folder with the cohorts f and new, and the runs of a kernel machine and of the default."""
     with contextlib.chdir(folder := tmp_path_factory.mktemp("study")):
         sheets = write_cohort("f"), write_cohort("new", 12, seed=1, vague=False)
         assert skmipl(f"fit f --labels f.csv --out run {RIDGE}") == 0
-        assert skmipl("fit f --labels f.csv --out net --estimator MIPL --param max_epochs=2") == 0
+        assert skmipl("fit f --labels f.csv --out default --param max_epochs=1") == 0
     return folder, *sheets
 
 

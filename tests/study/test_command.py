@@ -151,6 +151,9 @@ FIT = "fit f --labels f.csv --out out"
         (f"{FIT} --multi-label --estimator LAGC", "MIML"),
         (f"{FIT} --multi-label --balanced", "--balanced is for bags with one"),
         (f"{FIT} --split-by site", "--split-by site needs at least three sites"),
+        (f"{FIT} --codes twice.csv", "'x'"),
+        (f"{FIT} --corrections stranger.csv", "'nobody'.*no such id"),
+        (f"{FIT} --corrections one.csv few.csv", "different labels"),
         (f"{FIT} --splits nothing", "no file or folder 'nothing'"),
         (f"{FIT} --previous new", "holds no labels.csv"),
         (f"{FIT} --estimator MIPLGP", "instances of the training bags"),
@@ -166,9 +169,9 @@ FIT = "fit f --labels f.csv --out out"
         ("predict f f --out out", "no model.skops"),
         ("predict f.csv f --out out", "damaged"),
         ("predict run new --out out --heatmaps", "--heatmaps needs evidence"),
-        ("predict net new --out out --heatmaps --cmap nonsense", "no colour map"),
-        ("predict net new --out out --device nonsense", "nonsense"),
-        ("predict net new --out out --alpha 2", "--alpha"),
+        ("predict default new --out out --heatmaps --cmap nonsense", "no colour map"),
+        ("predict default new --out out --device nonsense", "nonsense"),
+        ("predict default new --out out --alpha 2", "--alpha"),
         ("extract f --out out --encoder nowhere/", "no slides"),
     ],
 )
@@ -180,6 +183,8 @@ def test_a_mistake_gives_one_message_and_leaves_nothing(line, message, sheet, ca
     sheet[:4].to_csv("two.csv", index=False)
     notes = sheet.assign(x=sheet.label, sex="f").rename(columns={"label": "y"})
     notes.to_csv("notes.csv", index=False)
+    Path("twice.csv").write_text("code,classes\nx,cow\nx,ox\n")
+    Path("stranger.csv").write_text("id,label\nnobody,cow\n")
     Path("slides").mkdir()
     Path("slides/a.svs").touch()
     assert skmipl(line) == 2

@@ -8,7 +8,7 @@ from studies import RIDGE, contents, skmipl
 
 from skmipl.study import _outputs
 
-PREDICT = "predict net new --out p --overwrite"
+PREDICT = "predict default new --out p --overwrite"
 
 
 def test_overwriting_takes_away_only_our_own_unchanged_files(capsys):
@@ -55,19 +55,19 @@ def test_other_work_is_never_replaced(line, capsys):
 
 
 def test_a_run_without_a_list_of_its_files_can_be_overwritten():
-    Path("net/.skmipl-fit.json").unlink()
-    assert skmipl(f"fit f --labels f.csv --out net --overwrite {RIDGE}") == 0
-    assert contents("net")["labels.csv"] == contents("run")["labels.csv"]
+    Path("default/.skmipl-fit.json").unlink()
+    assert skmipl(f"fit f --labels f.csv --out default --overwrite {RIDGE}") == 0
+    assert contents("default")["labels.csv"] == contents("run")["labels.csv"]
 
 
 def test_a_fit_that_fails_late_leaves_the_earlier_run(monkeypatch):
     def fail(*arguments, **options):
         raise OSError("No space left on device")
 
-    before = contents("net")
+    before = contents("default")
     monkeypatch.setattr("skmipl.report.Review.write", fail)
-    assert skmipl(f"fit f --labels f.csv --out net --overwrite {RIDGE}") == 2
-    assert contents("net") == before
+    assert skmipl(f"fit f --labels f.csv --out default --overwrite {RIDGE}") == 2
+    assert contents("default") == before
 
 
 def publish(text, names=("main", "sub/more")):

@@ -11,14 +11,14 @@ from skmipl.study import _scoring
 
 
 def test_faulty_slides_do_not_stop_the_others(new):
-    assert skmipl("predict net new --out whole") == 0
+    assert skmipl("predict default new --out whole") == 0
     save("new/new2.h5", np.full((6, 8), np.nan))
     Path("new/new3.h5").write_text("damaged")
     save("new/new4.h5", np.ones((6, 8)), coords=np.zeros((5, 2)))
     with h5py.File("new/new5.h5", "w") as file:  # only reading its values shows the fault
         array = file.create_dataset("features", (6, 8), "f4", chunks=(6, 8), compression="gzip")
         array.id.write_direct_chunk((0, 0), b"not compressed")
-    assert skmipl("predict net new --out p --geojson") == 1
+    assert skmipl("predict default new --out p --geojson") == 1
     failed, found = read("p/failed.csv").reason, read("p/predictions.csv")
     assert set(failed.index) == {"new2", "new3", "new4", "new5"}
     assert "NaN" in failed["new2"]
@@ -28,7 +28,7 @@ def test_faulty_slides_do_not_stop_the_others(new):
     expected = read("whole/predictions.csv").loc[sound.index]
     np.testing.assert_allclose(proba_in(sound), proba_in(expected), atol=1e-5)
     assert {path.stem for path in Path("p/geojson").iterdir()} == set(sound.index)
-    assert skmipl("predict net new --out p --overwrite --drop-faulty") == 0
+    assert skmipl("predict default new --out p --overwrite --drop-faulty") == 0
 
 
 def test_a_bag_that_the_model_refuses_does_not_stop_the_others():
@@ -56,7 +56,7 @@ def test_it_reads_the_array_that_the_fit_read(sheet, capsys):
 def test_drawings_need_coordinates_and_distinct_names(capsys):
     Path("plain").mkdir()
     np.save("plain/a.npy", np.ones((6, 8)))
-    assert skmipl("predict net plain --out p --geojson") == 2
+    assert skmipl("predict default plain --out p --geojson") == 2
     assert "--geojson needs a folder of features with tile coordinates" in capsys.readouterr().err
 
 
@@ -76,13 +76,13 @@ def interrupted(monkeypatch, owner, name, after):
 
 def test_an_interrupted_prediction_goes_on_where_it_stopped(monkeypatch, capsys):
     monkeypatch.setattr(_scoring, "_MOST_BAGS", 3)
-    assert skmipl("predict net new --out whole --geojson") == 0
+    assert skmipl("predict default new --out whole --geojson") == 0
     scored = interrupted(monkeypatch, _scoring.Scoring, "of_block", after=2)
     drawn = interrupted(monkeypatch, SlideEvidence, "write_geojson", after=5)
     for _ in range(2):
-        assert skmipl("predict net new --out p --geojson") == 130
+        assert skmipl("predict default new --out p --geojson") == 130
         assert [path.name for path in Path("p").iterdir()] == [".skmipl-unfinished"]
-    assert skmipl("predict net new --out p --geojson") == 0
+    assert skmipl("predict default new --out p --geojson") == 0
     assert (len(scored), len(drawn)) == (4 + 1, 12 + 1)
     assert contents("p") == contents("whole")
 
@@ -91,7 +91,7 @@ def test_an_interrupted_prediction_goes_on_where_it_stopped(monkeypatch, capsys)
 def test_nothing_stale_is_resumed(change, monkeypatch):
     monkeypatch.setattr(_scoring, "_MOST_BAGS", 3)
     interrupted(monkeypatch, _scoring.Scoring, "of_block", after=2)
-    assert skmipl(f"predict {'net' if change == 'model' else 'run'} new --out p") == 130
+    assert skmipl(f"predict {'default' if change == 'model' else 'run'} new --out p") == 130
     if change == "slide":
         save("new/017.h5", np.ones((6, 8), "f4"))
     assert skmipl("predict run new --out p") == skmipl("predict run new --out whole") == 0

@@ -104,11 +104,11 @@ def test_the_commands_on_a_cluster_that_loses_a_worker(monkeypatch, tmp_path):
             return start(stack, *worker, cwd="f")  # no path may depend on where it runs
 
         replacement = thread.submit(lose_a_worker)
-        assert skmipl(f"predict net new --out p --geojson {on_cluster}") == 0
+        assert skmipl(f"predict default new --out p --geojson {on_cluster}") == 0
         assert replacement.result().poll() is None
         assert skmipl(f"fit f --labels f.csv --out out {RIDGE} {on_cluster}") == 0
         assert skmipl(f"evaluate out new --labels new.csv --out e {on_cluster}") == 0
-    assert skmipl("predict net new --out here --geojson") == 0
+    assert skmipl("predict default new --out here --geojson") == 0
     assert contents("p") == contents("here")
     there, here = (proba_in(read(f"{run}/cross_validation.csv")) for run in ("out", "run"))
     np.testing.assert_allclose(there, here, atol=1e-6)
