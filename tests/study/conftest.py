@@ -1,12 +1,18 @@
 import contextlib
+import functools
 import shutil
 
 import pytest
 from studies import RIDGE, skmipl, write_cohort
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def fitted(tmp_path_factory):
+    return fit_once(tmp_path_factory)
+
+
+@functools.cache  # a fixture of the session would run outside the measure of coverage
+def fit_once(tmp_path_factory):
     """A folder with the cohorts f and new, and the runs of a kernel machine and of the default."""
     with contextlib.chdir(folder := tmp_path_factory.mktemp("study")):
         sheets = write_cohort("f"), write_cohort("new", 12, seed=1, vague=False)

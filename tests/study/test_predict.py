@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from studies import RIDGE, contents, make_bags, proba_in, read, save, skmipl
 
-from skmipl import study
+from skmipl import Bags, study
+from skmipl.datasets import load_bag_folder
 from skmipl.slides import SlideEvidence
 from skmipl.study import _scoring
 
@@ -58,6 +59,23 @@ def test_drawings_need_coordinates_and_distinct_names(capsys):
     np.save("plain/a.npy", np.ones((6, 8)))
     assert skmipl("predict default plain --out p --geojson") == 2
     assert "--geojson needs a folder of features with tile coordinates" in capsys.readouterr().err
+    bags = load_bag_folder("new", None).data
+    save("other/new2.h5", np.ones((6, 8), "f4"))
+    twice = Bags(Bags.concatenate([bags, load_bag_folder("other", None).data]), ids=range(13))
+    with pytest.raises(ValueError, match="Several slides have the id 'new2'"):
+        study.predict("default", twice, "p", geojson=True)
+
+
+def test_a_slide_that_cannot_be_drawn_keeps_its_prediction(monkeypatch):
+    def write_geojson(self, path, slides):
+        raise ValueError("its scan is needed")
+
+    save("new/-1+1.h5", np.ones((6, 8)), coords=np.zeros((5, 2)))  # the first to be asked
+    monkeypatch.setattr(SlideEvidence, "write_geojson", write_geojson)
+    monkeypatch.setattr("skmipl.study._drawing._AT_ONCE", 5)
+    assert skmipl("predict default new --out p --geojson") == 1
+    assert len(read("p/predictions.csv")) == len(failed := read("p/failed.csv")) == 12
+    assert failed.reason["new2"] == "it could not be drawn: its scan is needed"
 
 
 def interrupted(monkeypatch, owner, name, after):
