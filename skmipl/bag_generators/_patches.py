@@ -64,7 +64,7 @@ class Patches(BagGenerator):
     trust_remote_code : bool, default=False
         Whether a transformers model may run the Python code that comes with it. Read it first.
     batch_size : int, default=32
-        The number of patches that the encoder sees at once.
+        The most patches that the encoder sees at once.
     device : str or torch.device, default="auto"
         Where the encoder runs. "auto" takes a CUDA GPU if there is one.
     {inherited parameters}

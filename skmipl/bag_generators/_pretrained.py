@@ -18,7 +18,8 @@ from skmipl.bags import Regions
 from skmipl.nn._devices import send
 from skmipl.nn._portable import make_portable
 
-_FEWEST_FOR_HALF = 1_000_000  # weights; a smaller network is quicker than reading its patches
+_LARGE = 1_000_000  # weights; a smaller network is quicker than reading its patches
+_CACHED_PIXELS = 8 * 224**2  # at once on a processor; more would overflow its caches
 _LEAST_COSINE = 0.9995  # on the probe, to leave room for patches that are harder
 _MAKE_ROOM = "Free it, run fewer jobs on it, or use another."
 
@@ -32,6 +33,7 @@ class PatchEncoder:
         except torch.OutOfMemoryError as error:
             raise MemoryError(f"The encoder does not fit on {device}. {_MAKE_ROOM}") from error
         self.mixed_precision = mixed_precision
+        self._is_large = sum(weight.numel() for weight in model.parameters()) >= _LARGE
         self._most = 2**31  # patches at once, until the device is found to be full
 
     def encode(
@@ -78,9 +80,7 @@ class PatchEncoder:
         if self.mixed_precision != "auto":
             return half if self.mixed_precision else None
         if (key := (side, kind, has_half(self.device))) not in self.model.probed:
-            n_weights = sum(weight.numel() for weight in self.model.parameters())
-            wanted = key[2] and n_weights >= _FEWEST_FOR_HALF
-            self.model.probed[key] = wanted and self._is_faithful(side, half)
+            self.model.probed[key] = key[2] and self._is_large and self._is_faithful(side, half)
         return half if self.model.probed[key] else None
 
     def _is_faithful(self, side: int, half: torch.dtype) -> bool:
@@ -119,8 +119,14 @@ class PatchEncoder:
     def _features(self, inputs: Inputs, half: torch.dtype | None) -> np.ndarray:
         """Run a batch in as large pieces as fit."""
         parts, start, total = [], 0, len(inputs["pixel_values"])
+        suitable = total
+        if self.device.type == "cpu" and self._is_large:
+            n_pixels = (
+                self.model.side**2 if self.model.side else inputs["pixel_values"][0, 0].numel()
+            )
+            suitable = max(_CACHED_PIXELS // n_pixels, 2 * torch.get_num_threads())
         while start < total:
-            count = min(self._most, total - start)
+            count = min(self._most, suitable, total - start)
             piece = {name: values[start : start + count] for name, values in inputs.items()}
             try:
                 part = self._run(piece, half)

@@ -106,7 +106,7 @@ def extract_features(
         Whether the encoder computes in half precision. "auto" does so where the device has it and
         a trial tile keeps its features. Features of both precisions may be mixed.
     batch_size : int, default=32
-        The number of tiles that the encoder sees at once. It shrinks if the device is full.
+        The most tiles that the encoder sees at once. It shrinks if the device is full.
     device : str or torch.device, default="auto"
         Where the encoder runs. "auto" takes a CUDA GPU if there is one, and another for each job
         while they last.

@@ -138,3 +138,10 @@ def test_the_batch_shrinks_until_it_fits():
     assert [size for size, _ in Network.seen] == [3, 3, 3, 3, 2, 3, 3, 3, 3, 1]
     with pytest.raises(MemoryError, match="even at a batch size of 1"):
         encode(Network(room=0))
+
+
+def test_a_processor_takes_large_patches_in_pieces():
+    network = nn.Sequential(nn.AdaptiveAvgPool2d(2), Network())
+    Network.seen.clear()
+    Patches(encoder=network, mixed_precision=False, device="cpu").transform(IMAGES[:2])
+    assert [size for size, _ in Network.seen] == [8, 8, 2]
