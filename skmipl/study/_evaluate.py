@@ -111,7 +111,7 @@ def evaluate(
         cohort = open_labelled(data, outputs.out, reading, n_jobs, **as_fitted(stored), **kind)
         cohort = _with_classes_of(stored.model, cohort)
         notes = _check_overlap(cohort, trained)
-        open_audit(audit, cohort, reading.get("encoding"))  # before the work
+        audited = open_audit(audit, cohort, reading.get("encoding"))
 
         scoring = Scoring(stored, outputs.kept, with_checksums=True)
         found = scoring.run(cohort, n_jobs)
@@ -122,7 +122,6 @@ def evaluate(
         cohort = without_faulty(cohort, scoring.faults)
         write_table(outputs.new / PREDICTIONS, table := table.assign(**about_bags(cohort)))
         write_failed(outputs.new, cohort.dropped)
-        audited = open_audit(audit, cohort, reading.get("encoding"))
         findings = Findings(stored.model, cohort, found.proba, audited)
         metrics = findings.write(outputs.new, title, notes, slides)
     cautions = [*notes, *findings.review.cautions]

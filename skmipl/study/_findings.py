@@ -40,13 +40,14 @@ class Findings:
         model: Any,
         cohort: Cohort,
         proba: Any,
-        audited: dict[int, Any] | None,
+        audit: dict[str, Any] | None,
         scored: Any = None,
         baselines: dict[str, Any] | None = None,
         splits: Splits | None = None,
     ) -> None:
         self.cohort, self.splits, self.others = cohort, splits, {}
         self.scored = proba if scored is None else scored
+        audited = audit and {row: audit[i] for row, i in enumerate(cohort.ids) if i in audit}
 
         def review(proba: Any, **more: Any) -> Review:
             return Review(

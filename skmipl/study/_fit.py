@@ -138,12 +138,13 @@ def fit(
             data.kind == "multi-label" if isinstance(data, Cohort) else reading.get("multi_label")
         )
         chosen = {"device": device, "n_jobs": n_jobs, "random_state": random_state}
+        chosen["verbose"] = 1 if verbose else None
         estimator = make_estimator(estimator, params or {}, bool(several), **chosen)
         cohort = open_labelled(data, outputs.out, reading, n_jobs, on_error=on_error)
-        cohort, checksums = read_once(cohort, on_error)
         audited = open_audit(audit, cohort, reading.get("encoding"))
+        n_given, (cohort, checksums) = len(cohort.ids), read_once(cohort, on_error)
         earlier = _earlier_labels(previous, outputs.out)
-        splits = _open_splits(splits, cohort, reading.get("encoding"))
+        splits = _open_splits(splits, cohort, n_given, reading.get("encoding"))
         training = Training(estimator, cohort, split_by, balanced, n_jobs, random_state)
         folds = splits and training.folds(splits)
 
@@ -170,12 +171,15 @@ def fit(
     return Bunch(model=model, cohort=cohort, labels=labels, cross_validation=table, **found)
 
 
-def _open_splits(splits: Any, cohort: Cohort, encoding: str | None) -> Splits | None:
-    if splits is None or isinstance(splits, Splits):
-        return splits
-    if isinstance(splits, list) and splits and isinstance(splits[0], list | tuple):
-        return Splits(splits)
-    return read_splits(splits, cohort, encoding=encoding)
+def _open_splits(splits: Any, cohort: Cohort, n_given: int, encoding: str | None) -> Splits | None:
+    if not (isinstance(splits, list) and splits and isinstance(splits[0], list | tuple)):
+        return None if splits is None else read_splits(splits, cohort, encoding=encoding)
+    if n_given != len(cohort.ids):
+        raise ValueError(
+            "Faulty bags were left out, so the rows of the splits would mean other bags. Give the "
+            "splits by id, or take those bags out first."
+        )
+    return splits if isinstance(splits, Splits) else Splits(splits)
 
 
 def _earlier_labels(previous: Any, out: Path) -> Any:

@@ -16,6 +16,7 @@ from joblib import parallel_config
 
 from skmipl._utils.messages import name_items, option, warn
 from skmipl._utils.parallel import progress
+from skmipl._utils.writing import write_whole
 from skmipl.bags import Bags
 from skmipl.bags._bags import non_finite
 from skmipl.bags._layout import batch_slices, chunk_size
@@ -65,8 +66,8 @@ def as_fitted(stored: Any) -> dict[str, Any]:
     return {"key": stored.key or "features", "features": features, "on_error": "drop"}
 
 
-def open_audit(audit: Any, cohort: Cohort, encoding: str | None) -> dict[int, Any] | None:
-    """Return true labels by row."""
+def open_audit(audit: Any, cohort: Cohort, encoding: str | None) -> dict[str, Any] | None:
+    """Return true labels by id, which outlast the removal of faulty bags."""
     if audit is None:
         return None
     audited = read_audit(audit, cohort, encoding=encoding)
@@ -81,7 +82,7 @@ def open_audit(audit: Any, cohort: Cohort, encoding: str | None) -> dict[int, An
         raise ValueError(
             f"The audit and the corrections disagree on the {name_items('id', cohort.ids[differ])}."
         )
-    return audited
+    return {cohort.ids[row]: label for row, label in audited.items()}
 
 
 def read_once(cohort: Cohort, on_error: str) -> tuple[Cohort, np.ndarray]:
@@ -116,7 +117,7 @@ def _write_draft(out: Path, content: bytes) -> Path:
     """Never replace a table that the user has begun to complete."""
     paths = (out / f"codes{f'-{number}' * (number > 1)}.csv" for number in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == content)
-    path.write_bytes(content)
+    write_whole(path, content)
     return path
 
 

@@ -88,7 +88,7 @@ class Scoring:
 
     def _path(self, bags: Bags, rows: np.ndarray) -> Path:
         """Name a part by all that decides its content, so that nothing stale is taken up."""
-        if bags.is_lazy:
+        if bags.is_lazy and not bags._files().steps:
             source: Any = [[(str(p), stamp(p)) for p in own] for own in bags.paths or ()], bags.key
         else:
             source = checksums(bags)

@@ -127,6 +127,9 @@ def test_splits_may_be_rows_and_the_estimator_an_object():
     assert read_json("out/run.json")["parameters"]["random_state"] == 7
     with pytest.raises(ValueError, match="is for bags with several true labels"):
         study.fit(cohort, "other", estimator=MIMLClassifier())
+    X[0] = np.nan
+    with pytest.raises(ValueError, match="splits by id"), pytest.warns(match="have failed"):
+        study.fit(Cohort.from_labels(X, truth), "other", splits=splits, on_error="drop")
     with pytest.raises(ValueError, match="no labels"):
         study.fit(X, "other")
     with pytest.raises(TypeError, match="Only a folder or a table takes the option 'codes'"):
@@ -180,15 +183,17 @@ def test_no_output_contradicts_an_expert_and_other_labels_stay(sheet, capsys):
     assert "disagree on the id 'f2'" in capsys.readouterr().err
 
 
-def test_faulty_slides_are_all_named_at_once_but_not_in_what_is_shared(tmp_path, capsys):
+def test_faulty_slides_are_all_named_at_once_but_not_in_what_is_shared(sheet, tmp_path, capsys):
     save("f/f20.h5", np.full((6, 8), np.nan))
     save("f/f21.h5", np.full((6, 8), np.inf))
     line = f"fit {tmp_path}/f --labels {tmp_path}/f.csv --out {tmp_path}/out {RIDGE}"
     assert skmipl(line) == 2
     assert re.search("'f20', 'f21'.*NaN.*--drop-faulty", capsys.readouterr().err, re.S)
     Path("f/f22.h5").write_text("damaged")
-    assert skmipl(f"{line} --drop-faulty") == 0
-    assert len(read("out/labels.csv")) == 33
+    sheet[["slide_id"]].assign(label="cow").drop(22)[20:].to_csv("audit.csv", index=False)
+    assert skmipl(f"{line} --drop-faulty --audit audit.csv") == 0
+    assert len(settled := read("out/labels.csv")) == 33
+    assert set(settled.label[sheet.slide_id[23:]]) == {"cow"}
     assert read_json("out/metrics.json")["counts"]["faulty"] == 3
     for name in "report.html", "run.json", "metrics.json":
         assert not re.search(rf"\bf2[012]\b|{tmp_path.name}", Path("out", name).read_text("utf-8"))
