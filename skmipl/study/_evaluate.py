@@ -1,5 +1,6 @@
 """Score the model of a run on another labelled cohort."""
 
+import re
 import shutil
 from dataclasses import replace
 from os import PathLike
@@ -17,7 +18,7 @@ from skmipl._utils.messages import name_items, option
 from skmipl._utils.parallel import showing_progress
 from skmipl._utils.unwrap import is_multi_label
 from skmipl.datasets import Cohort
-from skmipl.study._inputs import as_fitted, open_audit, open_labelled, without_faulty
+from skmipl.study._inputs import as_fitted, check_audit, open_audit, open_labelled, without_faulty
 from skmipl.study._model_file import load_model
 from skmipl.study._outputs import writing_run
 from skmipl.study._scoring import Scoring
@@ -112,6 +113,7 @@ def evaluate(
         cohort = _with_classes_of(stored.model, cohort)
         notes = _check_overlap(cohort, trained)
         audited = open_audit(audit, cohort, reading.get("encoding"))
+        check_audit(audited, cohort)
 
         scoring = Scoring(stored, outputs.kept, with_checksums=True)
         found = scoring.run(cohort, n_jobs)
@@ -153,12 +155,28 @@ def _check_overlap(cohort: Cohort, trained: Any) -> list[str]:
     is_known = np.isin(numbers[: len(ours)], numbers[len(ours) :])
     _refuse("id" if cohort.groups is None else "patient", np.unique(ours[is_known]))
     _refuse("id", cohort.ids[match_ids(cohort.ids.tolist(), trained["id"]) >= 0])
+    if cohort.groups is None and "patient" in trained:
+        _refuse("patient", _named_in(cohort.ids, trained["id"], trained["patient"]))
+    elif cohort.groups is not None and "patient" not in trained:
+        _refuse("patient", _named_in(trained["id"], cohort.ids, cohort.groups))
     if cohort.groups is None or "patient" not in trained:
         return [
             "Only the ids and the features were compared with those of the fit, since one of the "
             "cohorts names no patients. The figures are too good if a patient is in both."
         ]
     return []
+
+
+def _named_in(ids: Any, others: Any, patients: Any) -> np.ndarray:
+    """Return the patients with whom ids begin, if their own ids do, as TCGA's barcodes do."""
+
+    def beginnings(name: str) -> set[str]:
+        name = name.casefold()
+        return {name[: part.end()] for part in re.finditer(r"[^\W_]+", name)}
+
+    found = set().union(*map(beginnings, ids))
+    own = ((str(patient), beginnings(name)) for name, patient in zip(others, patients, strict=True))
+    return np.unique([patient for patient, parts in own if patient.casefold() in parts & found])
 
 
 def _refuse(noun: str, known: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from skmipl._utils.parallel import showing_progress
 from skmipl.datasets import Cohort, Splits, read_splits
 from skmipl.exceptions import FitWarning, ReliabilityWarning, SetupWarning
 from skmipl.study._estimator import make_estimator
-from skmipl.study._inputs import open_audit, open_labelled, read_once
+from skmipl.study._inputs import check_audit, open_audit, open_labelled, read_once
 from skmipl.study._model_file import MODEL, write_model
 from skmipl.study._outputs import writing_run
 from skmipl.study._record import noting, record_of
@@ -147,6 +147,7 @@ def fit(
         splits = _open_splits(splits, cohort, n_given, reading.get("encoding"))
         training = Training(estimator, cohort, split_by, balanced, n_jobs, random_state)
         folds = splits and training.folds(splits)
+        check_audit(audited, cohort.subset(folds.fold >= 0) if folds else cohort)
 
         say(f"Fitting {type(estimator).__name__} to {_describe(cohort)}.")
         with noting(FitWarning, ReliabilityWarning, SetupWarning) as notes:

@@ -71,9 +71,6 @@ def open_audit(audit: Any, cohort: Cohort, encoding: str | None) -> dict[str, An
     if audit is None:
         return None
     audited = read_audit(audit, cohort, encoding=encoding)
-    with warnings.catch_warnings(action="ignore"):  # one that is too small should fail at once
-        guess = np.full(cohort.candidates.shape, 1 / len(cohort.classes))
-        estimate_accuracy(cohort.candidates, guess, audited=audited, classes=cohort.classes)
     rows = np.array(
         [row for row in audited if cohort.verified is not None and cohort.verified[row]], int
     )
@@ -83,6 +80,19 @@ def open_audit(audit: Any, cohort: Cohort, encoding: str | None) -> dict[str, An
             f"The audit and the corrections disagree on the {name_items('id', cohort.ids[differ])}."
         )
     return {cohort.ids[row]: label for row, label in audited.items()}
+
+
+def check_audit(audit: dict[str, Any] | None, cohort: Cohort) -> None:
+    """Let an audit that is too small for these bags fail before the work."""
+    if audit is not None:
+        audited = {row: audit[name] for row, name in enumerate(cohort.ids) if name in audit}
+        guess = np.full(cohort.candidates.shape, 1 / len(cohort.classes))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                estimate_accuracy(cohort.candidates, guess, audited=audited, classes=cohort.classes)
+        except ValueError as error:
+            counted = f"Of the {len(audit)} audited bags, {len(audited)} would be tested."
+            raise ValueError(f"{counted} {error}") from None
 
 
 def read_once(cohort: Cohort, on_error: str) -> tuple[Cohort, np.ndarray]:

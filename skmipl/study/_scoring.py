@@ -47,6 +47,11 @@ class Scoring:
     def run(self, cohort: Any, n_jobs: int | None) -> Bunch:
         """Return ``rows``, and for each its ``proba`` and so on. Refuse if there are none."""
         bags, rows = cohort.data, np.arange(len(cohort.data))
+        if bags.instance_shape != (expected := self.stored.model.instance_shape_):
+            raise ValueError(
+                f"These instances have the shape {bags.instance_shape}, but those of the fit had "
+                f"{expected}. Extract the features in the same way as for the fit."
+            )
         limit = chunk_size(bags.instance_shape)
         batches = [rows[batch] for batch in batch_slices(bags.sizes, limit, _MOST_BAGS)]
         self._score(bags, batches, n_jobs)

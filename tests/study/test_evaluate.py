@@ -49,6 +49,18 @@ def test_whatever_was_trained_on_is_refused(overlap, sheet, new, capsys):
     assert not Path("e").exists()
 
 
+@pytest.mark.parametrize("named_by", ["fit", "evaluate"])
+def test_an_id_that_begins_with_a_known_patient_is_refused(named_by, new, capsys):
+    trained = pd.DataFrame({"id": ["AB-12-DX1", "AB-1-DX1"], "patient": ["AB-12", "AB-1"]})
+    trained[["id", "patient"] if named_by == "fit" else ["id"]].to_csv("trained.csv", index=False)
+    for number, patient in (2, "ab-12"), (3, "AB-123"):
+        shutil.move(f"new/new{number}.h5", f"new/{patient}-DX2.h5")
+        new.loc[number, ["slide_id", "patient"]] = f"{patient}-DX2", patient
+    new.drop(columns=["patient"] * (named_by == "fit")).to_csv("new.csv", index=False)
+    assert skmipl(f"{EVALUATE} --trained-on trained.csv") == 2
+    assert "trained on the patient 'ab-12', so" in capsys.readouterr().err.lower()
+
+
 def test_a_model_that_has_travelled_alone_needs_the_users_word(new, capsys):
     Path("run/cross_validation.csv").unlink()
     assert skmipl(EVALUATE) == 2

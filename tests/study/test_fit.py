@@ -96,7 +96,7 @@ def test_without_exact_labels_that_baseline_is_missing():
     assert "Too few labels are exact" in Path("out/report.html").read_text("utf-8")
 
 
-def test_published_splits_keep_patients_whole_and_count_what_they_lose():
+def test_published_splits_keep_patients_whole_and_count_what_they_lose(capsys):
     sheet = write_cohort("f", signal=1.5, vague=False)
     sheet.assign(site=np.arange(36) // 12).to_csv("f.csv", index=False)
     Path("splits").mkdir()
@@ -112,6 +112,10 @@ def test_published_splits_keep_patients_whole_and_count_what_they_lose():
     assert metrics["counts"].items() >= {"withheld_from_training": 1, "skipped_ids": 1}.items()
     assert metrics["sites_held_out"]["accuracy"]["value"] > 0.5
     assert len(read("out/labels.csv")) == 36
+
+    sheet[12:].to_csv("audit.csv", index=False)
+    assert skmipl(f"{FIT} --splits splits --audit audit.csv --overwrite") == 2
+    assert "Of the 24 audited bags, 6 would be tested" in capsys.readouterr().err
 
     X = make_bags(36, signal=1.5)[0]
     alone = KernelRidgeClassifier(random_state=0)

@@ -38,7 +38,7 @@ def test_a_bag_that_the_model_refuses_does_not_stop_the_others():
     with pytest.warns(UserWarning, match="id '3'.*too large"):
         result = study.predict("run", X, "p")
     assert result.predictions.id.tolist() == ["0", "1", "2", "4"]
-    for bags, message in (X[:, :, :5], "5 features"), (X * np.nan, "No bag could be predicted"):
+    for bags, message in (X[:, :, :5], r"shape \(5,\)"), (X * np.nan, "No bag could be predicted"):
         with pytest.raises(ValueError, match=message):
             study.predict("run", bags, "other")
         assert not Path("other").exists()
