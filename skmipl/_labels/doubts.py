@@ -17,8 +17,11 @@ from skmipl.exceptions import DataWarning
 
 LISTS = "it may list several candidates"
 _MOST_FRACTIONS = 6  # grades such as 0.5 are few, and measurements are many
+_LONGEST = 500  # characters of a label that are searched for others
 _SCALE = {"-1", "0", "1"}
 _JOINS = r"[;,|/+&]|\band\b"
+# One word of any language. Thai, Japanese and Chinese put no spaces around it.
+_LINK = re.compile(r"\W+\w+\W+|\W*[\u0e00-\u0e7f\u3000-\u9fff]{1,4}\W*")
 
 
 def find_doubts(labels: Iterable[str], trusted: Iterable[str] = ()) -> dict[str, str]:
@@ -102,7 +105,16 @@ def _find_lists(names: list[str]) -> set[str]:
         shares = re.search("[;,|]", name) and all(n_parts[part] > 1 for part in own)
         if len(own) > 1 and (own <= known or shares or ";" in name):
             return True
+        if _links_two(plain[name], known):
+            return True
         recurs = all(n_words[word] > 1 for word in spaced) and not roaming.isdisjoint(spaced)
         return len(spaced) > 1 and (set(map(outline, spaced)) <= known or recurs)
 
     return set(filter(is_list, names))
+
+
+def _links_two(text: str, known: set[str]) -> bool:
+    """Tell whether a text is two other labels with a word between them, as in "a oder b"."""
+    cuts = range(1, min(len(text), _LONGEST))
+    starts, ends = [i for i in cuts if text[:i] in known], [i for i in cuts if text[i:] in known]
+    return any(_LINK.fullmatch(text[start:end]) for start in starts for end in ends)

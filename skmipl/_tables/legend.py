@@ -137,7 +137,7 @@ class Legend:
             own = list({whole(text): text for text in reversed(own)}.values())[::-1]
         named = [label for labels in self.codes.values() for label in labels]
         if not (doubts := find_doubts(own, [*named, *self.codes])):
-            return
+            return self._refuse_slips(own, counts)
         filled = {
             t: "" if m == MISSING else t for t, m in meanings.items() if not self._says_none(t)
         }
@@ -155,6 +155,19 @@ class Legend:
             * (LISTS in doubts.values()),
             draft,
         )
+
+    def _refuse_slips(self, own: list[str], texts: Iterable[str]) -> None:
+        """Doubt the classes that the codes lead to, except those with a row of their own."""
+        meant = [code for code, labels in self.codes.items() if labels == (code,)]
+        written = [label for text in texts for label in self.codes.get(text, ())]
+        written = [label for label in written if label != ANY and not self._says_none(label)]
+        doubts = find_doubts(dict.fromkeys([*own, *written]), meant)
+        if slips := {label: doubts[label] for label in written if label in doubts}:
+            raise ValueError(
+                f"The {option('codes')} name classes that may be slips:{list_doubts(slips)}"
+                "Separate several classes with ';', and write * for any. If one is meant as it "
+                "stands, add a row in which it is both the code and the class."
+            )
 
     def settle(
         self, meanings: Sequence[frozenset[str]], as_numbers: bool = True

@@ -78,6 +78,7 @@ def test_faulty_codes(codes, message):
         *["ductal or lobular", "ductal vs. other", "ductal?", "ductal/lobular", "ductal + lobular"],
         *["ductal, lobular", "ductal lobular", "[ductal, other]", '{"choices": ["ductal"'],
         *["not reported", "Unknown", "ductal.", "Ductal", "-99"],
+        *["ductal oder lobular", "Lobular, evtl. ductal", "ductal或lobular", "ductal、lobular"],
     ],
 )
 def test_a_doubtful_label_is_refused_with_a_draft_that_mends_it(doubted):
@@ -118,6 +119,8 @@ def test_labels_that_are_doubtful_together(labels):
         ["8140/3", "8260/3", "8140/2"],
         ["ER+/PR+", "ER+/PR-", "ER-/PR-"],
         ["Adenocarcinoma, NOS", "Carcinoma, NOS", "head and neck", "Parus sp."],
+        ["腺癌", "鳞癌", "肺腺癌", "腺鳞癌"],
+        ["a", "b", "amoeba", "a lamb"],
         [-1, 0, 1],
     ],
 )
@@ -129,6 +132,15 @@ def test_a_second_draft_keeps_the_codes_and_doubts_what_resembles_one():
     with pytest.raises(DoubtfulLabelsError, match="'NSCLC' and 'nsclc' look alike") as caught:
         load(["nsclc", "a"], codes={"NSCLC": "a; b"})
     assert caught.value.draft.classes.tolist() == ["?", "a", "a; b"]
+
+
+@pytest.mark.parametrize("slip", ["ductal, lobular", "ductal or lobular", "Lobular", "unknown"])
+def test_a_slip_in_the_codes_does_not_become_a_class(slip):
+    labels, codes = ["IDC", "lobular", "NOS"], {"IDC": "ductal", "lobular": "lobular", "NOS": slip}
+    with pytest.raises(ValueError, match=f"may be slips:\n- label '{slip}'"):
+        load(labels, codes=codes)
+    assert load(labels[:2], codes=codes).classes.tolist() == ["ductal", "lobular"]
+    assert load(labels, codes=codes | {slip: slip}).target[2] == slip
 
 
 def test_printed_sets_are_read():
