@@ -21,9 +21,10 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any) -> list[str]:
             f"trained on these {bags}, the figures are far too good."
         )
     if estimate is not None and estimate.doubt:
-        found.append(words.adopt(f"The labels cannot settle it: {estimate.doubt}."))
-    if (counts := cases.settled.sum(axis=0)).min() < _FEW:
-        rare = [name for name, n in zip(cases.names, counts, strict=True) if n < _FEW]
+        found.append(words.adopt(f"The labels cannot settle the accuracy: {estimate.doubt}."))
+    counts = zip(cases.names, cases.settled.sum(axis=0), strict=True)
+    fewest = int(cases.external and estimate is not None)  # whose notes name an absent class
+    if rare := [name for name, n in counts if fewest <= n < _FEW]:
         found.append(
             f"There are under {_FEW} {bags} of the class{'es' * (len(rare) > 1)} {in_words(rare)}, "
             "too few to judge from."

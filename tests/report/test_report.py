@@ -119,7 +119,14 @@ def test_a_range_leads_where_the_labels_cannot_settle_the_accuracy(report):
     unsure = replace(estimate_accuracy(SETS, PROBA), doubt="no example names 'a site' alone")
     text = report(estimate=unsure, unit="slide").text("quality")
     assert f"model? {unsure.low:.0%} to {unsure.high:.0%} of slides" in text
-    assert "cannot settle it: no slide names 'a site' alone." in text
+    assert "cannot settle the accuracy: no slide names 'a site' alone." in text
+
+
+def test_a_class_that_another_cohort_lacks_is_named_once():
+    rows = np.r_[np.flatnonzero(TRUTH == 0), np.flatnonzero(TRUTH == 1)[:5]]
+    few, absent = Review(RIDGE, scores[rows], EXACT[rows], external=True).cautions[-2:]
+    assert "under 10 bags of the class b," in few
+    assert "no bag of the class 'c'" in absent
 
 
 def test_a_dominant_class_does_not_carry_the_verdict(report):
