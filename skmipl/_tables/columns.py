@@ -20,11 +20,12 @@ def _numbered(*names: str) -> tuple[str, ...]:
 
 _PATIENTS = "patient", "case", "subject", "participant", "donor"
 _SITES = "site", "hospital", "centre", "center", "institution", "scanner"
+_PORTALS_SITES = "tissue_source_site", "redcap_data_access_group", "data_access_group"
 USUAL = {
     "bag_id": ("slide_id", "slide", "bag_id", "bag", "id", "filename", "task"),
     "label": ("label", "labels", "candidates", "class"),
     "group": ("case_id", "patient", "patient_id", "case", *_numbered(*_PATIENTS)),
-    "site": _SITES + _numbered(*_SITES),
+    "site": (*_SITES, *_numbered(*_SITES), *_PORTALS_SITES),
     "annotator": ("worker", "annotator", *_numbered("worker", "annotator")),
 }
 _OUTPUTS = ["review_rank"], ["prediction_set"], ["given", "predicted"]  # what marks a run's tables
@@ -129,7 +130,7 @@ class Columns:
     def find_ids(self, sheet: Sheet) -> int:
         """Return the position of the ids."""
         if (found := sheet.find(self.bag_id, id_names(sheet))) is None:
-            raise _lacking(sheet, "bag_id")
+            raise self._lacking(sheet, "bag_id")
         return found
 
     def find_labels(self, sheet: Sheet, frame: Any = None, taken: Any = ()) -> list[int]:
@@ -161,20 +162,28 @@ class Columns:
         if len(ticks) > 1 and ticks == others:
             return ticks
         names = name_items("column", [sheet.names[column] for column in ticks])
-        raise _lacking(
+        raise self._lacking(
             sheet, "label", f", which may list ticks such as the {names}" * (len(ticks) > 1)
         )
+
+    def _lacking(self, sheet: Sheet, role: str, more: str = "") -> ValueError:
+        usual = " or ".join(map(repr, USUAL[role]))
+        return ValueError(
+            f"it has no column {usual}, so pass {option(role)}{more}. {sheet.describe()}"
+        )
+
+
+class FixedColumns(Columns):
+    """Those of corrections and audits, which no option can name."""
+
+    def _lacking(self, sheet: Sheet, role: str, more: str = "") -> ValueError:
+        return ValueError(f"its columns must be named id and label. {sheet.describe()}")
 
 
 def id_names(sheet: Sheet) -> list[str]:
     """Return the usual names of ids, best first. Beside a task and a worker, "id" counts votes."""
     is_long = any(map(sheet.has, USUAL["annotator"]))
     return sorted(USUAL["bag_id"], key=lambda name: is_long and name in ("id", "filename"))
-
-
-def _lacking(sheet: Sheet, role: str, more: str = "") -> ValueError:
-    usual = " or ".join(map(repr, USUAL[role]))
-    return ValueError(f"it has no column {usual}, so pass {option(role)}{more}. {sheet.describe()}")
 
 
 def refuse(frame: Any, faulty: Any, problem: str, remedy: str = "") -> None:

@@ -34,6 +34,7 @@ class Roster:
     faults: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     rows: dict[str, list[int]] = field(default_factory=dict)  # where each fault lies
+    of_patients: set[str] = field(default_factory=set)  # whose rows are the clinical table's
 
     @property
     def kept(self) -> np.ndarray:
@@ -105,6 +106,7 @@ class Roster:
         rows = sorted({row for bag in ids for row in self.rows.get(bag, ())})
         what, stop, remedy = cause.partition(". ")
         where = f" in {name_items('row', rows)}" if rows else ""
+        where += " of the clinical table" * bool(rows and self.of_patients.issuperset(ids))
         return f"\n- {name_items('id', ids)}: {what}{where}{stop}{remedy}."
 
 
@@ -199,6 +201,13 @@ class Rows:
         counts = cells.where(cells != "").groupby(self.owner).nunique()
         return bool((counts > 1).mean() > 0.5)
 
+    def shared_records(self) -> int | None:
+        """Return REDCap's column of records, which are patients if some have several bags."""
+        if (column := self.sheet.find("auto", ["record_id"])) is None:
+            return None
+        records = self.frame[column].iloc[self.first]
+        return column if records[records != ""].duplicated().any() else None
+
     def describe_bags(self, group: int | None, site: int | None) -> Roster:
         """Return the roster, with the groups and the sites in these columns."""
         self.roster.groups = self.read_names(group, "group")
@@ -261,10 +270,10 @@ def read_roster(
                 f"{option('bag_id')} and {option('label')} both name {sheet.title(bag_id)}"
             )
         rows.roster.table = rows.other_columns(sorted({*everything} - {bag_id, *used}))
-        sources = find_sources(columns, sheet, used)
-        return rows.describe_bags(
-            sources[0], None if rows.is_no_site(columns, sources[1]) else sources[1]
-        )
+        group, site = find_sources(columns, sheet, used)
+        if group is None and columns.group == "auto":
+            group = rows.shared_records()
+        return rows.describe_bags(group, None if rows.is_no_site(columns, site) else site)
 
 
 def _find_ids(sheet: Sheet, frame: Any, columns: Columns, keys: Any, key_names: Any) -> int:
@@ -340,4 +349,6 @@ def join_clinical(
     patients = read_roster(source, columns, legend, slides.groups, [str(key), *USUAL["group"]])
     places = _match(slides.groups.tolist(), patients.ids.tolist())
     lacking = f"its patient is not in the clinical table's column {patients.id_name!r}"
+    is_faulty = np.isin(patients.ids[places], list(patients.faults))
+    slides.of_patients = set(slides.ids[is_faulty].tolist())
     return slides.adopt(patients, places, lacking)

@@ -31,6 +31,7 @@ Rows = list[list[str]]
 JOINER = "\x1f"  # not a null, where older pandas stops comparing strings
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GUARDED = re.compile(r"'('*\s*[=+@-]|[\t\r])")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d+:[A-Z]{1,3}\d+)"')
 _FIRST_ROWS = 40  # in which to look for the header
 
 
@@ -192,12 +193,15 @@ class Sheet:
         self._take_frame(frame, range(len(frame)))
 
     def _open_excel(self, path: Path, max_bytes: float) -> None:
+        merged: dict[str, list[bytes]] = {}
         with reporting_damage(), pd.ExcelFile(path) as book:
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path) as archive:
                     check_archive(archive, max_bytes)
-                for page in book.book.worksheets:
-                    check_size(8 * (page.max_row or 0) * (page.max_column or 0), max_bytes)
+                    for page in book.book.worksheets:
+                        check_size(8 * (page.max_row or 0) * (page.max_column or 0), max_bytes)
+                        # openpyxl lists these only after it has built an object for every cell.
+                        merged[page.title] = _MERGED.findall(archive.read(page._worksheet_path))
             options = {"header": None, "dtype": object, "na_filter": False}
             pages = pd.read_excel(book, sheet_name=None, **options)
         starts = {
@@ -206,7 +210,7 @@ class Sheet:
         }
         chosen = self._find_page(starts)
         cells, start = pages[chosen], self._find_header(starts[chosen])
-        cells = cells.set_axis(cells.index + 1)[start:]
+        cells = _unmerged(cells, merged.get(chosen, []), start).set_axis(cells.index + 1)[start:]
         self._parse = lambda *_: cells.where(cells != "")
 
     def _find_page(self, starts: dict[str, Rows]) -> str:
@@ -239,11 +243,12 @@ class Sheet:
         start = self._find_header(splits[separator])
         self._parse = partial(file.parse, separator, start, len(self.names))
 
-    def _fit(self, rows: Rows) -> tuple[int, bool, int]:
-        """Score a way to split rows: by the names found, and then by the numbers."""
+    def _fit(self, rows: Rows) -> tuple[int, bool, bool, int]:
+        """Score a way to split rows: by the names found, by one width, and by the numbers."""
         known, cells = self._expected or self._hints, [cell for row in rows for cell in row]
         numbers = sum(1 if NUMBER.fullmatch(cell) else -("," in cell) for cell in cells)
-        return (*max((_likeness(row, known) for row in rows), default=(0, False)), numbers)
+        names = max((_likeness(row, known) for row in rows), default=(0, False))
+        return *names, len({len(row) for row in rows if any(row)}) == 1, numbers
 
     def _find_header(self, rows: Rows) -> int:
         """Set the names of the columns, and return the number of rows above the data."""
@@ -288,6 +293,17 @@ class Sheet:
         if counts or (words and numbers):
             raise ValueError(doubtful_header())
         return bool(words)
+
+
+def _unmerged(cells: Any, ranges: list[bytes], start: int) -> Any:
+    """Give a cell that spans several rows below the header to each of them."""
+    from openpyxl.utils import range_boundaries
+
+    values = cells.to_numpy(copy=True)
+    for left, top, _, bottom in (range_boundaries(found.decode()) for found in ranges):
+        if top > start:
+            values[top:bottom, left - 1 : left] = values[top - 1 : top, left - 1 : left]
+    return pd.DataFrame(values, dtype=object)
 
 
 def _explains(rows: Rows, table: Rows) -> bool:

@@ -13,7 +13,7 @@ from sklearn.utils import Bunch, _safe_indexing
 from skmipl._labels.matrix import column_names, named_candidates
 from skmipl._labels.parsing import discover_labels
 from skmipl._labels.votes import Votes
-from skmipl._tables.columns import Columns
+from skmipl._tables.columns import FixedColumns
 from skmipl._tables.legend import MISSING, Legend
 from skmipl._tables.roster import Roster, read_roster
 from skmipl._tables.sheet import NoRowsError
@@ -340,7 +340,7 @@ def _why_absent(bag: str, reasons: dict[str, str]) -> str:
 def _read_answers(source: Any, legend: Legend, encoding: str | None) -> Any:
     if isinstance(source, Mapping | pd.Series):
         source = pd.DataFrame(list(source.items()), columns=["id", "label"], dtype=object)
-    columns = Columns(group=None, site=None, votes=False, encoding=encoding)
+    columns = FixedColumns(group=None, site=None, votes=False, encoding=encoding)
     try:
         return read_roster(source, columns, legend)
     except NoRowsError:  # nothing has been corrected yet

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -65,7 +66,7 @@ def test_what_is_wrong_with_a_patient_holds_for_the_slides(features):
     clinical = pd.DataFrame(
         {"patient": [p.lower() for p in PATIENTS], "label": [None, *LABELS[1:]]}
     )
-    with pytest.warns(UserWarning, match="id 's00': its label is missing in row 0"):
+    with pytest.warns(UserWarning, match="id 's00': its label is missing in row 0 of the clinical"):
         cohort = load_bag_folder(
             features, SLIDES, clinical=clinical, codes={"stroma": ""}, on_error="drop"
         )
@@ -95,6 +96,42 @@ def test_a_workbook_with_a_codebook_or_several_tables(features, tmp_path):
     with pytest.raises(ValueError, match=r"sheets 'First', 'Second'.*sheet="):
         load(reads)
     assert load(reads, sheet="second").target.tolist() == LABELS[::-1]
+
+
+def test_cells_that_are_merged_down_hold_for_each_row(features, tmp_path):
+    page = (book := openpyxl.Workbook()).active
+    page.append(["Registry"])
+    page.append(["slide", "patient", "label", "site"])
+    for number, name in enumerate(IDS[:5]):
+        page.append([name, PATIENTS[number], LABELS[number], "York" * (number < 4)])
+    for cells in "A1:D1", "B3:B4", "C3:C4", "B5:B7", "D3:D6", "F20:G30":
+        page.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    cohort = load_bag_folder(features, tmp_path / "t.xlsx")
+    assert cohort.groups.tolist() == [PATIENTS[0]] * 2 + [PATIENTS[2]] * 3
+    assert cohort.target.tolist() == [LABELS[0], LABELS[0], *LABELS[2:5]]
+    assert cohort.sites.tolist() == ["York"] * 4 + [""]
+
+
+def test_decimal_commas_do_not_hide_a_header_with_unusual_names(features, tmp_path):
+    rows = [["Schnitt", "Befund", "Alter"], *([name, "NZK, NOS", "58,5"] for name in IDS)]
+    with pytest.raises(ValueError, match="has the columns 'Schnitt', 'Befund', 'Alter'"):
+        load_bag_folder(features, save(tmp_path / "t.csv", rows, ";"))
+
+
+def test_records_with_several_slides_are_patients(features):
+    sheet = pd.DataFrame({"record_id": range(12), "scan": IDS, "label": LABELS})
+    assert load_bag_folder(features, sheet).groups is None  # they may only count the rows
+    sheet = sheet.assign(record_id=sheet.record_id // 2, redcap_data_access_group=[*"abc"] * 4)
+    cohort = load_bag_folder(features, sheet)
+    assert (cohort.groups[:3].tolist(), cohort.sites[:3].tolist()) == ([*"001"], [*"abc"])
+    assert load_bag_folder(features, sheet, group=None).groups is None
+
+
+def test_no_option_is_offered_for_the_columns_of_corrections(features):
+    cohort = load_bag_folder(features, SLIDES.assign(label=LABELS))
+    with pytest.raises(ValueError, match=r"must be named id and label\. Its header has"):
+        cohort.correct(pd.DataFrame({"id": ["s00"], "Diagnosis": ["stroma"]}))
 
 
 def ticked(off, on, title="{}"):
