@@ -48,17 +48,6 @@ def pooled_calibration(result):
     return by_set_and_r(result, error)
 
 
-def time_ratio_table(result, reference="ELIMIPL"):
-    seconds = {(row["estimator"], row["dataset"]): row["cpu_time"] for row in result.summary()}
-    estimators, datasets = (list(dict.fromkeys(names)) for names in zip(*seconds, strict=True))
-    rows = [
-        [name, *(f"{seconds[name, d] / seconds[reference, d]:.1f}" for d in datasets)]
-        for name in estimators
-        if name != reference
-    ]
-    return markdown_table(["", *datasets], rows)
-
-
 def with_members(estimator, X, y):
     """Add the calibration error beyond that of labels drawn from the model, and the best member."""
     proba, rng = estimator.predict_proba(X), np.random.default_rng(0)
@@ -125,7 +114,7 @@ def worst_and_median(result):
 
     def cell(estimator, dataset):
         scores = result.scores(estimator, dataset)
-        return f"{scores.min():.2f} / {np.median(scores):.2f}"
+        return f"{scores.min():.2f} / {np.median(scores):.2f}" if len(scores) >= 10 else "not run"
 
     rows = [[name, *(cell(name, dataset) for dataset in datasets)] for name in estimators]
     return markdown_table(["Worst / median", *(d.removesuffix(", seeds") for d in datasets)], rows)

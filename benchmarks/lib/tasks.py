@@ -42,8 +42,7 @@ def load_task(task, seed):
     if name == "Easy":
         return easy_task(int(variant.removeprefix("r=")), seed)
     if name in BAG_SETS:
-        bunch = bag_task(name, int(variant.removeprefix("r=")[0]), seed)
-        return with_few_bags(bunch) if variant.endswith("few") else bunch
+        return bag_task(name, int(variant.removeprefix("r=")), seed)
     if name in field.NAMES:
         return field.field_task(SOURCES, name, int(variant) + 10 * seed)
     if task in CASES:
@@ -77,15 +76,6 @@ def easy_task(r, seed):
     shape = {"bag_size": (20, 40), "positive_fraction": 0.1, "n_classes": 3, "n_features": 40}
     bunch = make_mipl_bags(n_bags=420, r=r, random_state=seed, **shape)
     return Bunch(**bunch, splits=[tuple(np.split(np.arange(420), [120]))], paper=())
-
-
-def with_few_bags(bunch):
-    """Train on about 2,000 instances, and test on all other bags."""
-    everything = np.arange(len(bunch.data))
-    n_bags = round(2000 / bunch.data.sizes.mean())
-    few = [np.random.default_rng(0).permutation(train)[:n_bags] for train, _ in bunch.splits]
-    bunch.splits = [(train, np.setdiff1d(everything, train)) for train in few]
-    return bunch
 
 
 def tiles():

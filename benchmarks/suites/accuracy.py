@@ -17,7 +17,6 @@ from lib.scores import (
     members_table,
     over_draws,
     pooled_calibration,
-    time_ratio_table,
     with_bins,
     with_calibration,
     with_members,
@@ -136,9 +135,18 @@ SUITES = {
         each(BAGS[:3], "r=1"),
         n_splits=3,
         scoring=with_calibration,
-        further_tables={"calibration": calibration_table, "time": time_ratio_table},
+        further_tables={"calibration": calibration_table},
     ),
     "mipl-hard": Suite(ALL_MIPL, each(BAGS[:3], "r=3"), n_splits=3),
+    "promipl-weights": Suite(
+        {
+            "Defaults": "ProMIPLClassifier()",
+            "Weights kept uniform": "ProMIPLClassifier(label_update='none')",
+            "Weights from the leave-one-out start": "ProMIPLClassifier(init='leave_one_out')",
+        },
+        each(BAGS[:2], "r=3"),
+        n_splits=1,
+    ),
     "mipl-paper": Suite(
         published("FastMIPL", "ProMIPL", "DEMIPL", "MIPLMA", "CDL")
         | {
@@ -149,11 +157,6 @@ SUITES = {
         n_splits=1,
         scoring=with_calibration,
         further_tables={"calibration": calibration_table},
-    ),
-    "miplgp-forms": Suite(
-        {"Exact": "MIPLGP(n_inducing=None)", "Inducing": "MIPLGP()"},
-        each(BAGS[:3], "r=1 few"),
-        n_splits=3,
     ),
     "tiles": Suite(
         {"ELIMIPL": ELIMIPL}
