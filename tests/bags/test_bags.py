@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 
-from skmipl import BagReducer, Bags
+from skmipl import BagReducer, Bags, KernelRidgeClassifier
 
 SIZES = st.lists(st.integers(1, 9), min_size=1, max_size=12)
 
@@ -133,3 +133,15 @@ def test_summaries_are_those_of_each_bag_alone(dtype):
         bag = bag.astype(float)
         assert_allclose(meanstd, np.r_[bag.mean(axis=0), bag.std(axis=0)], atol=1e-9)
         assert_array_equal(maxmin, np.r_[bag.max(axis=0), bag.min(axis=0)])
+
+
+def test_a_bag_with_a_missing_value_is_named_by_its_id():
+    bags = Bags([[[0.0]], [[np.nan]]], ids=["good", "bad"])
+    with pytest.raises(ValueError, match=r"bag 1 \(id 'bad'\)"):
+        KernelRidgeClassifier().fit(bags, [0, 1])
+
+
+def test_bags_of_the_first_format_open_without_ids():
+    opened = Bags.__new__(Bags)
+    opened.__setstate__({"instances": np.eye(3), "sizes": np.array([2, 1]), "feature_names": None})
+    assert (opened.ids, opened.regions, opened[1].tolist()) == (None, None, [[0, 0, 1]])

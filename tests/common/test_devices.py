@@ -90,8 +90,20 @@ def assert_steps_stay_on_the_device(model, images):
         net.set_params(module=trained.module_, criterion=trained.criterion_)
 
 
-@each_classifier("device", "max_epochs", among=ALL_SINGLE)
-@pytest.mark.parametrize("images", [False, True])
+# Methods that draw no views of their own treat images as MIPLClassifier does.
+STEPS = [
+    (cls, False) for cls in ALL_SINGLE if hasattr(cls, "device") and hasattr(cls, "max_epochs")
+]
+STEPS += [
+    (cls, True)
+    for cls, _ in STEPS
+    if cls is MIPLClassifier
+    or any(hasattr(cls, n) for n in ("strong_augmentation", "stream_purify"))
+    or cls.__module__ == "skmipl.spmll"
+]
+
+
+@pytest.mark.parametrize(("cls", "images"), STEPS)
 @pytest.mark.untraced
 def test_a_training_step_stays_on_its_device_and_reads_nothing_back(cls, images):
     purify = {"stream_purify": images} if hasattr(cls, "stream_purify") else {}
