@@ -32,6 +32,8 @@ JOINER = "\x1f"  # not a null, where older pandas stops comparing strings
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GUARDED = re.compile(r"'('*\s*[=+@-]|[\t\r])")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3}\d+:[A-Z]{1,3}\d+)"')
+# A formula that gave an empty text is marked as "str".
+_UNCOMPUTED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*"str")[^>]*><f>[^<]*</f><v(?: ?/|></v)>')
 _FIRST_ROWS = 40  # in which to look for the header
 
 
@@ -80,6 +82,7 @@ class Sheet:
 
     may_lack_header = False  # whether its first row was taken for data on a guess
     names: list[str]  # empty strings without a header
+    _uncomputed: Set[int] = frozenset()  # columns of formulas that no spreadsheet has opened
     _parse: Callable[[Sequence[int], str], Any]
 
     def __init__(
@@ -138,6 +141,11 @@ class Sheet:
         alike = self._positions[plain_name(column)]
         if len(found := [i for i in alike if self.names[i] == column] or alike) > 1:
             raise ValueError(f"it has {len(found)} columns named {column!r}. Give a position")
+        if found[0] in self._uncomputed:
+            raise ValueError(
+                f"{self.title(found[0])} has formulas whose results were never saved. Open the "
+                "file in a spreadsheet, and save it again"
+            )
         return found[0]
 
     def describe(self) -> str:
@@ -193,15 +201,16 @@ class Sheet:
         self._take_frame(frame, range(len(frame)))
 
     def _open_excel(self, path: Path, max_bytes: float) -> None:
-        merged: dict[str, list[bytes]] = {}
+        marks: dict[str, tuple[list[bytes], list[bytes]]] = {}
         with reporting_damage(), pd.ExcelFile(path) as book:
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path) as archive:
                     check_archive(archive, max_bytes)
                     for page in book.book.worksheets:
                         check_size(8 * (page.max_row or 0) * (page.max_column or 0), max_bytes)
-                        # openpyxl lists these only after it has built an object for every cell.
-                        merged[page.title] = _MERGED.findall(archive.read(page._worksheet_path))
+                        # openpyxl tells these only after it has built an object for every cell.
+                        xml = archive.read(page._worksheet_path)
+                        marks[page.title] = _MERGED.findall(xml), _UNCOMPUTED.findall(xml)
             options = {"header": None, "dtype": object, "na_filter": False}
             pages = pd.read_excel(book, sheet_name=None, **options)
         starts = {
@@ -210,7 +219,9 @@ class Sheet:
         }
         chosen = self._find_page(starts)
         cells, start = pages[chosen], self._find_header(starts[chosen])
-        cells = _unmerged(cells, merged.get(chosen, []), start).set_axis(cells.index + 1)[start:]
+        merged, uncomputed = marks.get(chosen, ([], []))
+        self._uncomputed = {left for left, row, *_ in _bounds(uncomputed) if row >= start}
+        cells = _unmerged(cells, merged, start).set_axis(cells.index + 1)[start:]
         self._parse = lambda *_: cells.where(cells != "")
 
     def _find_page(self, starts: dict[str, Rows]) -> str:
@@ -295,14 +306,19 @@ class Sheet:
         return bool(words)
 
 
-def _unmerged(cells: Any, ranges: list[bytes], start: int) -> Any:
-    """Give a cell that spans several rows below the header to each of them."""
+def _bounds(ranges: list[bytes]) -> list[list[int]]:
+    """Return the left, top, right and bottom of ranges like A2:A5, counting from 0."""
     from openpyxl.utils import range_boundaries
 
+    return [[end - 1 for end in range_boundaries(found.decode())] for found in ranges]
+
+
+def _unmerged(cells: Any, ranges: list[bytes], start: int) -> Any:
+    """Give a cell that spans several rows below the header to each of them."""
     values = cells.to_numpy(copy=True)
-    for left, top, _, bottom in (range_boundaries(found.decode()) for found in ranges):
-        if top > start:
-            values[top:bottom, left - 1 : left] = values[top - 1 : top, left - 1 : left]
+    for left, top, _, bottom in _bounds(ranges):
+        if top >= start:
+            values[top : bottom + 1, left : left + 1] = values[top : top + 1, left : left + 1]
     return pd.DataFrame(values, dtype=object)
 
 

@@ -113,6 +113,13 @@ def test_cells_that_are_merged_down_hold_for_each_row(features, tmp_path):
     assert cohort.sites.tolist() == ["York"] * 4 + [""]
 
 
+def test_formulas_without_results_are_named_if_their_column_is_used(features, tmp_path):
+    SLIDES.assign(label=LABELS, site="=LEFT(B2, 2)").to_excel(path := tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match="column 'site' has formulas whose results were never"):
+        load_bag_folder(features, path)
+    assert load_bag_folder(features, path, site=None).target.tolist() == LABELS
+
+
 def test_decimal_commas_do_not_hide_a_header_with_unusual_names(features, tmp_path):
     rows = [["Schnitt", "Befund", "Alter"], *([name, "NZK, NOS", "58,5"] for name in IDS)]
     with pytest.raises(ValueError, match="has the columns 'Schnitt', 'Befund', 'Alter'"):
