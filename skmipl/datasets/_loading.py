@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from inspect import cleandoc
 from os import PathLike
@@ -122,6 +123,8 @@ def make_cohort(
     """Return the bags that the roster has kept, which ``data`` holds."""
     kept, ids = roster.kept, roster.ids[roster.kept]
     is_slide = "slide" in roster.id_name.casefold() or re.search(r"\.(svs|ndpi|mrxs)$", ids[0])
+    with suppress(ValueError):  # faulty coordinates show when they are drawn
+        is_slide = is_slide or data[:1].regions is not None
     cohort = Cohort(
         data=Bags(data, ids=ids),
         ids=ids,

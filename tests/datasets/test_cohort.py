@@ -198,3 +198,9 @@ class TestSplits:
                 read_splits(source, cohort)
         with pytest.raises(FileNotFoundError, match="no such column"):
             read_splits("folds.csv", cohort)
+
+
+@pytest.mark.parametrize(("coords", "unit"), [([[0, 0], [8, 0]], "slide"), ([[0, 0]], "bag")])
+def test_bags_with_sound_tile_positions_are_called_slides(tmp_path, coords, unit):
+    np.savez(tmp_path / "a.npz", features=np.ones((2, 3)), coords=coords)
+    assert load_cohort(tmp_path, None).unit == unit
