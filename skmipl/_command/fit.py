@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skmipl._command.reading import add_bag_options, add_label_options, with_votes
-from skmipl._utils.messages import warn
+from skmipl._utils.messages import option, warn
 
 
 def add_options(add: Any) -> None:
@@ -35,6 +35,9 @@ def run(params: Any = (), **options: Any) -> int:
     result = study.fit(params=dict(map(_parameter, params)), **with_votes(options))
     for caution in result.cautions:
         warn(caution)
+    for role, noun in ("group", "patients"), ("site", "hospitals"):
+        if role not in options and result.cohort[f"{role}s"] is None:
+            print(f"If a column names the {noun}, pass it as {option(role)}.")
     print(f"Wrote the model and its figures to {options['out']}. Open report.html first.")
     return 0
 

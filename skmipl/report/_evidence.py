@@ -16,6 +16,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
+from skmipl._utils.messages import option
 from skmipl._utils.unwrap import steps_of, unwrap
 from skmipl._utils.validation import ids_of
 from skmipl.bag_generators._backdrop import backdrop
@@ -122,7 +123,8 @@ def _from_scan(scan: SlidePictures, instances: list[int]) -> dict[str, Any]:
         tiles = scan.tiles(instances, _TILE_SIDE)
     except (FileNotFoundError, ValueError):
         instead = "tiles are cut from the overview" if overview else "there is no picture"
-        return found | {"remark": f"The scan could not be read, so {instead}."}
+        remedy = f"Name the folder of the scans with {option('slides')}."
+        return found | {"remark": f"The scan could not be read, so {instead}. {remedy}"}
     return found | {"tiles": dict(zip(instances, map(_jpeg, tiles), strict=True))}
 
 

@@ -61,7 +61,7 @@ def check_audit_size(n_audited: int, level: float) -> None:
     if n_audited < (needed := math.ceil(level / (1 - level) - 1e-9)):
         raise ValueError(
             f"An audit of {n_audited} is too small for a confidence level of {level:g}, which "
-            f"needs at least {needed} true labels. Audit more examples, or lower confidence_level."
+            f"needs at least {needed} true labels. Audit more examples."
         )
 
 

@@ -235,8 +235,9 @@ class ConformalClassifier(Wrapper):
         accounts = find_accounts(known := known[rows])
         if accounts.is_contradicted:
             warn(
-                f"The sets may hold the truth less often than asked: {accounts.doubt}. "
-                "conformalize, with the true labels of held-out examples, guarantees the level.",
+                "The prediction sets may hold the truth less often than asked. In the labels, "
+                f"{accounts.doubt}. Only true labels of held-out examples, given to conformalize "
+                "in Python, guarantee the level.",
                 ReliabilityWarning,
             )
         truth = accounts.average * weight[rows, None]

@@ -295,7 +295,10 @@ def test_tiles_are_read_from_the_scans_that_are_still_there(report, tmp_path):
         np.max([tile.getpixel((9, 9)) for tile in tiles], axis=0), STAINS["blue"], atol=6
     )
     assert page.evidence["s1"]["mpp"] == 0.5
-    assert "cut from the overview" in page.evidence["s2"]["remark"]
+    assert (
+        "cut from the overview. Name the folder of the scans with slides="
+        in page.evidence["s2"]["remark"]
+    )
     assert "coordinates of its tiles are faulty" in page.evidence["s3"]["remark"]
     assert tmp_path.name not in page.source
     assert "See 'sheet.csv'." in page.text("quality")

@@ -85,7 +85,10 @@ def test_columns_of_ticks_may_be_listed_or_repeated(sheet, capsys):
     sheet[["slide_id"]].assign(**ticks, done=2).to_csv("ticks.csv", index=False)
     line = f"fit f --labels ticks.csv --out out {RIDGE} --label-column a --label-column b c"
     assert main([*line.split(), "--header", "yes", "--site-column", "none"]) == 0
-    assert "36 slides of 3 classes: 'a' (12), 'b' (12), 'c' (12)." in capsys.readouterr().err
+    out, err = capsys.readouterr()
+    assert "36 slides of 3 classes: 'a' (12), 'b' (12), 'c' (12)." in err
+    assert "names the patients, pass it as --group-column." in out
+    assert "--site-column" not in out
 
 
 def test_several_true_labels_in_a_table_of_instances(sheet):
