@@ -308,7 +308,7 @@ class Sheet:
 
 def _bounds(ranges: list[bytes]) -> list[list[int]]:
     """Return the left, top, right and bottom of ranges like A2:A5, counting from 0."""
-    from openpyxl.utils import range_boundaries
+    from openpyxl.utils import range_boundaries  # type: ignore[import-untyped]
 
     return [[end - 1 for end in range_boundaries(found.decode())] for found in ranges]
 

@@ -122,7 +122,8 @@ def make_cohort(
 ) -> Cohort:
     """Return the bags that the roster has kept, which ``data`` holds."""
     kept, ids = roster.kept, roster.ids[roster.kept]
-    is_slide = "slide" in roster.id_name.casefold() or re.search(r"\.(svs|ndpi|mrxs)$", ids[0])
+    is_scan = re.search(r"\.(svs|ndpi|mrxs)$", ids[0]) is not None
+    is_slide = is_scan or "slide" in roster.id_name.casefold()
     with suppress(ValueError):  # faulty coordinates show when they are drawn
         is_slide = is_slide or data[:1].regions is not None
     cohort = Cohort(
