@@ -26,6 +26,8 @@ from skmipl._labels.calibration import (
 RECURS = 15  # examples that a set needs, to have chances of its own
 _MOST_PAIRED = 100  # classes, beyond which there are too many pairs to learn
 _SPREADS = {"class": 1.5, "set": 1.0, "pair": 1.0}  # of the prior on each kind of coefficient
+_UNCHANGED = np.array([1.0, 0.0, 0.0])  # the factors on the readings that change nothing
+_OFFSETS = 0.5  # the spread of the prior on each class's offset
 _FEWEST_MISSES = 0.03  # a smaller share is not told from the errors of the model
 
 
@@ -116,11 +118,11 @@ def fit_process(
     scores, sets = readings(np.asarray(proba), together(labels)), labels > 0
     is_graded, is_exact = (labels != sets).any(), sets.sum() == len(sets)
     if is_graded or not weight[~verified].any() or (is_exact and shares is None):
-        best = calibrate(scores, labels, weight, _UNCHANGED, 1.0, _OFFSETS)
-        _, proba, posterior = explain(best(scores), labels := labels.astype(float), weight)
+        tuned = calibrate(scores, labels, weight, _UNCHANGED, 1.0, _OFFSETS)
+        _, proba, posterior = explain(tuned(scores), labels := labels.astype(float), weight)
         kind, found = "exact" if is_exact else "weighted", weight @ posterior / len(weight)
         return FittedProcess(
-            kind, labels, proba, posterior, found if shares is None else shares, best
+            kind, labels, proba, posterior, found if shares is None else shares, tuned
         )
     labelling = _Labelling(sets, scores, weight, verified, shares)
     if start is not None:
@@ -135,9 +137,6 @@ def fit_process(
         best = _better(best, labelling.fit(Account(terms), best))
     missing = labelling.fit(replace(best.account, misses=True), best)
     return _better(best, missing) if missing.miss_rate >= _FEWEST_MISSES else best
-
-
-_UNCHANGED, _OFFSETS = np.array([1.0, 0.0, 0.0]), 0.5
 
 
 def _better(simple: FittedProcess, richer: FittedProcess) -> FittedProcess:

@@ -228,8 +228,8 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
         factors, models = blend(scores, lesson.process.likelihood, weight), []
         for solution in *solutions, lesson.solution:
             models.append(model := SummaryClassifier(classes=self.classes_))
-            vars(model).update({name: vars(self)[name] for name in _ABOUT_EXAMPLES})
-            vars(model).update(lesson.state(solution, factors))
+            model.__dict__.update({name: vars(self)[name] for name in _ABOUT_EXAMPLES})
+            model.__dict__.update(lesson.state(solution, factors))
         logits = safe_log(probabilities(np.tensordot(factors, scores, 1)))
         return Member(logits, models[:-1], models[-1:])
 

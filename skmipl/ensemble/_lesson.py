@@ -118,9 +118,7 @@ class Lesson:
         """Return rough left-out logits from one view of the bags alone."""
         view = np.split(self.summaries.table, np.cumsum(self.summaries.widths), axis=1)[number]
         features = KernelMap.on(landmarks_among(view, 256, self.summaries.rng), 1.0)(view)
-        return _TO_LOGITS * LeaveOut(features, self.weight, _PENALTY, self.copies)(
-            self.settled
-        )
+        return _TO_LOGITS * LeaveOut(features, self.weight, _PENALTY, self.copies)(self.settled)
 
     def _solve(self, ridge: LeaveOut, rows: np.ndarray, settled: np.ndarray) -> tuple:
         heads = _TO_LOGITS * np.array([ridge.solve(settled, penalty) for penalty in _HEADS])

@@ -152,7 +152,7 @@ class Stack(BaseCandidateClassifier):
             proba[rows], proba[unseen] = known, np.exp(self._log_proba(data.bags[unseen]))
             label_weights[unseen] = (proba[unseen] + 1e-300) * data.labels[unseen]
             splits = [(rows[train], rows[test]) for train, test in known.folds]
-            about = {"groups": data.groups, "sites": data.sites, "published": True}
+            about: Any = {"groups": data.groups, "sites": data.sites, "published": True}
             folds = make_folds(splits, self._as_given(data.bags), data.labels, **about)
             self.oof_proba_ = OutOfFold(proba, folds, known.models)
         self.label_distributions_ = label_weights / label_weights.sum(axis=1, keepdims=True)

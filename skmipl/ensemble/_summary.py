@@ -82,7 +82,7 @@ class SummaryClassifier(EvidenceOfBags, BaseCandidateClassifier):
         lesson = Lesson(summaries, data, data.groups)
         scores = lesson.left_out()[None]
         sharpness = calibrate(scores, lesson.reading.likelihood, lesson.weight).factors[0]
-        vars(self).update(lesson.state(lesson.solution, sharpness * np.array([0.7, 0.3])))
+        self.__dict__.update(lesson.state(lesson.solution, sharpness * np.array([0.7, 0.3])))
         return lesson.settled
 
     def _describe(self, bags: Bags, probe: Any) -> tuple[np.ndarray, np.ndarray]:
