@@ -102,7 +102,7 @@ class _ChannelsLast(nn.Module):
         return images.to(memory_format=torch.channels_last)
 
 
-class _ChannelsFirstReLU(nn.Module):
+class _ChannelsFirstReLU(nn.ReLU):
     """Leave that layout before the last ReLU, whose gradient is slow between two layouts."""
 
     def forward(self, features: Tensor) -> Tensor:
@@ -180,7 +180,7 @@ def _strided_blocks(shape: tuple[int, ...]) -> nn.Module:
         kernel = 5 if depth == 0 and stride == 2 else 3
         blocks.extend([nn.Conv2d(channels, width, kernel, stride, kernel // 2), nn.ReLU(True)])
         channels, side, depth = width, -(-side // stride), depth + 1
-    blocks[-1] = _ChannelsFirstReLU()
+    blocks[-1] = _ChannelsFirstReLU(inplace=True)
     return blocks
 
 
