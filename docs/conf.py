@@ -32,7 +32,7 @@ html_math_renderer = "mathml"  # browsers draw it, so the pages need no script f
 html_title = "skmipl"
 html_show_sourcelink = False
 html_theme_options = {"header_links_before_dropdown": 6}
-html_sidebars = {name: [] for name in ("index", "quickstart")}
+html_sidebars = {"index": []}
 
 SECTIONS = ["start", "images", "elimipl", "neighbours"]
 sphinx_gallery_conf = {
@@ -47,7 +47,7 @@ sphinx_gallery_conf = {
 
 API = """
     bags ensemble mipl pll mil spmll miml bag_generators preprocessing datasets model_selection
-    metrics crowd uncertainty inspection slides report base nn testing
+    metrics crowd uncertainty inspection study slides report exceptions base nn testing
 """
 
 
