@@ -30,7 +30,8 @@ def describe(cls):
 
 
 def estimators(family):
-    rows = [describe(getattr(family, name)) for name in sorted(family.__all__)]
+    classes = (getattr(family, name) for name in sorted(family.__all__))
+    rows = [describe(cls) for cls in classes if hasattr(cls, "fit")]
     return markdown_table(["Estimator", "Idea", "Published", "Offers"], rows)
 
 

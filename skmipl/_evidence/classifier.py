@@ -34,7 +34,7 @@ class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifie
     r"""Classify bags by the evidence of their instances, after leave-one-out disambiguation.
 
     It is our own method, and unpublished. :class:`~skmipl.ensemble.AutoMIPLClassifier` blends
-    five of these with kernel machines.
+    five of these with a kernel machine, where they help.
 
     Regressions first predict each training bag from all the others, which gives a prior on its
     candidates. A network then gives each instance an evidence :math:`e_{jc} \ge 0` for each class,
