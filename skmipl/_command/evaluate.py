@@ -5,6 +5,7 @@ from typing import Any
 
 from skmipl._command.reading import add_bag_options, add_label_options, name_or_none, with_votes
 from skmipl._utils.messages import warn
+from skmipl.exceptions import ReliabilityWarning
 
 
 def add_options(add: Any) -> None:
@@ -26,7 +27,7 @@ def run(**options: Any) -> int:
 
     result = study.evaluate(**with_votes(options))
     for caution in result.cautions:
-        warn(caution)
+        warn(caution, ReliabilityWarning)
     failed = f" {len(result.failed):,} failed, as failed.csv explains." * bool(result.failed)
     print(f"Wrote the figures to {options['out']}. Open report.html first.{failed}")
     return int(bool(failed) and "on_error" not in options)

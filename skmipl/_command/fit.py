@@ -6,6 +6,7 @@ from typing import Any
 
 from skmipl._command.reading import add_bag_options, add_label_options, with_votes
 from skmipl._utils.messages import option, warn
+from skmipl.exceptions import ReliabilityWarning
 
 
 def add_options(add: Any) -> None:
@@ -34,7 +35,7 @@ def run(params: Any = (), **options: Any) -> int:
         (options["splits"],) = options["splits"]
     result = study.fit(params=dict(map(_parameter, params)), **with_votes(options))
     for caution in result.cautions:
-        warn(caution)
+        warn(caution, ReliabilityWarning)
     for role, noun in ("group", "patients"), ("site", "hospitals"):
         if role not in options and result.cohort[f"{role}s"] is None:
             print(f"If a column names the {noun}, pass it as {option(role)}.")

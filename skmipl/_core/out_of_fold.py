@@ -97,9 +97,8 @@ class OutOfFold(np.ndarray):
         return OutOfFold._from_plain, (self._to_plain(),)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return (
-            self.copy() if self.folds is None else OutOfFold(self.copy(), self.folds, self.models)
-        )
+        copy = self.copy()
+        return copy if self.folds is None else OutOfFold(copy, self.folds, self.models)
 
     # Positions are no probabilities, but NumPy would give them this class.
     argmax = property(lambda self: self.view(np.ndarray).argmax)

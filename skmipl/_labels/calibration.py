@@ -124,6 +124,5 @@ def gain_over_shares(
     centre = np.r_[np.zeros(len(scores)) if expected is None else expected, 1]
     strength = 0.1 if expected is None else 5.0
     best = calibrate(np.concatenate([scores, prior[None]]), labels, weight, centre, strength)
-    return best.fit - float(
-        weight @ np.log(labels @ np.exp(prior[0]) / (shares + 1e-6).sum())
-    ), best.factors
+    by_shares = float(weight @ np.log(labels @ np.exp(prior[0]) / (shares + 1e-6).sum()))
+    return best.fit - by_shares, best.factors

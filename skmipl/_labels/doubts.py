@@ -12,7 +12,7 @@ from skmipl._labels.text import (
     outline,
     read_printed_list,
 )
-from skmipl._utils.messages import name_items, shorten, warn
+from skmipl._utils.messages import by_reason, name_items, shorten, warn
 from skmipl.exceptions import DataWarning
 
 LISTS = "it may list several candidates"
@@ -57,10 +57,8 @@ def find_doubts(labels: Iterable[str], trusted: Iterable[str] = ()) -> dict[str,
 
 def list_doubts(doubts: dict[str, str]) -> str:
     """Give a line to each of the first few reasons."""
-    by_reason: dict[str, list[str]] = {}
-    for label, why in doubts.items():
-        by_reason.setdefault(why, []).append(label)
-    lines = [f"\n- {name_items('label', texts, 5)}: {why}." for why, texts in by_reason.items()]
+    reasons = by_reason(doubts).items()
+    lines = [f"\n- {name_items('label', texts, 5)}: {why}." for why, texts in reasons]
     return "".join(lines[:5]) + "\n"
 
 

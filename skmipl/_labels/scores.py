@@ -96,6 +96,20 @@ def is_candidate(y: Any, y_pred: Any, classes: Any) -> np.ndarray:
     return candidates[np.arange(len(y_pred)), columns[which]] * (columns[which] >= 0)
 
 
+def chosen_classes(proba: np.ndarray, is_multi_label: bool) -> np.ndarray:
+    """Return the predicted classes as a boolean matrix. A row of NaN has none."""
+    if is_multi_label:
+        return proba > 0.5
+    is_tested = ~np.isnan(proba).any(axis=1, keepdims=True)
+    return np.eye(proba.shape[1], dtype=bool)[proba.argmax(axis=1)] & is_tested
+
+
+def spell_classes(matrix: np.ndarray, classes: np.ndarray, separator: str = "; ") -> list[str]:
+    """Spell the classes that each row marks, as a sheet of labels does."""
+    names = np.array(list(map(str, classes.tolist())), object)
+    return [separator.join(names[row > 0]) for row in matrix]
+
+
 def read_verified(verified: Any, labels: np.ndarray) -> np.ndarray:
     """Return the mask of the labels that are certainly true, each of which must be one class."""
     if verified is None:

@@ -185,9 +185,8 @@ def _unpack(cell: Any, example: Any) -> dict[Any, float]:
     """Return the labels in a cell with their confidences. Text may still hold several."""
     if not hasattr(cell, "items"):
         cell = plain(cell)
-        labels = (
-            list(map(plain, cell)) if isinstance(cell, list | tuple | set | frozenset) else [cell]
-        )
+        is_collection = isinstance(cell, list | tuple | set | frozenset)
+        labels = list(map(plain, cell)) if is_collection else [cell]
         if len(cell := dict.fromkeys(labels, 1.0)) < len(labels) and not isinstance(labels[0], str):
             raise ValueError(
                 f"An answer for example {example} repeats a label. If its numbers are "
@@ -218,10 +217,8 @@ def _refuse_counts(votes: Votes, is_declared: bool) -> None:
     is_binary, is_filled = np.isin(values, (0, 1)).all(), values.any(axis=1)
     has_no_empty_row, is_sparse = is_filled.all(), np.mean(values == 0) > 0.5
     if is_sparse and n_columns > 4 and not is_binary and is_filled.sum() >= 30:
-        values, n_rows = (
-            values[is_filled],
-            is_filled.sum(),
-        )  # rows without votes look like agreement
+        # Rows without votes would look like agreement.
+        values, n_rows = values[is_filled], is_filled.sum()
     agreement = min(_agreement(values), _agreement(values != 0))
     if is_declared:
         are_classes = is_binary and has_no_empty_row and len(votes.classes) == n_columns > 2

@@ -146,9 +146,8 @@ class Columns:
             else:
                 return self._find_ticks(sheet, frame, taken)
         chosen = {plain_name(sheet.names[column]) for column in found}
-        if chosen & {"label", "predicted"} and any(
-            all(map(sheet.has, marks)) for marks in _OUTPUTS
-        ):
+        is_output = any(all(map(sheet.has, marks)) for marks in _OUTPUTS)
+        if is_output and chosen & {"label", "predicted"}:
             raise ValueError(
                 "it was written by a model, whose guesses must not become labels. Use your "
                 "original table, and put the labels that you have checked in a table with the "
@@ -162,9 +161,8 @@ class Columns:
         if len(ticks) > 1 and ticks == others:
             return ticks
         names = name_items("column", [sheet.names[column] for column in ticks])
-        raise self._lacking(
-            sheet, "label", f", which may list ticks such as the {names}" * (len(ticks) > 1)
-        )
+        hint = f", which may list ticks such as the {names}" * (len(ticks) > 1)
+        raise self._lacking(sheet, "label", hint)
 
     def _lacking(self, sheet: Sheet, role: str, more: str = "") -> ValueError:
         usual = " or ".join(map(repr, USUAL[role]))

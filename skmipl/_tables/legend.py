@@ -92,9 +92,8 @@ class Legend:
         """Return the texts that stand for no label, and have not been given a meaning."""
         missing = find_placeholders(texts)
         if self.are_votes:
-            missing |= {
-                t for t in texts if is_negative_code(t) and (self._declared or whole(t) == "-1")
-            }
+            negative = filter(is_negative_code, texts)
+            missing |= {text for text in negative if self._declared or whole(text) == "-1"}
         return {text for text in missing if text not in self.codes and not self._spell(text)}
 
     def _read(self, texts: list[str], missing: set[str]) -> Meaning:
@@ -148,11 +147,11 @@ class Legend:
         draft = pd.DataFrame(rows, columns=["code", "classes", "count"])
         draft["doubt"] = [doubts.get(code, "") for code in draft.code]
         splitting = f" If a cell lists candidates, name the {option('separator')} between them."
+        splitting *= LISTS in doubts.values()
         raise DoubtfulLabelsError(
             f"Some labels may not be classes:{list_doubts(doubts)}Say what each stands for in a "
             f"table of {option('codes')}, or list the {option('classes')} if all are meant."
-            + splitting
-            * (LISTS in doubts.values()),
+            + splitting,
             draft,
         )
 

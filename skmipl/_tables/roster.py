@@ -13,9 +13,9 @@ from skmipl._tables.columns import USUAL, Columns, id_names, refuse
 from skmipl._tables.legend import LEFT_OUT, MISSING, Legend, whole
 from skmipl._tables.sheet import Sheet, doubtful_header, is_position
 from skmipl._tables.ticks import join_columns
-from skmipl._utils.files import naming, shorten
+from skmipl._utils.files import naming
 from skmipl._utils.ids import match_ids
-from skmipl._utils.messages import name_items, option, warn
+from skmipl._utils.messages import abridge, by_reason, name_items, option, warn
 from skmipl.exceptions import DataWarning
 
 
@@ -60,9 +60,9 @@ class Roster:
         table = table if self.table is None else table.assign(**self.table)
         joined = replace(self, **taken | own, table=table)
         joined.blame(self.ids[places < 0], lacking)
-        for bag, key in zip(
-            self.ids[places >= 0].tolist(), other.ids[places[places >= 0]].tolist(), strict=True
-        ):
+        is_found = places >= 0
+        keys = other.ids[places[is_found]].tolist()
+        for bag, key in zip(self.ids[is_found].tolist(), keys, strict=True):
             if key in other.left_out:
                 joined.faults.pop(bag, None)
                 joined.left_out[bag] = other.left_out[key]
@@ -82,13 +82,11 @@ class Roster:
             raise ValueError(f"The {option('codes')} leave out every bag of {where}.")
         if not self.faults:
             return
-        by_cause: dict[str, list[str]] = {}
-        for bag, cause in self.faults.items():
-            by_cause.setdefault(cause, []).append(bag)
-        lines = (shorten(self._describe(*fault), 600) for fault in by_cause.items())
+        by_cause = by_reason(self.faults)
+        lines = (abridge(self._describe(*fault), 600) for fault in by_cause.items())
         n_bags = len({*self.ids.tolist(), *self.faults}) - len(self.left_out)
         text = f"{len(self.faults)} of the {n_bags} bags of {where} cannot be used:"
-        text += f"{shorten(''.join(lines), 1500)}\n"
+        text += f"{abridge(''.join(lines), 1500)}\n"
         if MISSING in by_cause:
             text += (
                 f"A table of {option('codes')} can let a missing label stand for any class. If a "
@@ -125,15 +123,13 @@ class Rows:
         self.first = np.flatnonzero(np.diff(np.maximum.accumulate(self.owner), prepend=-1) > 0)
         self.roster = Roster(np.array(names), self.sheet.names[self.bag_id])
         is_error = [name[:1] == "#" and is_placeholder(name) for name in names]  # "NA" may be an id
-        self.blame(
-            np.flatnonzero(np.array(is_error)[self.owner]), "its id is a spreadsheet's error"
-        )
+        faulty = np.flatnonzero(np.array(is_error)[self.owner])
+        self.blame(faulty, "its id is a spreadsheet's error")
 
     def blame(self, rows: np.ndarray, reason: str) -> None:
         """Note a fault of the bags of these rows."""
-        self.roster.blame(
-            self.roster.ids[self.owner[rows]], reason, self.frame.index[rows].tolist()
-        )
+        bags = self.roster.ids[self.owner[rows]]
+        self.roster.blame(bags, reason, self.frame.index[rows].tolist())
 
     def agree(self, codes: np.ndarray, is_blank: np.ndarray, conflict: str) -> np.ndarray:
         """Return the row that speaks for each bag. Blanks do so only if there is nothing else."""
@@ -152,9 +148,8 @@ class Rows:
             return None
         codes, texts = _distinct(self.frame[column])
         missing = find_placeholders(texts)
-        same, names = pd.factorize(
-            np.array(respell_alike("" if t in missing else t for t in texts), object)
-        )
+        spelt = respell_alike("" if text in missing else text for text in texts)
+        same, names = pd.factorize(np.array(spelt, object))
         codes, names = same[codes], names.astype(str)
         remedy = f"{option(noun, None)} ignores that column"
         chosen = self.agree(codes, (names == "")[codes], f"it has different {noun}s. {remedy}")
@@ -260,10 +255,8 @@ def read_roster(
         rows = Rows(sheet, frame, bag_id)
         sources = find_sources(columns, sheet, [])
         used = _read_answers(rows, columns, legend, [bag_id, *sources])
-        if rows.roster.ballots is not None:
-            left_out = rows.roster.ids[
-                rows.roster.ballots.left_out(replace(legend, are_votes=True))
-            ].tolist()
+        if (ballots := rows.roster.ballots) is not None:
+            left_out = rows.roster.ids[ballots.left_out(replace(legend, are_votes=True))].tolist()
             rows.roster.left_out = dict.fromkeys(left_out, f"{LEFT_OUT}s")
         if bag_id in used:
             raise ValueError(
@@ -327,9 +320,8 @@ def _read_answers(rows: Rows, columns: Columns, legend: Legend, taken: list[Any]
     listed: Any = map(sheet.find, columns.votes) if np.ndim(columns.votes) else others
     labels = list(listed)
     if repeats:
-        remedy = (
-            f"If a row holds one vote, name the column of annotators with {option('annotator')}"
-        )
+        naming_them = f"name the column of annotators with {option('annotator')}"
+        remedy = f"If a row holds one vote, {naming_them}"
         refuse(frame, np.bincount(rows.owner)[rows.owner] > 1, "it repeats an id", remedy)
     names = [sheet.names[column] or str(column) for column in labels]
     roster.ballots = Ballots.wide(frame[labels].to_numpy(object), roster.ids, names, is_text=True)

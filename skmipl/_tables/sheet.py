@@ -111,9 +111,8 @@ class Sheet:
             raise ValueError("it is empty")
         refuse_pointer(path)
         readers = dict.fromkeys([".xlsx", ".xlsm", ".xls"], self._open_excel)
-        readers |= dict.fromkeys([".parquet", ".pq"], self._open_parquet) | {
-            ".json": self._open_json
-        }
+        readers |= dict.fromkeys([".parquet", ".pq"], self._open_parquet)
+        readers[".json"] = self._open_json
         readers.get(path.suffix.lower(), self._open_text)(path, max_bytes)
 
     @cached_property

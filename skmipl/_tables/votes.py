@@ -42,9 +42,8 @@ def as_votes(
     legend = Legend(classes, separator, are_votes=True, is_open=extend)
     try:
         with naming(source, "the votes"):
-            votes = read_ballots(source, Columns()).count(
-                legend, is_strict=is_strict, is_checked=not extend
-            )
+            ballots = read_ballots(source, Columns())
+            votes = ballots.count(legend, is_strict=is_strict, is_checked=not extend)
     except DoubtfulLabelsError as error:
         error.args = (f"{error} Codes go to read_votes, whose result is the y of an estimator.",)
         raise
@@ -169,9 +168,8 @@ def _as_grid(table: Any) -> np.ndarray:
 def _with_classes(votes: Votes, classes: np.ndarray, extend: bool) -> Votes:
     row, annotator, label, share = votes.entries()
     column = find_columns(votes.classes.tolist(), classes)
-    is_used = np.isin(
-        np.arange(len(column)), np.r_[label, [] if votes.truth is None else votes.truth]
-    )
+    used = np.r_[label, [] if votes.truth is None else votes.truth]
+    is_used = np.isin(np.arange(len(column)), used)
     if (unknown := (column < 0) & is_used).any():
         if not extend or (column < 0).all():
             strange = name_items("label", votes.classes[unknown])

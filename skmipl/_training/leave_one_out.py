@@ -42,9 +42,8 @@ def leave_one_out_guess(data: ScaledBags, examples: TrainingSet, seed: int) -> G
     gain, factors = gain_over_shares(np.array(unseen), examples.labels, weight, shares, _TRUST)
     logits = np.tensordot(factors[:-1], np.array(scores), 1) + factors[-1] * np.log(shares + 1e-6)
     with np.errstate(divide="ignore"):
-        return Guess(
-            softmax(logits + np.log(examples.labels.astype(float)), axis=1), gain, unseen[0]
-        )
+        logits = logits + np.log(examples.labels.astype(float))
+        return Guess(softmax(logits, axis=1), gain, unseen[0])
 
 
 def _features(data: ScaledBags, rng: np.random.Generator) -> list[np.ndarray]:
@@ -64,9 +63,8 @@ def _scores(
     weight = examples.sample_weight / examples.sample_weight.mean()
     groups = copies_of(examples.labels, examples.groups)
     units = np.arange(len(weight)) if groups is None else groups
-    folds = np.random.default_rng(seed).permutation(units.max() + 1)[units] % (
-        10 if len(units) < 300 else 5
-    )
+    n_folds = 10 if len(units) < 300 else 5
+    folds = np.random.default_rng(seed).permutation(units.max() + 1)[units] % n_folds
 
     def scores_with(weight: np.ndarray) -> np.ndarray:
         ridge = LeaveOut(features, weight, penalty, groups)
@@ -113,8 +111,8 @@ def _summaries(instances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def _prototypes(points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return centres, and the mean squared distance to the nearest."""
     start = points[rng.permutation(len(points))[: np.clip(len(points) // 4, 1, _N_PROTOTYPES)]]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # identical instances are no fault
+    # Identical instances are no fault.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         kmeans = KMeans(len(start), init=start, n_init=1, max_iter=5).fit(points)
     return kmeans.cluster_centers_, float(kmeans.inertia_) / len(points) + 1e-6
 

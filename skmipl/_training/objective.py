@@ -77,12 +77,8 @@ class Objective(nn.Module, Generic[Owner]):
         guess: Guess,
     ) -> None:
         super().__init__()
-        self.estimator, self.settings, self.data, self.held_out = (
-            estimator,
-            settings,
-            data,
-            held_out,
-        )
+        self.estimator, self.settings = estimator, settings
+        self.data, self.held_out = data, held_out
         self.batches_from, self.guess = data, guess
         self.epoch, self._link = 0, link_of(estimator)
         self.rate_factors: dict[str, float] = {}

@@ -1,6 +1,7 @@
 """Read files within a size limit."""
 
 import bz2
+import codecs
 import gzip
 import lzma
 import threading
@@ -13,12 +14,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from skmipl._utils.messages import option, warn
+from skmipl._utils.messages import abridge, option, warn
 from skmipl.exceptions import DataWarning
 
 MAX_BYTES = 2**32
 
 _USUAL = "utf-8", "utf-16le", "utf-16be", "cp1252"
+_NO_TEXT = b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
@@ -31,11 +33,6 @@ class _TooLargeError(ValueError):
     pass
 
 
-def shorten(text: str, most: int = 1900) -> str:
-    """Cut the middle out of a long message, which begins with its cause and ends with a remedy."""
-    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
-
-
 @contextmanager
 def naming(source: Any, otherwise: str = "the table") -> Iterator[None]:
     """Say which file an error in the block is about."""
@@ -43,7 +40,7 @@ def naming(source: Any, otherwise: str = "the table") -> Iterator[None]:
         yield
     except ValueError as error:
         name = source if isinstance(source, str | PathLike) else otherwise
-        error.args = (shorten(f"Cannot read {name}: {error}".rstrip(". \n") + "."),)
+        error.args = (abridge(f"Cannot read {name}: {error}".rstrip(". \n") + "."),)
         if type(error).__str__ is not ValueError.__str__:  # it would ignore its args
             raise ValueError(*error.args) from error
         raise
@@ -121,6 +118,8 @@ def read_text(path: Path, max_bytes: float, encoding: str | None) -> str:
     if encoding:
         with reporting_damage(f"it is not in {encoding}. {remedy}"):
             return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+    if content in _NO_TEXT:  # which UnicodeDammit takes for a failure to decode
+        return ""
     found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     # Its own guesses take Shift-JIS for Korean, and its last resort replaces what it cannot read.
     if found.original_encoding not in _USUAL or found.contains_replacement_characters:

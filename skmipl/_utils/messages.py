@@ -3,7 +3,7 @@
 import importlib
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -19,6 +19,19 @@ def shorten(value: Any) -> str:
     """Return the repr of a value, without its middle if it is long."""
     text, half = repr(value.item() if isinstance(value, np.generic) else value), _LONGEST_ITEM // 2
     return text if len(text) <= _LONGEST_ITEM else f"{text[:half]}...{text[3 - half :]}"
+
+
+def abridge(text: str, most: int = 1900) -> str:
+    """Cut the middle out of a long message, which begins with its cause and ends with a remedy."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
+
+
+def by_reason(reasons: Mapping[str, Any]) -> dict[Any, list[str]]:
+    """Return the names that share each reason, so that a message gives it only once."""
+    names: dict[Any, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    return names
 
 
 def name_items(noun: str, items: Iterable[Any], most: int = 8) -> str:
@@ -65,7 +78,7 @@ def import_extra(module: str, extra: str) -> Any:
         ) from error
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str, category: type[Warning]) -> None:
     """Warn at the first caller outside this package."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("skmipl."):

@@ -52,10 +52,8 @@ def _side_by_side(instances: np.ndarray) -> tuple[Regions, np.ndarray]:
     grey = 1 - grey if np.median(grey) < 0.25 else grey
     n, height, width = grey.shape
     n_columns, gap = ceil(sqrt(n)), ceil(width / 16)
-    tops, lefts = (
-        np.arange(ceil(n / n_columns)) * (height + gap),
-        np.arange(n_columns) * (width + gap),
-    )
+    tops = np.arange(ceil(n / n_columns)) * (height + gap)
+    lefts = np.arange(n_columns) * (width + gap)
     boxes = grid_boxes(tops, lefts, height, width)[:n]
     canvas = np.ones((tops[-1] + height, lefts[-1] + width, 3))
     for instance, (top, left, bottom, right) in zip(grey, boxes, strict=True):

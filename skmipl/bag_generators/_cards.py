@@ -61,11 +61,8 @@ def full_name(name: str) -> str:
 
 def card_of(name: str, settings: dict[str, Any]) -> Card | None:
     """Recognise a model by its repository, by the name of its folder, or by timm's settings."""
-    names = {
-        name,
-        str(settings.get("tag")),
-        f"{settings.get('architecture')}.{settings.get('tag')}",
-    }
+    tag = settings.get("tag")
+    names = {name, str(tag), f"{settings.get('architecture')}.{tag}"}
     if name and (folder := Path(name)).is_dir():
         folder = folder.absolute()
         if folder.parent.name == "snapshots":  # in the hub's cache

@@ -70,9 +70,8 @@ class ImageModel(nn.Module):
     @cached_property
     def identity(self) -> str:
         """A hash of the weights and the preprocessing that no version of a library changes."""
-        return hashlib.sha256(repr([self.preprocessing(), self._content()]).encode()).hexdigest()[
-            :12
-        ]
+        content = repr([self.preprocessing(), self._content()]).encode()
+        return hashlib.sha256(content).hexdigest()[:12]
 
     def _content(self) -> Any:
         """Identify a module of the user's own, whose layers lie in the same order everywhere."""

@@ -57,10 +57,8 @@ def _split_widest(blocks: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
 
 
 def _means(blocks: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return (
-        np.column_stack([np.bincount(labels, column) for column in blocks.T])
-        / np.bincount(labels)[:, None]
-    )
+    sums = np.column_stack([np.bincount(labels, column) for column in blocks.T])
+    return sums / np.bincount(labels)[:, None]
 
 
 def _is_range(value: Any) -> bool:
@@ -129,10 +127,8 @@ class KMeansSeg(BagGenerator):
 
     def _cluster(self, blocks: np.ndarray) -> np.ndarray:
         least, greatest = np.broadcast_to(self.n_segments, 2)
-        labels, scatter = (
-            np.zeros(len(blocks), dtype=np.intp),
-            blocks.var(axis=0).sum() * len(blocks),
-        )
+        labels = np.zeros(len(blocks), dtype=np.intp)
+        scatter = blocks.var(axis=0).sum() * len(blocks)
         for k in range(2, greatest + 1):
             if (finer := _split_widest(blocks, labels)) is None:
                 break

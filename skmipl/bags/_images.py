@@ -102,11 +102,8 @@ def _decode(source: Any, name: str, max_pixels: int | None) -> np.ndarray:
     except FileNotFoundError as error:
         raise FileNotFoundError(f"{name} does not exist.") from error
     except pillow.UnidentifiedImageError as error:
-        cause = (
-            "its format is unknown, or it is damaged"
-            if Path(source).stat().st_size
-            else "it is empty"
-        )
+        is_empty = not Path(source).stat().st_size
+        cause = "it is empty" if is_empty else "its format is unknown, or it is damaged"
         raise ValueError(
             f"{name} cannot be read as an image: {cause}. Expected a file that Pillow opens, such "
             "as PNG, JPEG or TIFF."

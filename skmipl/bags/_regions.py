@@ -96,10 +96,8 @@ class Regions:
                 rows[rows < len(self.segments)], columns[columns < len(self.segments.T)]
             )
             owner = self.segments[inside]
-            total[: len(owner), : len(owner.T)], count[: len(owner), : len(owner.T)] = (
-                values[owner],
-                1,
-            )
+            covered = np.s_[: len(owner), : len(owner.T)]
+            total[covered], count[covered] = values[owner], 1
         else:
             edges = (-(-self.boxes.astype(np.int64) // step)).clip(0, total.shape * 2)
             sizes, width = edges[:, 2:] - edges[:, :2], len(columns)

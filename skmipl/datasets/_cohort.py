@@ -291,9 +291,8 @@ class Cohort(Bunch):
         rows, labels = read_true_labels(corrections, self, "corrections", encoding)
         copy = type(self)(**self)
         matrix = np.array(self.target if self.candidates is None else self.candidates)
-        copy.verified = (
-            np.zeros(len(matrix), bool) if self.verified is None else self.verified.copy()
-        )
+        verified = np.zeros(len(matrix), bool) if self.verified is None else self.verified
+        copy.verified = verified.copy()
         matrix[rows], copy.verified[rows] = labels, True
         return copy._label(matrix, self.kind == "multi-label")
 
@@ -312,9 +311,8 @@ def read_true_labels(
     for source in sources if isinstance(sources, list | tuple) else [sources]:
         name = source if isinstance(source, str | PathLike) else f"the {what}"
         roster = _read_answers(source, legend, encoding)
-        for bag, row, meaning in zip(
-            roster.ids.tolist(), cohort.find(roster.ids).tolist(), roster.meanings, strict=True
-        ):
+        rows = cohort.find(roster.ids).tolist()
+        for bag, row, meaning in zip(roster.ids.tolist(), rows, roster.meanings, strict=True):
             if roster.faults.get(bag) == MISSING:  # not yet answered
                 continue
             if row < 0:

@@ -16,7 +16,7 @@ from skmipl._tables.roster import Roster
 from skmipl._tables.sheet import Column
 from skmipl._utils import rules as rule
 from skmipl._utils.files import MAX_BYTES, check_size
-from skmipl._utils.messages import name_items, option
+from skmipl._utils.messages import by_reason, name_items, option
 from skmipl._utils.parallel import run_each
 from skmipl.bags import Bags
 from skmipl.bags._array_files import FORMATS, open_arrays
@@ -166,9 +166,7 @@ def load_bag_folder(
 
 def _one_origin(origins: dict[str, str | None], folder: Any) -> str | None:
     """Refuse to mix encoders or scales, which a classifier would learn to tell apart."""
-    bags: dict[str | None, list[str]] = {}
-    for bag, origin in origins.items():
-        bags.setdefault(origin, []).append(bag)
+    bags = by_reason(origins)
     if (common := common_origin(bags)) is None and len(bags) > 1:
         lines = (f"\n- {name_items('id', ids, 3)}: {name_origin(o)}." for o, ids in bags.items())
         raise ValueError(

@@ -78,9 +78,8 @@ class TextBags:
         chosen = find_features(sheet, frame, self.features, [], reserved, set())
         if self.decimal == "auto" and (decimal := find_decimal(sheet, frame[chosen])) == ",":
             frame = sheet.read([0], decimal).astype({0: object})
-        return read_numbers(sheet, frame[chosen], decimal, None)[0], [
-            sheet.names[c] for c in chosen
-        ]
+        values, _ = read_numbers(sheet, frame[chosen], decimal, None)
+        return values, [sheet.names[column] for column in chosen]
 
     def misnamed(self) -> dict[str, str]:
         """Return the bags whose columns cannot be paired with those of most, and why."""

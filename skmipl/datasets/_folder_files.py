@@ -14,19 +14,8 @@ from skmipl.bags._array_files import FORMATS
 from skmipl.datasets._folder_csv import TEXT_FORMATS
 
 _NO_BAG = re.compile(r"^\.|^~\$|^labels\.[ct]sv$|\.index\.np[yz]$", re.IGNORECASE)
-_SCANS = (
-    ".svs",
-    ".ndpi",
-    ".mrxs",
-    ".scn",
-    ".bif",
-    ".tif",
-    ".tiff",
-    ".qptiff",
-    ".dcm",
-    ".png",
-    ".jpg",
-)
+_SCANS = {".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".qptiff", ".dcm"}
+_SCANS |= {".tif", ".tiff", ".png", ".jpg"}
 
 Files = dict[str, list[Path]]  # by their stems
 
@@ -54,11 +43,8 @@ def list_files(root: Path, suffix: str | None, tables: list[Any]) -> Files:
     def files_in(folder: Path, suffixes: Any = [suffix] if suffix else FORMATS) -> Files:
         files: Files = {}
         for path in folder.iterdir() if folder.is_dir() else ():
-            if (
-                path.suffix.lower() in suffixes
-                and path not in aside
-                and not _NO_BAG.search(path.name)
-            ):
+            is_wanted = path.suffix.lower() in suffixes and path not in aside
+            if is_wanted and not _NO_BAG.search(path.name):
                 files.setdefault(path.stem, []).append(path)
         return files
 

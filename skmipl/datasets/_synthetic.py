@@ -116,11 +116,10 @@ def make_mipl_bags(
     check_order(X=X, y=y)
     rng = make_rng(random_state)
     classes = np.arange(n_classes) if classes is None else check_classes(classes)
-    source = (
-        _Clusters(len(classes), n_features, rng)
-        if X is None
-        else _Pools(X, y, classes, replace, rng)
-    )
+    if X is None:
+        source: _Clusters | _Pools = _Clusters(len(classes), n_features, rng)
+    else:
+        source = _Pools(X, y, classes, replace, rng)
 
     labels = np.sort(np.arange(n_bags) % len(classes))
     bags, positive = [], []

@@ -178,10 +178,8 @@ def _read_bags(
     if decimal == "auto" and (decimal := find_decimal(table, frame[chosen])) == ",":
         frame = table.read(text, decimal)
     instances, blanks = read_numbers(table, frame[chosen], decimal, _places(rows.owner))
-    data, names = (
-        Bags.from_instances(instances, np.bincount(rows.owner)),
-        [table.names[c] for c in chosen],
-    )
+    data = Bags.from_instances(instances, np.bincount(rows.owner))
+    names = [table.names[column] for column in chosen]
     data._names = np.array(names, dtype=object) if all(names) else None
     return data, blanks
 

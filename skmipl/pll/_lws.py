@@ -22,10 +22,8 @@ class _LeveragedLoss(PurifiedObjective["LWSClassifier"]):
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         logits, weights = output.logits, self.leverage.index_select(0, batch.index)
-        inside, outside = (
-            self.targets(batch, weights * batch.candidates),
-            weights * ~batch.candidates,
-        )
+        inside = self.targets(batch, weights * batch.candidates)
+        outside = weights * ~batch.candidates
         if self.estimator.loss == "sigmoid":
             pull = (inside * (-logits).sigmoid()).sum(dim=1)
             push = (outside * logits.sigmoid()).sum(dim=1)

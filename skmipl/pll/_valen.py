@@ -154,11 +154,8 @@ class _ProgramForm(_Enhancement):
 
     def enhance(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the joint loss of the classifier, the inference model and the decoder."""
-        model, candidates, inputs = (
-            self.estimator,
-            batch.candidates,
-            self.augmented(batch.instances),
-        )
+        model, candidates = self.estimator, batch.candidates
+        inputs = self.augmented(batch.instances)
         logits, scores = network(inputs).logits, self.inference(inputs).logits
         log_posterior = scores.log_softmax(dim=1)
         allowed = torch.where(candidates, log_posterior, -torch.inf)

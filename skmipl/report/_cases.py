@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmipl._core.folds import name_sites
 from skmipl._labels.matching import find_columns
-from skmipl._labels.scores import read_probabilities
+from skmipl._labels.scores import chosen_classes, read_probabilities, spell_classes
 from skmipl._tables.votes import as_votes
 from skmipl._utils.messages import name_items
 from skmipl._utils.unwrap import find_role, is_multi_label, steps_of, unwrap
@@ -81,10 +81,7 @@ class Cases:
     @property
     def predicted(self) -> np.ndarray:
         """What the model says from the features alone, as a boolean matrix."""
-        if self.is_multi_label:
-            return self.proba > 0.5
-        best = np.eye(len(self.classes), dtype=bool)[self.proba.argmax(axis=1)]
-        return best & self.tested[:, None]
+        return chosen_classes(self.proba, self.is_multi_label)
 
     @property
     def settled(self) -> np.ndarray:
@@ -115,8 +112,7 @@ class Cases:
 
     def named(self, matrix: np.ndarray, separator: str = "; ") -> list[str]:
         """Return the classes that each row of a boolean matrix marks."""
-        names = np.array(self.names, dtype=object)
-        return [separator.join(names[row]) for row in matrix]
+        return spell_classes(matrix, self.classes, separator)
 
 
 def read_cases(
@@ -175,9 +171,8 @@ def read_cases(
         crowd = find_role(estimator, "votes")
         if external or not hasattr(crowd, "likelihood_"):
             crowd = DawidSkene().fit(cohort.votes)
-        likelihood = spread(
-            crowd.likelihood_[:, find_columns(cohort.classes.tolist(), crowd.classes_)]
-        )
+        theirs = find_columns(cohort.classes.tolist(), crowd.classes_)
+        likelihood = spread(crowd.likelihood_[:, theirs])
         labels = np.where(verified[:, None], labels, likelihood)
         given = spread(cohort.votes.counts()) > 0
         row, annotator, column, _ = cohort.votes.entries()

@@ -54,11 +54,8 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any) -> list[str]:
             )
         if cases.sites is not None and (folds is None or not folds.keeps_whole(cases.sites)):
             found += _sites_that_tell_the_class(cases, cases.sites)
-    if estimate is not None:
-        found += [words.adopt(note) for note in estimate.notes]
-    elif folds is not None:
-        found += [words.adopt(note) for note in folds.notes]
-    return found
+    judged = folds if estimate is None else estimate
+    return found + ([] if judged is None else list(map(words.adopt, judged.notes)))
 
 
 def _sites_that_tell_the_class(cases: Cases, sites: np.ndarray) -> list[str]:

@@ -26,7 +26,7 @@ from skmipl.exceptions import FitWarning
 from skmipl.model_selection import cross_val_proba
 from skmipl.report._cases import Cases
 from skmipl.report._words import Words
-from skmipl.slides import SlidePictures
+from skmipl.slides import SlideEvidence, SlidePictures
 
 _SIDE, _TILE_SIDE = 1000, 224  # pixels
 _AT_ONCE = 100_000  # instances whose scores are held
@@ -48,7 +48,7 @@ class Evidence:
     @property
     def limit(self) -> float:
         """The end of the colour scale. The strongest bag should not wash out all the others."""
-        return float(np.quantile(self.peaks or [1], 0.75))
+        return SlideEvidence.limits_for(self.peaks or [1])[1]
 
     def describe(self, wanted: dict[int, list[int]]) -> Iterator[dict[str, Any]]:
         """Yield the evidence in each of some rows, for some columns."""
@@ -144,7 +144,8 @@ def find_evidence(cases: Cases, n_pictures: int | None, slides: Any) -> tuple[Ev
             proba = _fit_folds_again(cases)
             source = f"a model like the one that made the prediction, fitted without this {bag}"
         models, fold = proba.models, proba.folds.fold
-    return Evidence(models, fold, cases.X, cases.classes.tolist(), cases.words, slides), (
+    evidence = Evidence(models, fold, cases.X, cases.classes.tolist(), cases.words, slides)
+    return evidence, (
         f"The evidence comes from {source}. It shows what the model relies on, which need not be "
         "what an expert would mark."
     )

@@ -39,8 +39,7 @@ def one_label(
         verdict = (
             f"One class, {names[support.argmax()]}, makes up {commonest:.0%} of the "
             f"{cases.words.bag}s, so go by balanced accuracy, which counts every class equally: "
-            f"{figure.value:.0%} ({figure.low:.0%} to {figure.high:.0%}). {verdict}guessing, "
-            f"which gives {guess:.0%}."
+            f"{figure}. {verdict}guessing, which gives {guess:.0%}."
         )
     else:
         verdict += f"always naming the commonest class, which is right for {guess:.0%}."
@@ -147,10 +146,8 @@ def _share(hits: np.ndarray, among: np.ndarray, groups: np.ndarray | None) -> Fi
 
     if not (counted := among.any(axis=1)).any():
         return Figure(np.nan, np.nan, np.nan, "measured")
-    share, n = (
-        hits.sum() / among.sum(),
-        counted.sum() if groups is None else len({*groups[counted]}),
-    )
+    share = hits.sum() / among.sum()
+    n = counted.sum() if groups is None else len({*groups[counted]})
     low, high = binomtest(round(share * n), int(n)).proportion_ci(0.9, "wilson")
     return Figure(share, min(low, share), max(high, share), "measured")
 
@@ -169,10 +166,7 @@ def changes(cases: Cases, ids: list[str], previous: Any) -> dict[str, Any] | Non
         was, answer = cases.uncorrected[verified], cases.settled[verified]
         is_kept, is_within = (was == answer).all(axis=1), (was >= answer).all(axis=1)
         kinds = np.where(is_kept, "confirmed", np.where(is_within, "narrowed", "overruled"))
-        tally = [
-            f"{kind} for {n:,}"
-            for kind, n in zip(*np.unique(kinds, return_counts=True), strict=True)
-        ]
+        tally = [f"{kind} for {np.sum(kinds == kind):,}" for kind in np.unique(kinds)]
         agreed = (cases.predicted[verified] == answer).all(axis=1).sum()
         sentences.append(
             f"An expert has verified {count(len(verified))}. What had been given was "
@@ -249,7 +243,7 @@ def _letters(label: str) -> str:
 
 def in_words(items: list[str], most: int = 6) -> str:
     """Return 'a, b and c'."""
-    *first, last = (
-        [*items[: most - 1], f"{len(items) - most + 1} more"] if len(items) > most else items
-    )
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    *first, last = items
     return f"{', '.join(first)} and {last}" if first else last

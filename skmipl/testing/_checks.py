@@ -58,10 +58,8 @@ NAMES = np.array(["ant", "bee", "cow"])
 
 def _fresh(estimator: Any, **changes: Any) -> Any:
     """Return a copy that is repeatable, with those of the changes that it has parameters for."""
-    wanted, known = (
-        {"random_state": 0, "device": "cpu", "checkpoint": None} | changes,
-        estimator.get_params(),
-    )
+    wanted = {"random_state": 0, "device": "cpu", "checkpoint": None} | changes
+    known = estimator.get_params()
     return clone(estimator).set_params(**{name: v for name, v in wanted.items() if name in known})
 
 
@@ -130,10 +128,8 @@ def check_full_sets_and_two_classes_give_a_label_and_a_distribution(estimator: A
 
 @_check()
 def check_a_prediction_ignores_other_bags_and_row_order(estimator: Any) -> None:
-    model, rng = (
-        _fresh(estimator).fit(*small_bags(sizes=[1, 3, 500] * 4)[:2]),
-        np.random.default_rng(0),
-    )
+    model = _fresh(estimator).fit(*small_bags(sizes=[1, 3, 500] * 4)[:2])
+    rng = np.random.default_rng(0)
     for sizes in [1, 500, 3], [17, 17], [2, 1, 1, 17, 3]:
         bags = small_bags(sizes, seed=1)[0]
         alone = np.concatenate([model.predict_proba([rng.permutation(bag)]) for bag in bags])

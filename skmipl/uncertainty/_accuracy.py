@@ -264,7 +264,7 @@ def estimate_accuracy(
         n_audited=int((answers >= 0).sum()),
         bounds=(float(np.mean(possible & is_exact)), float(possible.mean())),
         classes=known.classes,
-        confusion=posterior.T @ np.eye(n_classes)[predicted],
+        confusion=posterior.T @ known.called,
         posterior=of_all,
         chance_right=of_all[np.arange(len(of_all)), whole.proba.argmax(axis=1)],
         process=accounts.process,
@@ -309,9 +309,8 @@ def _by_audit(
     variance += _scatter(figures, correction.draws(), values)
     sizes = figures.sizes(posterior, known.groups) / max(np.mean(answers < 0), 1e-12)
     table = np.column_stack([values, *wilson(values, variance, sizes, level)])
-    table[:, 1:] = (
-        table[:, 1:] + np.outer(_step(figures, posterior), [-1, 1]) * np.mean(answers < 0)
-    ).clip(0, 1)
+    widening = np.outer(_step(figures, posterior), [-1, 1]) * np.mean(answers < 0)
+    table[:, 1:] = (table[:, 1:] + widening).clip(0, 1)
     table[0] = accuracy
     return posterior, table
 
@@ -322,9 +321,8 @@ def _by_site(known: Predictions, figures: list[Figure], is_certain: np.ndarray) 
     found = {}
     for site, figure in zip(np.unique(known.sites).tolist(), figures, strict=True):
         own = known.sites == site
-        basis = (
-            "measured" if is_certain[own].all() and figure.basis == "estimated" else figure.basis
-        )
+        is_measured = is_certain[own].all() and figure.basis == "estimated"
+        basis = "measured" if is_measured else figure.basis
         found[site] = {"n": int(own.sum()), "accuracy": replace(figure, basis=basis)}
     return found
 

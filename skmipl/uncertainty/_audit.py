@@ -35,9 +35,7 @@ def read_audit(audited: Any, y: Any, known: Predictions) -> np.ndarray:
                 "numbers, pass a dict."
             )
         rows = y.index.get_indexer(audited.index).tolist()
-    if odd := [
-        row for row in rows if not (isinstance(row, Integral) and 0 <= int(row) < n_samples)
-    ]:
+    if odd := [r for r in rows if not (isinstance(r, Integral) and 0 <= int(r) < n_samples)]:
         raise ValueError(
             f"audited has the {name_items('key', odd)}, but its keys must be row numbers from 0 to "
             f"{n_samples - 1}."
@@ -109,7 +107,7 @@ class Correction:
 
     def __init__(self, known: Predictions, posterior: np.ndarray, answers: np.ndarray) -> None:
         n_classes = len(known.classes)
-        self.eye, self.called = np.eye(n_classes), np.eye(n_classes)[known.proba.argmax(axis=1)]
+        self.eye, self.called = np.eye(n_classes), known.called
         self.answers = np.where(known.verified, known.labels.argmax(axis=1), answers)
         outside = known.labels < 0.01
         self.start = np.log(posterior + 0.03 * (0.9 * known.proba + 0.1 / n_classes))
@@ -118,10 +116,8 @@ class Correction:
 
         rows = np.flatnonzero((answers >= 0) & ~known.verified)
         own = np.broadcast_to(self.eye, (len(rows), n_classes, n_classes))
-        terms = np.concatenate(
-            [self.shared[rows], own, own * self.called[rows, None], own * outside[rows, None]],
-            axis=2,
-        )
+        by_class = own, own * self.called[rows, None], own * outside[rows, None]
+        terms = np.concatenate([self.shared[rows], *by_class], axis=2)
         self.best = np.zeros(len(spreads))
         for _ in range(50):  # Newton's method, in short steps
             chances = softmax(self.start[rows] + terms @ self.best, axis=1)

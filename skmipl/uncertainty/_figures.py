@@ -145,9 +145,8 @@ def wilson(
     n = (values * (1 - values) + 1 / sizes) / (variances + 1 / sizes**2)
     centre = (n * values + z**2 / 2) / (n + z**2)
     margin = z * np.sqrt(n * values * (1 - values) + z**2 / 4) / (n + z**2)
-    return np.minimum(centre - margin, values).clip(0), np.maximum(centre + margin, values).clip(
-        max=1
-    )
+    low, high = np.minimum(centre - margin, values), np.maximum(centre + margin, values)
+    return low.clip(min=0), high.clip(max=1)
 
 
 def _members(groups: np.ndarray) -> sparse.csr_array:

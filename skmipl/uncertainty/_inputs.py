@@ -36,6 +36,11 @@ class Predictions:
         return np.count_nonzero(self.labels) == len(self.labels)
 
     @property
+    def called(self) -> np.ndarray:
+        """The predicted classes, as a 0/1 matrix."""
+        return np.eye(len(self.classes))[self.proba.argmax(axis=1)]
+
+    @property
     def sources(self) -> np.ndarray:
         """The number of each example's site, if there are several, or else of its group."""
         if self.sites is None or len(set(self.sites)) < 5:
@@ -58,15 +63,14 @@ def read_predictions(
         tested = folds.fold >= 0
         proba = np.where(np.isnan(proba) & ~tested[:, None], 1 / proba.shape[1], proba)
         sites = folds.sites if sites is None else sites
-    check_lengths(
-        y=y if hasattr(y, "iloc") else None, groups=groups, sites=sites, verified=verified
-    )
+    about = {"groups": groups, "sites": sites, "verified": verified}
+    check_lengths(y=y if hasattr(y, "iloc") else None, **about)
     labels, values, classes = _with_new_classes(y, proba, classes)
     if len(classes) < 2:
         raise ValueError("proba has one column, but at least two classes are needed.")
     if len(empty := np.flatnonzero(~labels.any(axis=1))):
         raise ValueError(f"No label of {name_items('example', empty)} has a column in proba.")
-    check_lengths(y=labels, groups=groups, sites=sites, verified=verified)
+    check_lengths(y=labels, **about)
     units = np.arange(len(labels)) if folds is None else folds.units
     return Predictions(
         labels,

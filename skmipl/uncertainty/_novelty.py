@@ -105,9 +105,8 @@ class NoveltyDetector(OutlierMixin, Estimator):
             if (count := units.max() + 1) < 5:
                 what = "samples" if groups is None else "groups"
                 raise ValueError(f"NoveltyDetector needs at least 5 {what}; got n_{what}={count}.")
-            if (
-                merged := find_units(bags, units)
-            ).max() >= 4:  # copies must not vouch for each other
+            merged = find_units(bags, units)  # copies must not vouch for each other
+            if merged.max() >= 4:
                 units = merged
             self._sample_, sources = distances.map_instances(bags, units)
             summaries, strangeness = distances.measure(self._sample_, bags, (units, sources))

@@ -97,9 +97,10 @@ def test_values_apart_as_weka_allows(tmp_path, row):
         (BAGS.replace("@end bag\n", ""), "line 8 .*@end"),
         ("a,b\n1,2\n", "line 1 is malformed"),
         ("", "no rows"),
+        (b"\xef\xbb\xbf", "no rows"),  # all that Notepad saves of an empty text
         (gzip.compress(TABLE.encode(), mtime=0)[:40], "truncated or damaged"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_fault_is_named_with_its_line(tmp_path, text, message):
     with pytest.raises(ValueError, match=rf"file\.arff: .*{message}"):
