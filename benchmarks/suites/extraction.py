@@ -1,7 +1,7 @@
 """Extraction: the reader, the tissue, half precision, and LazySlide with the same encoder.
 
 SKMIPL_RELEASE names a checkout of the earlier release. SKMIPL_LAZYSLIDE names the Python of an
-environment that has LazySlide, timm and the slides extra. Times are wall times, so run it idle.
+environment that has LazySlide, timm and the slides extra. One core is timed by CPU time.
 """
 
 import json
@@ -139,20 +139,22 @@ def write_pyramid(path, side, mpp=0.5, compression="jpeg", tile=256):
 
 
 def reader():
+    counts = (1, 2) if os.getloadavg()[0] < 0.7 else (1,)  # only wall time shows two cores
     with tempfile.TemporaryDirectory() as scratch:
         kinds = {"JPEG at 20x": (24_576,), "JPEG at 40x": (28_672, 0.2525)}
         kinds["Deflate at 20x"] = 24_576, 0.5, "zlib", 512
         scans = [write_pyramid(Path(scratch, f"{n}.tif"), *k) for n, k in enumerate(kinds.values())]
         before = speeds([SCAN, *scans], release())[0]
-        now = [speeds([SCAN, *scans], cores=cores)[0] for cores in (1, 2)]
-        painted = [speeds([SCAN, *scans[:2]], cores=cores, setup=PAINTED)[0] for cores in (1, 2)]
+        now = [speeds([SCAN, *scans], cores=cores)[0] for cores in counts]
+        painted = [speeds([SCAN, *scans[:2]], cores=cores, setup=PAINTED)[0] for cores in counts]
         ((found, _, peak),) = measure([write_pyramid(Path(scratch, "large.tif"), 51_200)], cores=2)
     names = [*kinds, *(f"{kind}, through OpenSlide alone" for kind in list(kinds)[:2])]
     rows = [
         [name, f"{old:,.0f}", *(f"{new:,.0f} ({new / old:.1f} times)" for new in news)]
         for name, old, *news in zip(names, [*before, *before[:2]], *np.hstack([now, painted]), strict=True)
     ]
-    table = markdown_table(["Tiles a second", "Earlier release", "One core", "Two cores"], rows)
+    table = markdown_table(["Tiles a second", "Earlier release", "One core", "Two cores"][: 2 + len(counts)], rows)
+    table += "\n\nTwo cores are not measured, since the machine was busy." * (len(counts) == 1)
     return f"{table}\n\nA pyramid of 51,200 pixels a side, with {len(found):,} tiles, peaks at {peak:,.0f} MB."
 
 
