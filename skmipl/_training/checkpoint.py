@@ -128,14 +128,13 @@ class Resume(Callback):
         if (kind := net.device.type) in ("cuda", "mps", "xpu"):
             generators[kind] = getattr(torch, kind).get_rng_state(net.device)
         callbacks = {name: capture(c) for name, c in net.callbacks_ if not isinstance(c, PrintLog)}
-        self.file.save(
-            {
-                "history": plain_history(net.history),
-                "network": capture(net.module_),
-                "objective": capture(net.criterion_),
-                "optimizer": net.optimizer_.state_dict(),
-                "batches": net.iterator_train__rng.bit_generator.state,
-                "callbacks": callbacks,
-                "generators": generators,
-            }
-        )
+        state = {
+            "history": plain_history(net.history),
+            "network": capture(net.module_),
+            "objective": capture(net.criterion_),
+            "optimizer": net.optimizer_.state_dict(),
+            "batches": net.iterator_train__rng.bit_generator.state,
+            "callbacks": callbacks,
+            "generators": generators,
+        }
+        self.file.save(state)

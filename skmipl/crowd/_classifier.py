@@ -140,15 +140,12 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
             declared = getattr(unwrap(self.estimator)[0], "classes", None)
             classes = declared if self.classes is None else self.classes
             known = {"groups": groups, "sites": sites, "verified": verified}
-            sample_weight, groups, sites, verified = pair_rows(
-                X, sample_weight=sample_weight, **known
-            )
-            check_lengths(
-                X=X, sample_weight=sample_weight, groups=groups, sites=sites, verified=verified
-            )
+            known["sample_weight"] = sample_weight
+            groups, sites, verified, weight = pair_rows(X, **known)
+            check_lengths(X=X, sample_weight=weight, groups=groups, sites=sites, verified=verified)
             check_votes(votes := with_verified(votes_for(X, y, classes, self.separator), verified))
             extras = {
-                "sample_weight": None if sample_weight is None else np.asarray(sample_weight),
+                "sample_weight": None if weight is None else np.asarray(weight),
                 "groups": None if groups is None else number_groups(groups),
                 "sites": None if sites is None else name_sites(sites),
                 "verified": None if votes.truth is None else votes.truth >= 0,
@@ -163,9 +160,8 @@ class CrowdClassifier(Wrapper, AnnotatorModel):
 
             def judge_again(scores: np.ndarray) -> tuple[np.ndarray, Annotators]:
                 prior = _calibrated(scores, annotators.likelihood)
-                return prior, fit_annotators(
-                    votes, self.shrinkage, 100, 1e-6, prior, annotators.posterior
-                )
+                start = annotators.posterior
+                return prior, fit_annotators(votes, self.shrinkage, 100, 1e-6, prior, start)
 
             for _ in range(self.n_rounds):
                 scores.append(safe_log(proba := out_of_fold(y)))
@@ -237,10 +233,9 @@ class _Learner(BaseEstimator):
         """Return the model's own quick route from labels to held-out probabilities, or None."""
         if not hasattr(self.model, "_rehearse"):
             return None
+        model = clone(self.model).set_params(classes=self.classes)
         with within_a_fold():
-            return (
-                clone(self.model).set_params(classes=self.classes)._rehearse(X, y, *extras.values())
-            )
+            return model._rehearse(X, y, *extras.values())
 
     def targets(self, annotators: Annotators) -> np.ndarray:
         """Return y for the model. One of candidates brings its own prior, and needs no other."""

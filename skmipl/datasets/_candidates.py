@@ -282,8 +282,8 @@ def _plausibility(truth: np.ndarray, rng: Rng, X: Any, proba: Any) -> np.ndarray
     )
     table = StandardScaler(with_mean=not sparse.issparse(X)).fit_transform(table)
     model = MLPClassifier(max_iter=int(np.clip(200_000 / len(truth), 10, 200)), random_state=rng)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # it only has to rank the rivals
+    # It only has to rank the rivals.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(table, truth.argmax(axis=1))
     proba = np.zeros(truth.shape)
     proba[:, model.classes_] = model.predict_proba(table)[:, : len(model.classes_)]

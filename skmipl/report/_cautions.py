@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from skmipl._core.folds import speaks_for_new
 from skmipl.report._cases import Cases
 from skmipl.report._findings import in_words
 from skmipl.uncertainty import find_label_issues
@@ -52,7 +53,7 @@ def list_cautions(cases: Cases, estimate: Any, folds: Any) -> list[str]:
                 f"The predictions came without their folds, so nothing shows that {patients} or "
                 f"{sites} were held out."
             )
-        if cases.sites is not None and (folds is None or not folds.keeps_whole(cases.sites)):
+        if cases.sites is not None and (folds is None or not speaks_for_new(folds, cases.sites)):
             found += _sites_that_tell_the_class(cases, cases.sites)
     judged = folds if estimate is None else estimate
     return found + ([] if judged is None else list(map(words.adopt, judged.notes)))

@@ -1,7 +1,6 @@
 """The evidence in each bag, as the numbers and small pictures from which the page draws it."""
 
 import io
-import warnings
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,13 +15,13 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
+from skmipl._core.fold_fits import within_a_fold
 from skmipl._utils.messages import option
 from skmipl._utils.unwrap import steps_of, unwrap
 from skmipl._utils.validation import ids_of
 from skmipl.bag_generators._backdrop import backdrop
 from skmipl.bags import Bags, Regions
 from skmipl.bags._layout import batch_slices
-from skmipl.exceptions import FitWarning
 from skmipl.model_selection import cross_val_proba
 from skmipl.report._cases import Cases
 from skmipl.report._words import Words
@@ -156,7 +155,7 @@ def _fit_folds_again(cases: Cases) -> Any:
     model = make_pipeline(*map(clone, steps_of(cases.estimator)))
     y = pd.DataFrame(cases.labels, ids_of(cases.X), cases.classes)
     cv = getattr(cases.source, "folds", None) or 3
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with within_a_fold():
         return cross_val_proba(model, cases.X, y, groups=cases.groups, cv=cv)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import skmipl
+from skmipl._core.folds import speaks_for_new
 from skmipl._utils.unwrap import unwrap
 from skmipl.report._cases import Cases
 from skmipl.uncertainty import AccuracyEstimate, Figure
@@ -212,7 +213,7 @@ def method(cases: Cases, estimate: AccuracyEstimate | None, folds: Any) -> list[
         sentences.append(f"It was fitted beforehand, and predicts these {words.bag}s as it is.")
     elif folds is not None:
         whole = [words.bag, *[words.patient] * has_patients]
-        whole += [words.site] * (cases.sites is not None and folds.keeps_whole(cases.sites))
+        whole += [words.site] * (cases.sites is not None and speaks_for_new(folds, cases.sites))
         sentences.append(
             f"In {len(folds)} split{'s' * (len(folds) != 1)} of the cohort, "
             f"{words.count((folds.fold >= 0).sum())} were each predicted by a model that had not "

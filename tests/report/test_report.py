@@ -173,6 +173,12 @@ def test_sites_that_give_the_class_away_are_pointed_out(sites, expected):
     assert expected in " ".join(Review(RIDGE, scores, EXACT, proba=PROBA, sites=sites).cautions)
 
 
+def test_bags_of_an_unknown_site_draw_no_warning_about_groups(report):
+    sites = np.array(["north", "south", "east", ""])[np.arange(N) % 4]
+    proba = cross_val_proba(KernelRidgeClassifier(), scores, EXACT, sites=sites)
+    assert "had not seen that bag or that site" in report(y=EXACT, proba=proba).source
+
+
 def test_published_splits_give_the_figures_and_leave_some_untested(report):
     folds = make_folds([(range(200), range(200, N))], scores, EXACT, published=True)
     scored = cross_val_proba(KernelRidgeClassifier(), scores, EXACT, cv=folds)
