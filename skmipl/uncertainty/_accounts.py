@@ -129,11 +129,22 @@ def _of_varied_sets(known: Predictions, process: FittedProcess) -> _Found:
         reason = "the wrong labels do not join the sets at random, and may follow the examples"
     else:
         return posterior, [], []
-    lowest = _flattened(normalise(posterior * known.labels), known.labels, 0.6 / (1 + 1.2 * slope))
+    inside = normalise(posterior * known.labels)
+    trust = _trust_in_order(known, inside)
+    lowest = _flattened(inside, known.labels, trust * 0.6 / (1 + 1.2 * slope))
     rivals = [lowest, _if_the_surest_are_right(known, process)]
-    if slope:
-        return np.mean([posterior, *rivals], axis=0), [posterior, *rivals], [reason]
-    return posterior, rivals, [reason]
+    guess = np.mean([posterior, *rivals], axis=0) if slope else posterior
+    guess = guess + (1 - trust) / 2 * (lowest - guess)
+    return guess, [posterior] * bool(slope or trust < 1) + rivals, [reason]
+
+
+def _trust_in_order(known: Predictions, inside: np.ndarray) -> float:
+    """Return 1 if the model mostly settles on one candidate, falling to 0 where it wavers.
+
+    Among neighbours such as ages, it learns which are named readily, and not which is true.
+    """
+    chances = inside[np.arange(len(inside)), known.proba.argmax(axis=1)]
+    return float(np.clip((chances.sum() / max(np.count_nonzero(chances), 1) - 0.65) / 0.1, 0, 1))
 
 
 def _under(known: Predictions, process: FittedProcess, account: Account) -> np.ndarray:

@@ -44,11 +44,12 @@ def misses_the_truth(sets: np.ndarray, proba: np.ndarray) -> bool:
     top = proba.max(axis=1)
     confident = np.flatnonzero(top >= np.median(top))
     outside = confident[~sets[confident, best[confident]]]
-    if len(outside) < max(10, 0.15 * len(confident)):
+    room = (1 - sets[confident].mean()) * len(confident)  # so many random guesses would lie outside
+    if not max(10, 0.1 * room) <= len(outside) < room / 2:
         return False
     by_chance = sets[outside].sum(axis=1) / (sets.shape[1] - 1)
-    is_useful = len(outside) < (1 - sets[confident].mean()) * len(confident) / 2
-    return bool(is_useful and np.mean(sets[outside, second[outside]] - by_chance) < 0.15)
+    # Relative, since a runner-up that cannot be outside its set shows nothing.
+    return bool(np.sum(sets[outside, second[outside]] - by_chance) < 0.22 * np.sum(1 - by_chance))
 
 
 def resemblance(sets: np.ndarray, proba: np.ndarray, posterior: np.ndarray) -> float:

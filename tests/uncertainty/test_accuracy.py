@@ -89,6 +89,27 @@ def test_sets_that_miss_the_truth_give_a_range_that_holds():
     assert result.bounds[1] < np.mean(predicted == right) < result.high
 
 
+def test_a_tenth_of_misses_is_noticed_among_large_sets():
+    right = (8 * scores + np.random.default_rng(2).gumbel(size=scores.shape)).argmax(axis=1)
+    named = np.where(chance < 0.1, (right + 1 + rows % 7) % 8, right)
+    given = 0.9 * softmax(8 * scores, axis=1) + 0.1 / 8  # as calibrated on such labels
+    with pytest.warns(ReliabilityWarning, match="miss the truth"):
+        result = estimate_accuracy(make_candidates(named, r=2, random_state=0), given)
+    assert result.low < np.mean(predicted == right) < result.high
+
+
+def test_guesses_of_an_age_do_not_flatter_a_model_that_knows_it_roughly():
+    rng, ages = np.random.default_rng(0), np.arange(20)
+    age = rng.integers(20, size=500)
+    looks = age + rng.normal(0, 2, 500)
+    guesses = (looks + rng.normal(0, 2, (6, 500))).round().clip(0, 19)
+    y = (np.vstack([age, guesses])[..., None] == ages).any(axis=0)
+    given = softmax(-((ages - looks[:, None]) ** 2) / 4, axis=1)
+    with pytest.warns(ReliabilityWarning, match="far off"):
+        result = estimate_accuracy(y, given)
+    assert result.low < np.mean(given.argmax(axis=1) == age) < result.high
+
+
 def test_few_exact_labels_leave_the_interval_wide():
     few, many = (estimate_accuracy(vague_where(rows >= n), proba) for n in (16, 600))
     assert few.low < hits.mean() < few.high
