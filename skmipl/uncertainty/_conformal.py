@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from skmipl._core.copies import glimpse
 from skmipl._core.estimator import fitting
 from skmipl._core.folds import CV
 from skmipl._core.wrapper import Wrapper
@@ -163,6 +164,12 @@ class ConformalClassifier(Wrapper):
                 self._adopt(self.estimator)
                 self.classes_ = np.asarray(self.estimator.classes_)
             proba = self.predict_proba(X)
+            fits = (getattr(model, "oof_proba_", None) for model in (self, self.estimator_))
+            if glimpse(X) in [fit.folds.data for fit in fits if getattr(fit, "folds", None)]:
+                raise ValueError(
+                    "X holds the examples of the fit, on which the model is too sure, so the sets "
+                    "would be too small. Give conformalize examples that were held out."
+                )
             (true_labels,) = pair_rows(X, true_labels=true_labels)
             truth = true_columns(for_model(true_labels, self), self.classes_)
             check_lengths(X=proba, true_labels=truth)

@@ -75,3 +75,10 @@ def test_a_selection_of_features_cannot_leak_into_the_threshold():
     inner = ConformalClassifier(KernelRidgeClassifier(), cv=2)  # it has an oof_proba_ of its own
     model = ConformalClassifier(make_pipeline(SelectKBest(k=30), inner)).fit(noise, labels)
     assert np.mean(model.oof_proba_.argmax(axis=1) == labels) < 0.45
+
+
+def test_the_training_examples_guarantee_nothing():
+    model = ConformalClassifier(Known()).fit(proba[:100], truth[:100])
+    with pytest.raises(ValueError, match="examples of the fit"):
+        model.conformalize(proba[:100], truth[:100])
+    assert model.conformalize(proba[100:200], truth[100:200]).guaranteed_
