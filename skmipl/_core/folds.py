@@ -167,14 +167,13 @@ def make_folds(
     n_sites = 0 if names is None else len({*names} - {""})
     units = find_units(X, patients)
     if isinstance(cv, Integral | CandidateSplitter):
-        by_site = n_sites >= FEWEST_SITES
-        blocks = number_sites(names) if names is not None and by_site else units
+        blocks = kept_whole(units, names)
         if isinstance(cv, Integral):
             CV.check("cv", cv, "this call")
             balance = "labels" if multi_label else "auto"
             count = min(int(cv), _count(blocks, patients is not None))
             cv = CandidateKFold(count, random_state=random_state, balance=balance)
-        is_plain = patients is None and not by_site and blocks.max() + 1 == len(blocks)
+        is_plain = patients is None and blocks is units and blocks.max() + 1 == len(blocks)
         given = list(cv.split(labels, labels, None if is_plain else blocks))
     else:
         given = _given(cv, X, labels, groups)
@@ -206,6 +205,23 @@ def number_sites(names: np.ndarray) -> np.ndarray:
     """Give the sites numbers from 0, in order of appearance. The unknown ones share one."""
     _, first, which = np.unique(names, return_index=True, return_inverse=True)
     return first.argsort().argsort()[which]
+
+
+def kept_whole(units: np.ndarray, sites: np.ndarray | None) -> np.ndarray:
+    """Return what a splitter must not divide: the sites if there are enough, or else the units."""
+    return units if sites is None or len({*sites} - {""}) < FEWEST_SITES else number_sites(sites)
+
+
+def without_tested(splits: Iterable[Fold], units: np.ndarray) -> list[Fold]:
+    """Take the groups and the copies of the test examples out of each training part."""
+    kept = [(train[~np.isin(units[train], units[test])], test) for train, test in splits]
+    for number, (train, _) in enumerate(kept, 1):
+        if not len(train):
+            raise ValueError(
+                f"Fold {number} has nothing to train on, once the groups and the copies of its "
+                "test examples are left out."
+            )
+    return kept
 
 
 def speaks_for_new(splits: Iterable[Fold], sites: np.ndarray) -> bool:
@@ -292,12 +308,7 @@ def _tested_once(splits: list[Fold], n_samples: int, published: bool) -> list[Fo
 def _kept_apart(splits: list[Fold], units: np.ndarray) -> tuple[list[Fold], int]:
     """Take what is tested out of the training parts, and leave each example its first test."""
     kept, is_tested = [], np.zeros(len(units), bool)
-    for number, (train, test) in enumerate(splits, 1):
-        if not len(train := train[~np.isin(units[train], units[test])]):
-            raise ValueError(
-                f"Fold {number} has nothing to train on, once the groups and the copies of its "
-                "test examples are left out."
-            )
+    for train, test in without_tested(splits, units):
         if len(test := test[~is_tested[test]]):
             kept.append((train, test))
         is_tested[test] = True

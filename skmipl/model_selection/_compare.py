@@ -81,10 +81,12 @@ def compare(
         set, give a function from the data set's name to an estimator.
     datasets : dict of str to Bunch or tuple
         The data sets, by name: a Bunch with ``data`` and ``candidates``, and perhaps ``target``,
-        ``classes`` and ``groups``; or ``(X, y)``; or ``(X, y, true_labels)``.
+        ``classes``, ``groups`` and ``sites``; or ``(X, y)``; or ``(X, y, true_labels)``.
     cv : int, splitter, list of (train, test), or dict of these, default=None
         The splits: a number of folds, a splitter, or indices. A dict gives each data set its
-        own. None is ten random 70/30 splits, as many as the papers use.
+        own. None is ten random 70/30 splits, as many as the papers use. Groups, identical examples
+        and, from three on, sites stay on one side, as in :func:`make_folds`. Indices are run as
+        given, unless they overlap or divide a group.
     scoring : str or callable, default=None
         None is the accuracy where there are true labels, and the covering rate otherwise. A
         scorer of ``get_scorer``, or its name, sees true labels only if its name has "true".
@@ -160,7 +162,8 @@ def _plan(
             task.check_scorer(scorer)
             if isinstance(cv, Mapping) and dataset not in cv:
                 raise ValueError("cv has no entry for it.")
-            splits = task.split(cv[dataset] if isinstance(cv, Mapping) else cv)
+            sites = given.get("sites") if isinstance(given, Mapping) else None
+            splits = task.split(cv[dataset] if isinstance(cv, Mapping) else cv, sites)
         except (ValueError, TypeError, IndexError) as error:
             raise ValueError(f"Cannot use the data set {dataset!r}. {error}") from error
         common = {"data": fingerprint(task), "scoring": fingerprint(scorer)}

@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from skmipl._core.folds import refuse_leaks
-from skmipl._core.splitters import CandidateKFold, CandidateShuffleSplit, read_any_labels
+from skmipl._core.folds import find_units, kept_whole, name_sites, refuse_leaks, without_tested
+from skmipl._core.splitters import (
+    CandidateKFold,
+    CandidateShuffleSplit,
+    CandidateSplitter,
+    read_any_labels,
+)
 from skmipl._labels.groups import number_groups
 from skmipl._labels.parsing import is_plain_matrix, parse_labels
 from skmipl._utils.messages import name_items
@@ -65,19 +70,33 @@ class Task:
         if isinstance(scorer, Scorer) and scorer._needs_truth and self.target is None:
             raise ValueError(f"It has no true labels, which {scorer.name!r} needs.")
 
-    def split(self, cv: Any) -> list[Split]:
-        """Return the splits that ``cv`` stands for."""
-        if cv is None or isinstance(cv, Integral):
-            cv = CandidateShuffleSplit() if cv is None else CandidateKFold(int(cv))
-        given = cv.split(self.data, self.candidates, self.groups) if hasattr(cv, "split") else cv
+    def split(self, cv: Any, sites: Any = None) -> list[Split]:
+        """Return the splits that ``cv`` stands for. A list of them is a protocol, and stays."""
         rows = np.arange(len(read_any_labels(self.candidates, self.classes)[0]))
+        groups = None if self.groups is None else number_groups(self.groups)
+        if not (cv is None or isinstance(cv, Integral) or hasattr(cv, "split")):
+            return self._checked(cv, rows, groups)
+        check_lengths(X=self.data, sites=sites)
+        units = find_units(self.data, groups)
+        blocks = kept_whole(units, None if sites is None else name_sites(sites))
+        if isinstance(cv, Integral):
+            cv = CandidateKFold(int(cv if blocks is units else min(int(cv), blocks.max() + 1)))
+        cv = CandidateShuffleSplit() if cv is None else cv
+        whole = self.groups
+        if isinstance(cv, CandidateSplitter):  # a patient at two sites is then on both sides
+            whole, groups = whole if blocks.max() + 1 == len(rows) else blocks, None
+        given = cv.split(self.data, self.candidates, whole)
+        return without_tested(self._checked(given, rows, groups), units)
+
+    @staticmethod
+    def _checked(given: Any, rows: np.ndarray, groups: np.ndarray | None) -> list[Split]:
         splits = [(rows[train], rows[test]) for train, test in given]
         if not splits:
             raise ValueError("cv gives no splits for it.")
         for number, (train, test) in enumerate(splits, 1):
             if not len(train) or not len(test):
                 raise ValueError(f"One side of split {number} is empty.")
-        refuse_leaks(splits, len(rows), None if self.groups is None else number_groups(self.groups))
+        refuse_leaks(splits, len(rows), groups)
         return splits
 
     def evaluate(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import randint
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 
 from skmipl import PLKNNClassifier
 from skmipl._utils.fingerprint import fingerprint
@@ -61,3 +61,23 @@ def test_a_distribution_is_known_by_its_arguments():
 def test_a_bad_cv_is_named(cv):
     with pytest.raises(ValueError, match="'cv' parameter"):
         scores(TOY, cv=cv)
+
+
+@pytest.mark.parametrize("cv", [3, None, KFold(3, shuffle=True, random_state=0)])
+def test_a_copy_of_a_tested_example_is_not_trained_on(cv):
+    noise = np.random.default_rng(0).normal(size=(40, 3))
+    twice = np.tile(noise, (2, 1)), np.tile(np.arange(40) % 4, 2)
+    assert np.mean(scores(twice, estimator=PLKNNClassifier(n_neighbors=1), cv=cv)) < 0.45
+
+
+def test_sites_are_held_out_and_a_patient_at_two_is_withheld():
+    sites, groups = np.arange(45) // 15, np.r_[np.arange(44), 0]
+    X = np.c_[sites, np.arange(45)]
+
+    def count(model, X, y):
+        return 100 * len({*X[:, 0]}) + len(X)
+
+    cohort = {"data": X, "candidates": TOY.candidates, "sites": sites, "groups": groups}
+    result = compare({"k": PLKNNClassifier()}, {"toy": cohort}, 5, scoring=count, verbose=0)
+    assert result.scores("k", "toy").tolist() == [115] * 3
+    assert sorted(record["n_train"] for record in result.records) == [29, 29, 30]
