@@ -27,7 +27,7 @@ from skmipl.slides._pictures import as_jpeg
 from skmipl.slides._recipe import LOCKS, Job, Recipe
 from skmipl.slides._scale import MPP_AT_1X, Scale, choose_scale, lacking_scale
 from skmipl.slides._slide import Slide, on_white, scan_digest
-from skmipl.slides._tissue import tile_corners, tissue_mask
+from skmipl.slides._tissue import is_dark, tile_corners, tissue_mask
 
 _MOST_TILES = 5_000_000  # of the grid, glass included
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -169,6 +169,12 @@ def _choose_tiles(
     if job.regions:
         mask = drawn_mask(job.regions, size, damaged.shape)
     else:
+        if recipe.min_tissue and is_dark(overview):
+            raise ValueError(
+                "it is dark and shows no glass, like fluorescence, or 12 bits that are declared "
+                f"as 16. Save it in 8-bit RGB, or take it as it is with {option('regions')} or "
+                f"{option('min_tissue', 0)}"
+            )
         mask, ink = tissue_mask(overview)
         if ink.sum() > mask.sum() > 0:
             remarks.append(

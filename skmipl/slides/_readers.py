@@ -71,20 +71,24 @@ class OpenSlideReader(Reader):
         step = self.downsamples[level]
         is_aligned = left % step == top % step == 0  # or OpenSlide would interpolate
         if self._shortcut and is_aligned and self._can_take_shortcut(level):
-            with suppress(ValueError):
-                return self._shortcut.read(left, top, level, width, height)
+            # Its errors stand, since OpenSlide paints many a damaged tile without a word.
+            return self._shortcut.read(left, top, level, width, height)
         return self._paint(left, top, level, width, height)
 
     def _can_take_shortcut(self, level: int) -> bool:
         if level not in self._agrees:
-            agrees, step = False, int(self.downsamples[level])
-            if self._shortcut.sizes[level : level + 1] == [self._sizes[level]]:
-                sample = *(step * (side // 2) for side in self._sizes[level]), level, 64, 64
-                with suppress(ValueError):
-                    own, other = self._paint(*sample), self._shortcut.read(*sample)
-                    agrees = bool(own.any() and np.abs(own.astype(int) - other).mean() < 0.5)
-            self._agrees[level] = agrees
+            is_alike = self._shortcut.sizes[level : level + 1] == [self._sizes[level]]
+            self._agrees[level] = is_alike and self._sample_agrees(level)
         return self._agrees[level]
+
+    def _sample_agrees(self, level: int) -> bool:
+        step = int(self.downsamples[level])
+        for place in 0.5, 0.25, 0.75:  # the first may be damaged, or not scanned
+            sample = *(step * int(side * place) for side in self._sizes[level]), level, 64, 64
+            with suppress(ValueError):
+                if (own := self._paint(*sample)).any():
+                    return bool(np.abs(own.astype(int) - self._shortcut.read(*sample)).mean() < 0.5)
+        return False
 
     def _paint(self, left: int, top: int, level: int, width: int, height: int) -> np.ndarray:
         where = (left, top), level, (width, height)
@@ -106,7 +110,8 @@ class OpenSlideReader(Reader):
 class PictureReader(Reader):
     """A picture that is held in memory."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mpp: tuple[float, float]) -> None:
+        self.mpp = mpp
         remedy = "Save it as a TIFF file in RGB, which is read in parts"
         self._pixels = read_image_bytes(path, "it", _MOST_AT_ONCE, remedy)
         self.size = self._pixels.shape[1], self._pixels.shape[0]

@@ -45,6 +45,7 @@ def open_reader(path: Path) -> Reader:
         raise ValueError("there is no such file")
     refuse_pointer(path)
     vendor = import_extra("openslide", "slides").OpenSlide.detect_format(path)
+    mpp = Reader.mpp
     if vendor in (None, "generic-tiff", "aperio") and is_tiff(path):
         with ExitStack() as unused, suppress(*[ValueError] * (vendor == "aperio")):
             unused.callback((tiff := TiffReader(path)).close)
@@ -54,11 +55,12 @@ def open_reader(path: Path) -> Reader:
                 reader = OpenSlideReader(path, tiff) if is_plain else tiff
                 unused.pop_all()
                 return reader
+            mpp = tiff.mpp
     if vendor:
         return OpenSlideReader(path)
     if path.suffix.lower() in SCANS:
         raise ValueError("it is damaged, or of a kind that OpenSlide does not read")
-    return PictureReader(path)
+    return PictureReader(path, mpp)
 
 
 class Slide:

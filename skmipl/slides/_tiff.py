@@ -1,6 +1,8 @@
 """TIFF files through tifffile, which knows OME-TIFF and QPTIFF, and needs no tiles."""
 
+import logging
 import re
+import struct
 import threading
 from contextlib import nullcontext
 from functools import lru_cache
@@ -20,10 +22,13 @@ _MOST_IN_CELL = 2**30  # bytes that must be decoded in one piece
 _IS_RGB = (
     b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"  # JPEG's mark for colours as they are
 )
-_GREY, _RGB, _YCBCR, _JPEG = 1, 2, 6, 7  # TIFF's codes
+_GREY, _RGB, _YCBCR, _JPEG, _DESCRIPTION = 1, 2, 6, 7, 270  # TIFF's codes
 _UNITS = {"nm": 1e-3, "µm": 1, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _RESOLUTION_UNITS = {2: 25_400, 3: 1e4}
 _COLOURS = {0xFF0000: "r", 0x00FF00: "g", 0x0000FF: "b"}
+
+# Faults are reported with the slide's name, and tifffile would print them without it.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def is_tiff(path: Path) -> bool:
@@ -42,33 +47,36 @@ class TiffReader(Reader):
             self._file = file = tifffile.TiffFile(path)
             try:
                 self._series = max(file.series, key=lambda series: _area(series.keyframe))
+                self._page = page = self._series.keyframe
+                self.size = page.imagewidth, page.imagelength
+                self._pixels, self._channels, self.magnification = _described(file, self.size)
+                self.mpp = _scale(file, page, self._pixels)
+                _refuse_truncated(file, page)
             except BaseException:
                 file.close()
                 raise
-        self._page = page = self._series.keyframe
-        self.size = page.imagewidth, page.imagelength
         self.bounds = 0, 0, *self.size
         kinds = _GREY, _RGB, *[_YCBCR] * (page.compression == _JPEG)
-        upright = page.tags.valueof("Orientation", 1) == 1
+        upright = (orientation := page.tags.valueof("Orientation", 1)) == 1
+        if orientation in (5, 6, 7, 8):  # on its side
+            self.mpp = self.mpp[1], self.mpp[0]
         # Pillow knows palettes, CMYK, floats and turned pictures.
         self.is_usual = page.photometric in kinds and upright and page.dtype in ("u1", "u2")
         special = file.is_ome or file.is_qpi or file.is_imagej or page.subifds
         self.is_plain = not special and len(self._series) == 1 and page.dtype == "u1"
 
     def prepare(self) -> None:
-        """Find the levels, the colours and the scale."""
+        """Find the levels and the colours."""
         series, page, file = self._series, self._page, self._file
         with reporting_damage():
             self._levels = [list(level.pages) for level in series.levels]
-            described, channels, self.magnification = _described(file, self.size)
         if any(p is None or p.parent is not file for pages in self._levels for p in pages):
             raise ValueError("its planes lie in several files. Save it as one OME-TIFF file")
-        self._order = _colour_order(series, channels)
-        self._bits = int(described.get("SignificantBits", page.bitspersample))
+        self._order = _colour_order(series, self._channels)
+        self._bits = int(self._pixels.get("SignificantBits", page.bitspersample))
         self._bits = min(max(self._bits, 8), page.bitspersample)
         self.is_assembled = len(series) > 1 or self._bits not in (8, 16) or self._order[0] > 0
         self.downsamples = tuple(self.size[0] / p[0].keyframe.imagewidth for p in self._levels)
-        self.mpp = _scale(file, page, described)
         others = [_area(other.keyframe) for other in file.series if other is not series]
         self.n_other_images = sum(area > _area(page) / 3 for area in others)
         self.sizes = [(p[0].keyframe.imagewidth, p[0].keyframe.imagelength) for p in self._levels]
@@ -146,6 +154,21 @@ class TiffReader(Reader):
         """Let go of the file, and of the decoded pixels."""
         vars(self).pop("_cell", None)
         self._file.close()
+
+
+def _refuse_truncated(file: Any, page: Any) -> None:
+    """Notice an unfinished copy, which tifffile would read as far as it goes."""
+    form, handle = file.tiff, file.filehandle
+    handle.seek(file.pages.first.offset)
+    (n_tags,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
+    tags = np.frombuffer(handle.read(n_tags * form.tagsize), f"{form.byteorder}u2")
+    # OME's description comes last, and without it the colours and the scale would be guesses.
+    is_lost = (
+        _DESCRIPTION in tags[:: form.tagsize // 2] and _DESCRIPTION not in file.pages.first.tags
+    )
+    n_beyond = (np.array(page.dataoffsets) >= handle.size).sum()  # one alone is a damaged tile
+    if is_lost or n_beyond > 1:
+        raise ValueError("its end is missing, so copy it again")
 
 
 def _area(page: Any) -> int:

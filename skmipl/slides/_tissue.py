@@ -41,6 +41,15 @@ def tissue_mask(overview: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _around(np.add, found.view(np.uint8), 3) > 3, ink  # without specks
 
 
+def is_dark(overview: np.ndarray) -> bool:
+    """Tell whether an RGBA overview is no picture of light that shone through glass."""
+    sample = overview[::3, ::3]
+    colours = sample[sample[..., 3] >= 250, :3]
+    high = colours.max(axis=1)
+    lit = high[high >= 8] if (high >= 8).any() else high  # a black canvas says nothing
+    return bool(lit.any() and np.median(lit) < 70 and (colours.min(axis=1) > 190).mean() < 0.02)
+
+
 def _blurred(values: np.ndarray) -> np.ndarray:
     return _around(np.add, values, 3) / np.float32(9)
 

@@ -146,6 +146,9 @@ def test_each_form_of_tiff_gives_its_colours_at_its_scale(tmp_path, form):
         (np.r_[PLANES, PLANES], ome(), r"CYX of sizes \(6,"),
         (PLANES, ome("ZYX"), "ZYX"),
         (PLANES, ome(Channel={"Name": ["DAPI", "CD3", "CD8"]}), "fluorescence"),
+        (~PLANES, ome(), "dark and shows no glass"),
+        (DEEP * 16, {}, "12 bits that are declared as 16"),
+        (DEEP * 64, ome("YXS"), "dark and shows no glass"),
     ],
 )
 def test_what_is_no_picture_in_colour_is_refused(tmp_path, pixels, options, cause):
@@ -172,9 +175,25 @@ def test_what_was_not_scanned_is_white_and_no_tissue(tmp_path):
     assert_allclose(one(scan, min_tissue=0, overwrite=True).colours[1:], 255, atol=0.01)
 
 
-def test_pillow_reads_the_pictures_that_are_not_plain_rgb(tmp_path):
-    Image.fromarray(picture()).quantize().save(tmp_path / "a.tif")
-    assert_allclose(one(tmp_path / "a.tif", slide_mpp=0.5).colours, [PINK] * 2, atol=0.01)
+@pytest.mark.parametrize("mode", ["P", "CMYK"])
+def test_pictures_that_are_not_plain_rgb_keep_their_scale(tmp_path, mode):
+    Image.fromarray(picture()).quantize().convert(mode).save(tmp_path / "a.tif", dpi=(50800, 50800))
+    assert_allclose(one(tmp_path / "a.tif").colours, [PINK] * 2, atol=0.01)
+
+
+def test_a_picture_on_its_side_is_turned_with_its_scale(tmp_path):
+    pixels = picture().repeat(2, axis=0).swapaxes(0, 1)
+    layout = {"tile": None, "mpp": (0.25, 0.5), "extratags": [(274, "H", 1, 5)]}
+    found = one(write_tiff(tmp_path / "a.tif", pixels, **layout))
+    assert (found.corners, found.slide_mpp) == ([[64, 64], [96, 64]], 0.5)
+
+
+@pytest.mark.parametrize(("options", "kept"), [(ome("YXS"), -100), ({}, -5000)])
+def test_an_unfinished_copy_is_refused(tmp_path, options, kept):
+    scan = write_tiff(tmp_path / "a.tif", NOISY, **options)
+    scan.write_bytes(scan.read_bytes()[:kept])
+    with pytest.warns(DataWarning, match="its end is missing"):
+        assert extract(scan, tmp_path / "out", slide_mpp=0.5).failed
 
 
 def spoil(scan, level, indices):
@@ -195,6 +214,18 @@ def test_a_damaged_tile_costs_that_tile(tmp_path, options):
     assert (len(found.corners), [64, 32] in found.corners, found.damaged_tiles) == (23, False, 1)
     means = [NOISY[y : y + 32, x : x + 32].mean(axis=(0, 1)) for x, y in found.corners]
     assert_allclose(found.colours, means, atol=1.5)
+
+
+@pytest.mark.parametrize(("compression", "n"), [("jpeg", 26), ("zlib", 26), ("jpeg", 54)])
+def test_a_tile_that_ends_in_zeros_is_damaged(tmp_path, compression, n):
+    scan = write_tiff(tmp_path / "a.tif", np.tile(NOISY, (2, 2, 1)), compression=compression)
+    with tifffile.TiffFile(scan) as file:
+        start, length = file.pages[0].dataoffsets[n], file.pages[0].databytecounts[n]
+    with scan.open("r+b") as file:
+        file.seek(start + length - length // 4)
+        file.write(bytes(length // 4))
+    with pytest.warns(DataWarning, match=f"1 of its 96 tiles .*x={n % 12 * 32}, y={n // 12 * 32}"):
+        one(scan)
 
 
 def test_a_damaged_overview_is_read_from_the_next_level(tmp_path):
