@@ -121,9 +121,8 @@ class PatchEncoder:
         parts, start, total = [], 0, len(inputs["pixel_values"])
         suitable = total
         if self.device.type == "cpu" and self._is_large:
-            n_pixels = (
-                self.model.side**2 if self.model.side else inputs["pixel_values"][0, 0].numel()
-            )
+            side = self.model.side
+            n_pixels = side**2 if side else inputs["pixel_values"][0, 0].numel()
             suitable = max(_CACHED_PIXELS // n_pixels, 2 * torch.get_num_threads())
         while start < total:
             count = min(self._most, suitable, total - start)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from skmipl._utils.files import check_archive, load_torch, refuse_pointer, reporting_damage
+from skmipl._utils.messages import option
 
 _UNNAMED = "arr_0"  # as NumPy calls it
 
@@ -25,10 +26,16 @@ class Arrays:
     names: Any  # a collection
     get: Callable[[str], Any]
 
+    @property
+    def record(self) -> Mapping[str, Any]:
+        """The attributes of the file, which only HDF5 has."""
+        return getattr(self.names, "attrs", {})
+
     def find(self, name: str) -> Any:
         """Return the array of that name, or the only one if the file gave it none."""
         if name not in self.names and (names := list(self.names)) != [_UNNAMED]:
-            advice = "Choose one with key=" if set(names) - {"coords"} else "Extract the features"
+            has_others = set(names) - {"coords"}
+            advice = f"Choose one with {option('key')}" if has_others else "Extract the features"
             raise ValueError(f"it has no array {name!r}, only {names}. {advice}")
         array = self.get(name if name in self.names else _UNNAMED)
         if len(shape := getattr(array, "shape", None) or [0]) != 3 or shape[0] != 1:

@@ -84,10 +84,9 @@ class FileStore:
             parts = []
             for file in span:
                 with self._naming(file) as path:
-                    if (
-                        not self.has_tiles
-                        or (tiles := read_tiles(path, self.sizes[file], self.max_bytes)) is None
-                    ):
+                    if not self.has_tiles:
+                        return None
+                    if (tiles := read_tiles(path, self.sizes[file], self.max_bytes)) is None:
                         return None
                     self._check_unchanged(file)
                 parts.append(tiles)

@@ -63,7 +63,7 @@ def common_origin(origins: Iterable[str | None]) -> str | None:
 def read_record(path: str | Path) -> dict[str, Any]:
     """Return the attributes of a file, which only HDF5 has."""
     with open_arrays(Path(path), MAX_BYTES) as arrays:
-        return dict(getattr(arrays.names, "attrs", {}))
+        return dict(arrays.record)
 
 
 def read_source(path: Path) -> tuple[str | None, bytes | None]:
@@ -74,7 +74,7 @@ def read_source(path: Path) -> tuple[str | None, bytes | None]:
 
 def source_of(arrays: Arrays, path: Path) -> tuple[str | None, bytes | None]:
     """Do the same for a file that is open."""
-    if (digest := getattr(arrays.names, "attrs", {}).get("slide_digest")) is None:
+    if (digest := arrays.record.get("slide_digest")) is None:
         return source_inside(arrays)
     note, picture = source_files(path.resolve(), str(digest))
     return (

@@ -92,10 +92,8 @@ class Regions:
         total, count = np.zeros((2, len(rows), len(columns)))
         if self.segments is not None:
             rows, columns = rows // self.block, columns // self.block
-            inside = np.ix_(
-                rows[rows < len(self.segments)], columns[columns < len(self.segments.T)]
-            )
-            owner = self.segments[inside]
+            height, width = self.segments.shape
+            owner = self.segments[np.ix_(rows[rows < height], columns[columns < width])]
             covered = np.s_[: len(owner), : len(owner.T)]
             total[covered], count[covered] = values[owner], 1
         else:

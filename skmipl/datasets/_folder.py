@@ -220,4 +220,4 @@ def _inspect(
         for start in range(0, shape[0] * is_checked, step):
             if not np.isfinite(array[start : start + step]).all():
                 raise ValueError(NOT_FINITE)
-        return shape, dtype, describe_origin(getattr(arrays.names, "attrs", {}))
+        return shape, dtype, describe_origin(arrays.record)

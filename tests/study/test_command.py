@@ -147,6 +147,7 @@ FIT = "fit f --labels f.csv --out out"
         (f"{FIT} --param optimizer__foo=1", "--param"),
         (f"{FIT} --param max_epochs={{[1]}}", "max_epochs"),
         (f"{FIT} --param classes=1", "--classes"),
+        (f"{FIT} --key nothing", "Choose one with --key"),
         (f"{FIT} --label-column x", "no column 'x'"),
         (f"{FIT} --encoding foo", "name of a text encoding"),
         (f"{FIT} --audit f.csv", "one true label"),
