@@ -164,7 +164,7 @@ def make_folds(
     check_lengths(X=X, y=y if hasattr(y, "iloc") else labels, groups=groups, sites=sites)
     patients = None if groups is None else number_groups(groups)
     names = None if sites is None else name_sites(sites)
-    n_sites = 0 if names is None else len({*names} - {""})
+    n_sites = count_sites(names)
     units = find_units(X, patients)
     if isinstance(cv, Integral | CandidateSplitter):
         blocks = kept_whole(units, names)
@@ -194,11 +194,15 @@ def name_sites(sites: Any) -> np.ndarray:
     if (given := np.asarray(sites, dtype=object)).ndim != 1:
         raise ValueError(f"sites has shape {given.shape}; expected one site per example.")
     names, is_known = np.full(len(given), "", object), ~np.array(list(map(is_blank, given)), bool)
-    _, first, which = np.unique(
-        number_groups(given[is_known]), return_index=True, return_inverse=True
-    )
+    numbers = number_groups(given[is_known])
+    _, first, which = np.unique(numbers, return_index=True, return_inverse=True)
     names[is_known] = given[is_known][first[which]]
     return names.astype(str)
+
+
+def count_sites(names: np.ndarray | None) -> int:
+    """Count the known sites in the result of ``name_sites``."""
+    return 0 if names is None else len({*names} - {""})
 
 
 def number_sites(names: np.ndarray) -> np.ndarray:
@@ -226,7 +230,7 @@ def without_tested(splits: Iterable[Fold], units: np.ndarray) -> list[Fold]:
 
 def speaks_for_new(splits: Iterable[Fold], sites: np.ndarray) -> bool:
     """Tell whether there are several named sites, and none is on both sides of a split."""
-    return len({*sites} - {""}) > 1 and not len(_divided(splits, sites))
+    return count_sites(sites) > 1 and not len(_divided(splits, sites))
 
 
 _ABOUT_SITES = (

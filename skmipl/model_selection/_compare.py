@@ -33,21 +33,16 @@ _NAMED = rule.Rule(
     "a non-empty dict with text keys",
     lambda v: isinstance(v, Mapping) and len(v) > 0 and all(isinstance(key, str) for key in v),
 )
-_SPLITS = (
-    rule.POSITIVE_INT
-    | rule.NONE
-    | rule.Rule(
-        "a splitter or a list of (train, test) pairs",
-        lambda v: (
-            hasattr(v, "get_n_splits")
-            or isinstance(v, Iterator)
-            or (
-                isinstance(v, list | tuple)
-                and all(hasattr(s, "__len__") and len(s) == 2 for s in v)
-            )
-        ),
-    )
-)
+
+
+def _gives_splits(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(hasattr(pair, "__len__") and len(pair) == 2 for pair in value)
+    return hasattr(value, "get_n_splits") or isinstance(value, Iterator)
+
+
+_GIVEN_SPLITS = rule.Rule("a splitter or a list of (train, test) pairs", _gives_splits)
+_SPLITS = rule.POSITIVE_INT | rule.NONE | _GIVEN_SPLITS
 _RULES = {
     "estimators": _NAMED,
     "datasets": _NAMED,

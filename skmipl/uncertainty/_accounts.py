@@ -49,7 +49,7 @@ class Accounts:
         if self.process is None:
             yield self.posterior
             return
-        called = np.eye(n_classes := len(known.classes))[known.proba.argmax(axis=1)]
+        called, n_classes = known.called, len(known.classes)
         surprise, repeats, parts = self.posterior - self.process.proba, 1.0, np.ones((1, 1, 1))
         if self.process.kind == "recurring":
             surprise *= known.labels.sum(axis=1, keepdims=True) == 1
@@ -67,10 +67,8 @@ def find_accounts(known: Predictions) -> Accounts:
     if known.is_exact:
         return Accounts(known.labels.astype(float), [], "Every label is true.")
     process = fit_process(known.labels, known.proba, verified=known.verified)
-    find = {"recurring": _of_recurring_sets, "weighted": _of_weights}.get(
-        process.kind, _of_varied_sets
-    )
-    posterior, rivals, reasons = find(known, process)
+    by_kind = {"recurring": _of_recurring_sets, "weighted": _of_weights}
+    posterior, rivals, reasons = by_kind.get(process.kind, _of_varied_sets)(known, process)
     sets, given = known.labels > 0.01, known[~known.verified]
     if process.account.misses or doubts.misses_the_truth(given.labels > 0.01, given.proba):
         reasons.append(
@@ -106,8 +104,7 @@ def _of_recurring_sets(known: Predictions, process: FittedProcess) -> _Found:
     if process.account.terms or _gap(known, posterior, rivals[0]) > _WIDE:
         reasons.append("some classes may get vague labels more often than others")
     if reasons:  # the examples with exact labels may be easier than the others, or harder
-        called = np.eye(len(known.classes))[known.proba.argmax(axis=1)]
-        rivals += [normalise(posterior * np.exp(shift * called)) for shift in (-0.5, 0.5)]
+        rivals += [normalise(posterior * np.exp(shift * known.called)) for shift in (-0.5, 0.5)]
     return posterior, rivals, reasons
 
 
@@ -121,11 +118,10 @@ def _of_weights(known: Predictions, process: FittedProcess) -> _Found:
 def _of_varied_sets(known: Predictions, process: FittedProcess) -> _Found:
     """Fear that the model prefers a wrong label for the very reason that it joined the set."""
     posterior, given = process.posterior, known[~known.verified]
-    if slope := doubts.resemblance(given.labels, given.proba, posterior[~known.verified]):
+    believed = posterior[~known.verified]
+    if slope := doubts.resemblance(given.labels, given.proba, believed):
         reason = "the wrong labels in a set tend to be those that its example resembles"
-    elif process.kind == "companions" or doubts.strays_from_uniform(
-        given, posterior[~known.verified]
-    ):
+    elif process.kind == "companions" or doubts.strays_from_uniform(given, believed):
         reason = "the wrong labels do not join the sets at random, and may follow the examples"
     else:
         return posterior, [], []
@@ -163,16 +159,20 @@ def _if_the_surest_are_right(known: Predictions, process: FittedProcess) -> np.n
     return np.where(known.verified[:, None], sets, posterior)
 
 
+def hits_and_misses(labels: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two parts of the likelihood, if a set that misses is any without the truth."""
+    outside = 1.0 - labels
+    misses = rate * outside / outside.sum(axis=1, keepdims=True).clip(1)
+    return (1 - rate) * normalise(1.0 * labels), misses
+
+
 def posterior_with_misses(labels: np.ndarray, proba: np.ndarray, rate: float) -> np.ndarray:
-    """Suppose that this share of the sets miss, each by being any set without the truth."""
-    outside, weight = 1.0 - labels, np.ones(len(proba))
-    likelihood = (1 - rate) * normalise(1.0 * labels)
-    likelihood += rate * outside / outside.sum(axis=1, keepdims=True).clip(1)
+    """Suppose that this share of the sets miss the truth."""
+    likelihood, weight = np.add(*hits_and_misses(labels, rate)), np.ones(len(proba))
     # Only a temperature: freer tails would explain every miss as a blunder of the model.
     scores = safe_log(0.999 * proba + 0.001 / proba.shape[1])[None]
-    return explain(calibrate(scores, likelihood, weight, strength=2.0)(scores), likelihood, weight)[
-        2
-    ]
+    logits = calibrate(scores, likelihood, weight, strength=2.0)(scores)
+    return explain(logits, likelihood, weight)[2]
 
 
 def _flattened(posterior: np.ndarray, sets: np.ndarray, power: float) -> np.ndarray:

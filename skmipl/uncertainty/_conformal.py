@@ -130,13 +130,11 @@ class ConformalClassifier(Wrapper):
             )
             self._adopt(model)
             self.classes_, crowd = np.asarray(model.classes_), find_role(model, "votes")
-            y, sample_weight, verified = pair_rows(
-                X, y=y, sample_weight=sample_weight, verified=verified
-            )
+            y, weight, verified = pair_rows(X, y=y, sample_weight=sample_weight, verified=verified)
             given = for_model(y, model) if crowd is None else crowd.likelihood_
             given = parse_labels(given, self.classes_, weighted=True)[0]
             predictions = read_predictions(given, proba, self.classes_, verified=verified)
-            self._calibrate(predictions, check_sample_weight(sample_weight, len(proba)))
+            self._calibrate(predictions, check_sample_weight(weight, len(proba)))
             self.oof_proba_, self.guaranteed_ = proba, False
         return self
 
@@ -174,9 +172,8 @@ class ConformalClassifier(Wrapper):
             truth = true_columns(for_model(true_labels, self), self.classes_)
             check_lengths(X=proba, true_labels=truth)
             check_audit_size(len(truth), self.confidence_level)
-            self.threshold_ = self._thresholds(
-                proba, np.eye(len(self.classes_))[truth], np.arange(len(truth))
-            )
+            is_true = np.eye(len(self.classes_))[truth]
+            self.threshold_ = self._thresholds(proba, is_true, np.arange(len(truth)))
             self.guaranteed_ = True
         return self
 
@@ -253,9 +250,8 @@ class ConformalClassifier(Wrapper):
     def _thresholds(self, proba: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Return the threshold of each class, given the weight of each true label."""
         level, n_classes = self.confidence_level, proba.shape[1]
-        common = _lower_quantile(
-            proba.ravel(), truth.ravel(), _count(truth.sum(axis=1), groups), level
-        )
+        n_independent = _count(truth.sum(axis=1), groups)
+        common = _lower_quantile(proba.ravel(), truth.ravel(), n_independent, level)
         if not self.per_class:
             return np.full(n_classes, common)
         counts = np.array([_count(column, groups) for column in truth.T])

@@ -18,10 +18,8 @@ def strays_from_uniform(known: Predictions, posterior: np.ndarray) -> bool:
     misfit = (excess**2 / ((rate * (1 - rate) * (1 - posterior)).sum(axis=0) + 1)).sum()
     by_class = (misfit - n_classes) / np.sqrt(2 * n_classes)
     # People give both signs at once, where neither alone may be clear.
-    return (
-        max(by_class, by_size, 1.2 * (by_class + by_size) * (by_size > 0), _pairing(sets))
-        > BEYOND_CHANCE
-    )
+    by_both = 1.2 * (by_class + by_size) * (by_size > 0)
+    return max(by_class, by_size, by_both, _pairing(sets)) > BEYOND_CHANCE
 
 
 def _pairing(sets: np.ndarray) -> float:
@@ -98,6 +96,5 @@ def inseparable(sets: np.ndarray) -> np.ndarray:
     counts, rate = together.diagonal(), min((sizes.mean() - 1) / (sets.shape[1] - 1), 0.75)
     is_nested = (together == counts[:, None]) & (rate**counts < 1e-4)[:, None]
     is_vague = ~sets[sizes == 1].any(axis=0)
-    return (
-        (is_nested | is_nested.T) & np.outer(is_vague, is_vague) & ~np.eye(len(counts), dtype=bool)
-    )
+    are_two = ~np.eye(len(counts), dtype=bool)
+    return (is_nested | is_nested.T) & np.outer(is_vague, is_vague) & are_two

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from skmipl._core.folds import number_sites
-from skmipl._labels.calibration import normalise
 from skmipl._labels.process import RECURS
 from skmipl._utils import rules as rule
-from skmipl.uncertainty._accounts import find_accounts, posterior_with_misses
+from skmipl.uncertainty._accounts import find_accounts, hits_and_misses, posterior_with_misses
 from skmipl.uncertainty._audit import read_audit
 from skmipl.uncertainty._inputs import Predictions, read_predictions
 
@@ -231,6 +230,6 @@ def _ranks(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _chance_of_a_miss(labels: np.ndarray, proba: np.ndarray, miss_rate: float) -> np.ndarray:
-    misses = miss_rate * (outside := 1.0 - labels) / outside.sum(axis=1, keepdims=True).clip(1)
-    share = misses / (misses + (1 - miss_rate) * normalise(1.0 * labels))
+    hits, misses = hits_and_misses(labels, miss_rate)
+    share = misses / (hits + misses)
     return (posterior_with_misses(labels, proba, miss_rate) * share).sum(axis=1)
