@@ -90,7 +90,7 @@ class SlideEvidence:
         """
         model, parts = unwrap(estimator)[0], files_and_regions(bag)
         if hasattr(model, "_label_instances"):
-            labels = model._label_instances(scores, proba)
+            labels = _above_noise(model._label_instances(scores, proba), scores)
         else:  # its scores rank the tiles, and do not tell where background begins
             labels = np.full(len(scores), -1)
         edges = np.cumsum([len(regions) for _, regions in parts])[:-1]
@@ -196,6 +196,13 @@ class SlideEvidence:
         style = limits or self.limits_for([self.peak]), cmap, alpha
         save_heatmap(Path(path), self, file.overview(_SIDE), by_class, n_classes, *style)
         return [Path(path), *save_tiles(Path(path).with_suffix(".tiles"), self.classes, by_class)]
+
+
+def _above_noise(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Keep the labels that stand out from the evidence for classes that the bag does not show."""
+    noise = np.delete(scores, np.unique(labels[labels >= 0]), axis=1)
+    least = np.quantile(noise, 0.95) if noise.size else -np.inf
+    return np.where(scores[np.arange(len(scores)), labels] > least, labels, -1)
 
 
 def best_rows(scores: np.ndarray, count: int) -> np.ndarray:

@@ -71,7 +71,8 @@ def test_each_polygon_lies_on_the_pixels_that_were_encoded(cohort, tmp_path):
 def test_only_the_telling_tiles_of_the_predicted_class_are_classified(cohort, tmp_path):
     _, bags, model, _ = cohort
     scores = np.full((24, 2), 1e-3)
-    scores[3, 1] = scores[5, 0] = 9
+    scores[3, 1], scores[5, 0] = 9, 9
+    scores[8:12] = 2  # as much for the class that the bag lacks, so it is noise
     (slide,) = SlideEvidence.of_bag(model, bags[:1], scores, np.array([0.4, 0.6]))
     _, tiles = read_geojson(slide.write_geojson(tmp_path / "a.geojson"))
     assert [n for n, tile in enumerate(tiles) if "classification" in tile] == [3]
