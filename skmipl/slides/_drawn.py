@@ -37,11 +37,15 @@ def find_regions(given: Any, ids: list[str]) -> dict[str, Path]:
     return files
 
 
-def drawn_mask(path: Path, size: tuple[int, int], shape: tuple[int, ...]) -> np.ndarray:
-    """Paint the annotations of a slide of this width and height. Those of class Ignore* erase."""
+def drawn_masks(path: Path, size: tuple[int, int], shape: tuple[int, ...]) -> tuple[Any, Any]:
+    """Paint the annotations of a slide of this width and height: those wanted, and Ignore*.
+
+    The first is None if all annotations are of the class Ignore*.
+    """
     scale, (wanted, ignored) = np.divide(shape[::-1], size), np.zeros((2, *shape), bool)
     try:
-        for rings, is_ignored in _polygons(json.loads(read_text(path, MAX_BYTES, None)), False):
+        polygons = list(_polygons(json.loads(read_text(path, MAX_BYTES, None)), False))
+        for rings, is_ignored in polygons:
             points = [np.array(ring, float)[:, :2] * scale - 0.5 for ring in rings]
             left, top = np.floor(points[0].min(axis=0)).clip(0, shape[::-1]).astype(int)
             right, bottom = (points[0].max(axis=0) + 2).clip([left, top], shape[::-1]).astype(int)
@@ -51,9 +55,11 @@ def drawn_mask(path: Path, size: tuple[int, int], shape: tuple[int, ...]) -> np.
             (ignored if is_ignored else wanted)[top:bottom, left:right] |= np.array(part, bool)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path.name} is not GeoJSON as QuPath exports it ({error})") from error
-    if not (mask := wanted & ~ignored).any():
+    if ignored.any() and all(is_ignored for _, is_ignored in polygons):
+        return None, ignored
+    if not (wanted & ~ignored).any():
         raise ValueError(f"{path.name} has no annotation with an area on it")
-    return mask
+    return wanted, ignored
 
 
 def _polygons(item: Any, is_ignored: bool) -> Iterator[tuple[list[Any], bool]]:

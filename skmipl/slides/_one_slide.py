@@ -21,7 +21,7 @@ from skmipl._utils.messages import option
 from skmipl._utils.parallel import progress
 from skmipl._utils.writing import write_whole
 from skmipl.bags._origin import THUMBNAILS, read_source, source_files
-from skmipl.slides._drawn import drawn_mask
+from skmipl.slides._drawn import drawn_masks
 from skmipl.slides._feature_files import stored_record, write_features, write_for_clam
 from skmipl.slides._pictures import as_jpeg
 from skmipl.slides._recipe import LOCKS, Job, Recipe
@@ -166,9 +166,8 @@ def _choose_tiles(
     size = slide.bounds[2:]
     downsample = max(min(min(sides) / 12, max(size) / 400), max(size) / 2048, 1)
     overview, damaged = slide.overview(downsample, spread=pool.map)
-    if job.regions:
-        mask = drawn_mask(job.regions, size, damaged.shape)
-    else:
+    mask, ignored = drawn_masks(job.regions, size, damaged.shape) if job.regions else (None, False)
+    if mask is None:
         if recipe.min_tissue and is_dark(overview):
             raise ValueError(
                 "it is dark and shows no glass, like fluorescence, or 12 bits that are declared "
@@ -182,6 +181,7 @@ def _choose_tiles(
                 f"pass {option('regions')}"
             )
         mask |= damaged  # it may be tissue, so its tiles are tried and counted
+    mask[ignored] = False
     (picture := on_white(overview)).thumbnail((1500, 1500), Image.Resampling.BILINEAR)
     return tile_corners(mask, size, sides, recipe.min_tissue) + slide.bounds[:2], picture
 

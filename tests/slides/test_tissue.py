@@ -108,6 +108,13 @@ def feature(kind, coordinates, **properties):
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
+def test_what_is_marked_to_be_ignored_is_cut_from_the_tissue(tmp_path):
+    fold = feature("Polygon", [square(96, 32, 32)], classification={"name": "Ignore*"})
+    (drawn := tmp_path / "a.geojson").write_text(json.dumps(fold))
+    extract(write_tiff(tmp_path / "a.tif", picture()), tmp_path / "out", regions=drawn)
+    assert stored(tmp_path / "out" / "a.h5").corners == [[64, 32]]
+
+
 def test_drawn_regions_take_the_place_of_the_search(tmp_path):
     scans = [write_tiff(tmp_path / f"{name}.tif", picture()) for name in "abcd"]
     features = [
