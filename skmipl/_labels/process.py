@@ -157,7 +157,8 @@ def _follows_features(
 
 def _overuses(sets: np.ndarray, posterior: np.ndarray, weight: np.ndarray) -> bool:
     """Test whether some classes are wrong candidates more often than uniform draws make them."""
-    rate = (sets.sum(axis=1, keepdims=True) - 1) / (sets.shape[1] - 1)
+    sets, posterior = (part[:, sets.any(axis=0)] for part in (sets, posterior))
+    rate = (sets.sum(axis=1, keepdims=True) - 1) / max(sets.shape[1] - 1, 1)
     excess = weight @ ((sets - rate) * (1 - posterior))
     misfit = np.sum(excess**2 / (weight @ (rate * (1 - rate) * (1 - posterior)) + 1))
     return bool(np.sqrt(2 * misfit) - np.sqrt(2 * sets.shape[1]) > 3)  # about normal

@@ -162,7 +162,7 @@ class ConformalClassifier(Wrapper):
                 self._adopt(self.estimator)
                 self.classes_ = np.asarray(self.estimator.classes_)
             proba = self.predict_proba(X)
-            fits = (getattr(model, "oof_proba_", None) for model in (self, self.estimator_))
+            fits: Any = (getattr(model, "oof_proba_", None) for model in (self, self.estimator_))
             if glimpse(X) in [fit.folds.data for fit in fits if getattr(fit, "folds", None)]:
                 raise ValueError(
                     "X holds the examples of the fit, on which the model is too sure, so the sets "

@@ -10,7 +10,8 @@ BEYOND_CHANCE = 4.0  # standard deviations
 
 def strays_from_uniform(known: Predictions, posterior: np.ndarray) -> bool:
     """Test whether some classes are wrong candidates more often, or some examples have more."""
-    sets, by_size = known.labels, difficulty(known)
+    named, by_size = known.labels.any(axis=0), difficulty(known)  # a cohort may lack a class
+    sets, posterior = known.labels[:, named], posterior[:, named]
     if (n_classes := sets.shape[1]) < 4:
         return by_size > BEYOND_CHANCE
     rate = (sets.sum(axis=1, keepdims=True) - 1) / (n_classes - 1)

@@ -51,6 +51,12 @@ def test_the_estimate_is_close_where_the_labels_can_settle_it(y, given):
     assert f"{result.estimate:.1%}" in str(result)
 
 
+def test_a_class_that_no_label_names_casts_no_doubt():
+    result = estimate_accuracy(*(np.pad(part, [(0, 0), (0, 1)]) for part in (uniform, proba)))
+    assert (result.process.kind, result.is_range) == ("uniform", False)
+    assert result.estimate == pytest.approx(estimate_accuracy(uniform, proba).estimate, abs=0.005)
+
+
 def test_weights_are_read_as_a_likelihood():
     vote = np.where(chance < 0.6, truth, np.random.default_rng(2).integers(8, size=1200))
     assert abs(estimate_accuracy(0.05 + 0.6 * one_hot[vote], proba).estimate - hits.mean()) < 0.03
