@@ -68,10 +68,8 @@ def count_cells(data: ScaledBags, rng: np.random.Generator) -> list[CellCounts]:
     n_cells = min(data.sizes.sum() // _CELL, len(sample) // 8, most) + 1
     views = range(len(_LENSES))
     partitions = [Partition(look(leading, view), n_cells, rng) for view in views]
-    usual = [
-        centres_of(look(leading[:: -(-len(leading) // 8000)], v), _N_USUAL_CENTRES, rng)
-        for v in views
-    ]
+    some = leading[:: -(-len(leading) // 8000)]
+    usual = [centres_of(look(some, view), _N_USUAL_CENTRES, rng) for view in views]
     found: list[list[tuple[np.ndarray, ...]]] = [[] for _ in views]
     done = 0
     for instances, sizes in data.runs(2**14):
@@ -92,14 +90,10 @@ def count_cells(data: ScaledBags, rng: np.random.Generator) -> list[CellCounts]:
         counts.append(CellCounts(data.sizes, cells, excess, lens.n_seeds))
         partition = Partition(points, min(len(points) // _UNUSUAL_CELL, most) + 1, rng)
         cells = partition(points)
-        ranks = np.concatenate(
-            [(-d).argsort().argsort() for d in np.split(distance, first_rows(n_odd)[1:])]
-        )
-        unusual = (
-            lens.n_unusual_seeds,
-            ids - first_rows(data.sizes).repeat(n_odd),
-            1.5 / (3 + ranks),
-        )
+        by_bag = np.split(distance, first_rows(n_odd)[1:])
+        ranks = np.concatenate([(-own).argsort().argsort() for own in by_bag])
+        places = ids - first_rows(data.sizes).repeat(n_odd)
+        unusual = lens.n_unusual_seeds, places, 1.5 / (3 + ranks)
         counts.append(CellCounts(n_odd, cells, _excess(partition, cells, n_odd), *unusual))
     return counts
 

@@ -24,9 +24,8 @@ from skmipl.nn._encoders import DENSE_ENCODERS
 def _learning_rate(problem: auto.Problem) -> float:
     """Go slowly where the network could memorise the bags, or settle on its first guesses."""
     is_risky = problem.shape[0] > WIDE or problem.init == "uniform"
-    return auto.learning_rate(problem) / (
-        2 if is_risky and problem.encoder in DENSE_ENCODERS else 1
-    )
+    slowdown = 2 if is_risky and problem.encoder in DENSE_ENCODERS else 1
+    return auto.learning_rate(problem) / slowdown
 
 
 @parameters
@@ -163,9 +162,8 @@ class MIPLClassifier(BaseBagClassifier, InstanceEvidence, BaseCandidateClassifie
 
     def _measure(self, bags: Bags, settings: Settings) -> tuple[np.ndarray, ...]:
         if bags._prepared and (shared := bags._prepared["scaling"]).shape == settings.shape:
-            return tuple(
-                part for part in (shared.mean, shared.scale, shared.knots) if part is not None
-            )
+            moments = shared.mean, shared.scale, shared.knots
+            return tuple(part for part in moments if part is not None)
         return measure_gently(bags, settings.shape)
 
     def _make_network(self, settings: Settings) -> EvidenceNetwork:

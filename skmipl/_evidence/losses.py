@@ -209,9 +209,8 @@ def evidence_loss(
     parts = estimator, settings, network, data, held_out
     if settings.warm and network.offset is not None:
         return RareEvidence(screen(data.on_host(), data.examples, settings.seed)[1], *parts, guess)
-    undecided = settings.init != "uniform" and not settings.warm
-    if undecided and (
-        found := find_rare_evidence(data.on_host(), data.examples, guess, settings.seed)
-    ):
-        return RareEvidence(found[1], *parts, found[0])
+    if settings.init != "uniform" and not settings.warm:
+        found = find_rare_evidence(data.on_host(), data.examples, guess, settings.seed)
+        if found is not None:
+            return RareEvidence(found[1], *parts, found[0])
     return CommonEvidence(*parts, guess)

@@ -44,9 +44,8 @@ class Partition:
 
     def neighbours(self, n_neighbours: int) -> np.ndarray:
         """Return each cell's nearest cells, nearest first."""
-        search = NearestNeighbors(
-            n_neighbors=min(n_neighbours, len(self.centres)), algorithm="brute"
-        )
+        n_neighbours = min(n_neighbours, len(self.centres))
+        search = NearestNeighbors(n_neighbors=n_neighbours, algorithm="brute")
         return search.fit(self.centres).kneighbors(self.centres, return_distance=False)
 
     def _by_region(self, points: np.ndarray) -> list[np.ndarray]:

@@ -62,9 +62,8 @@ class Selector(nn.Module):
         stands_for = data.bags.sizes[batch.rows] / data.sizes[batch.rows]
         # Dividing by the whole chance would be unbiased, but lets a surprise swamp its bag.
         weights = stands_for.repeat(sizes) / np.sqrt(chances)
-        numbers = np.column_stack([(sizes * stands_for).repeat(sizes), weights])[rows].astype(
-            np.float32
-        )
+        bag_sizes = (sizes * stands_for).repeat(sizes)
+        numbers = np.column_stack([bag_sizes, weights])[rows].astype(np.float32)
         return Selection(
             batch.instances.index_select(0, send(rows, device)),
             Segments(np.add.reduceat(drawn, starts, dtype=np.int64), device),

@@ -86,11 +86,8 @@ class Staged(Objective[Any]):
         done, n_epochs = self.epoch + 1, self.settings.max_epochs
         if done >= self.calibrate_at * n_epochs:
             self._release_waiting(network)
-        if (
-            self.working is not None
-            and done < n_epochs
-            and done % max(3, ceil(n_epochs / self.n_renewals)) == 0
-        ):
+        is_due = done % max(3, ceil(n_epochs / self.n_renewals)) == 0
+        if self.working is not None and done < n_epochs and is_due:
             self.working.draw(self.data, self.choose(network))
 
     def after_training(self, network: Any) -> None:

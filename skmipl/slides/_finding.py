@@ -15,18 +15,8 @@ from skmipl.slides._slide import PICTURES, SCANS, TIFFS
 
 UNKNOWN = "of a kind that cannot be read"
 _RECORDS = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".txt", ".md", ".pdf", ".json", ".geojson"}
-_RECORDS |= {
-    ".xml",
-    ".ini",
-    ".log",
-    ".md5",
-    ".parcel",
-    ".ndpa",
-    ".qpdata",
-    ".qpproj",
-    ".db",
-    ".opt",
-}
+_RECORDS |= {".xml", ".ini", ".log", ".md5", ".db", ".opt"}
+_RECORDS |= {".parcel", ".ndpa", ".qpdata", ".qpproj"}
 _RECORDS |= {".h5", ".pt", ".npy", ".npz", ".py", ".yaml", ".html", ".safetensors", ".skops"}
 _RECORDS |= {".partial", ".lock", ".parquet", ".sha256"}
 _COMPANION = re.compile(r"(.*?)(\.\w+)?([ ._-](label|macro|thumb|thumbnail|overview|preview|map))?")

@@ -47,10 +47,8 @@ def extract_slide(recipe: Recipe, job: Job, waits: bool) -> Outcome:
     """Write a slide's features, unless another run has done so."""
     target = recipe.out / f"{job.name}.h5"
     try:
-        lock = (
-            recipe.out / LOCKS / hashlib.sha256(os.fsencode(job.name.casefold())).hexdigest()[:16]
-        )
-        with FileLock(lock, timeout=-1 if waits else 0):
+        lock = hashlib.sha256(os.fsencode(job.name.casefold())).hexdigest()[:16]
+        with FileLock(recipe.out / LOCKS / lock, timeout=-1 if waits else 0):
             if target.exists() and not recipe.overwrite:
                 change = what_would_change(recipe, job)
                 return Outcome("failed", [change]) if change else Outcome("skipped")
@@ -83,9 +81,8 @@ def what_would_change(recipe: Recipe, job: Job) -> str | None:
         except ValueError as error:
             change = f"from a scan that is now refused: {error}"
     else:
-        change = f"from another scan than {job.scan}" * (
-            stored["slide_digest"] != scan_digest(job.scan)
-        )
+        is_another = stored["slide_digest"] != scan_digest(job.scan)
+        change = f"from another scan than {job.scan}" * is_another
     if not change and given and not np.isclose(given, mpp, rtol=0.005):
         change = f"for a slide of {mpp:g} µm per pixel"
     if not change and stored["min_tissue"] != recipe.min_tissue:
@@ -149,9 +146,8 @@ def _tile_sides(slide: Slide, scale: Scale | None, recipe: Recipe) -> tuple[int,
                 f"{option('scales')}"
             )
         side *= recipe.mpp / scale.across
-    width, height = (
-        max(1, round(v)) for v in (side, side * (scale.across / scale.down if scale else 1))
-    )
+    aspect = scale.across / scale.down if scale else 1
+    width, height = max(1, round(side)), max(1, round(side * aspect))
     if slide.bounds[2] * slide.bounds[3] / (width * height) > _MOST_TILES:
         raise ValueError(
             f"it would have more than the limit of {_MOST_TILES:,} tiles. Raise {option('mpp')}"
@@ -260,6 +256,7 @@ def _layout(
     downsamples = np.array(slide.reader.downsamples)
     exact = np.flatnonzero(np.abs(sides[0] / downsamples - recipe.tile_size) < 0.5)
     magnification = MPP_AT_1X / scale.across if scale else 1.0
+    bounds = "bounds_x", "bounds_y", "bounds_width", "bounds_height"
     return {
         "name": job.name,
         **({"patch_level": exact[0]} if len(exact) else {}),  # where a tile has patch_size pixels
@@ -270,10 +267,7 @@ def _layout(
         "level0_magnification": magnification,
         "target_magnification": magnification * recipe.tile_size / sides[0],
         **dict(zip(("level0_width", "level0_height"), slide.reader.size, strict=True)),
-        **{
-            f"bounds_{n}": v
-            for n, v in zip(("x", "y", "width", "height"), slide.bounds, strict=True)
-        },
+        **dict(zip(bounds, slide.bounds, strict=True)),
     }
 
 

@@ -123,7 +123,7 @@ class SlideFile:
     def __init__(self, path: Path, regions: Regions, slides: Any) -> None:
         self.path, self.regions, self._slides = path, regions, slides
         with open_arrays(path, MAX_BYTES) as arrays:
-            stored = getattr(arrays.names, "attrs", {})
+            stored = arrays.record
             wanted = set(stored) & {"slide_mpp", "slide_bytes", "slide_digest"}
             self.record = {name: stored[name] for name in wanted}
             self.offset, self.unit = frame_of(arrays)

@@ -85,12 +85,8 @@ def read_scales(source: Any, ids: list[str]) -> dict[str, float]:
         frame = sheet.read([key, *columns.values()])
         names, listed = frame[key].tolist(), np.full(len(frame), np.nan)
         for name, column in columns.items():
-            cells = (
-                frame[column]
-                .astype(str)
-                .str.replace(",", ".")
-                .str.strip("xX\N{MULTIPLICATION SIGN} ")
-            )
+            cells = frame[column].astype(str).str.replace(",", ".")
+            cells = cells.str.strip("xX\N{MULTIPLICATION SIGN} ")
             is_blank = (cells == "") | cells.map(is_placeholder).astype(bool)
             values = pd.to_numeric(cells, errors="coerce").astype(float)
             values = MPP_AT_1X / values if name == "magnification" else values

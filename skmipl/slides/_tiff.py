@@ -19,9 +19,8 @@ from skmipl._utils.messages import import_extra
 from skmipl.slides._readers import CACHE_BYTES, Reader, overlap
 
 _MOST_IN_CELL = 2**30  # bytes that must be decoded in one piece
-_IS_RGB = (
-    b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"  # JPEG's mark for colours as they are
-)
+# JPEG's mark for colours as they are.
+_IS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _GREY, _RGB, _YCBCR, _JPEG, _DESCRIPTION = 1, 2, 6, 7, 270  # TIFF's codes
 _UNITS = {"nm": 1e-3, "µm": 1, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _RESOLUTION_UNITS = {2: 25_400, 3: 1e4}
@@ -101,9 +100,8 @@ class TiffReader(Reader):
             # All threads need the same strips, which only one should decode.
             with nullcontext() if page.is_tiled else self._lock:
                 cell = self._cell(level, row, column)
-            inner, outer = overlap(
-                (top - row * tall, left - column * wide), (height, width), cell.shape
-            )
+            corner = top - row * tall, left - column * wide
+            inner, outer = overlap(corner, (height, width), cell.shape)
             region[inner] = cell[outer]
         return region
 
@@ -178,9 +176,9 @@ def _area(page: Any) -> int:
 def _cell_shape(page: Any) -> tuple[int, int]:
     if page.is_tiled:
         return page.tilelength, page.tilewidth
-    return (
-        (256, 256) if page.is_final else (min(page.rowsperstrip, page.imagelength), page.imagewidth)
-    )
+    if page.is_final:
+        return 256, 256
+    return min(page.rowsperstrip, page.imagelength), page.imagewidth
 
 
 def _alpha(page: Any) -> bool:

@@ -52,7 +52,7 @@ def draw(
     waiting: list[tuple[int, SlideEvidence, Path]] = []
 
     def finish() -> None:
-        calls = [call for _, *call in waiting]
+        calls = [(slide, folder) for _, slide, folder in waiting]
         for number, why in run_each(_draw, [(kinds, style)] * len(calls), calls, n_jobs, "Drawing"):
             if why is not None:
                 faults[waiting[number][0]] = f"it could not be drawn: {why}".rstrip(".")

@@ -207,9 +207,8 @@ def _with_classes_of(model: Any, cohort: Cohort) -> Cohort:
     matrices = ["given", "target" if cohort.kind == "multi-label" else "candidates"]
     changed = {name: named_candidates(cohort[name] @ onto, model.classes_) for name in matrices}
     if (votes := cohort.votes) is not None:
-        matrix = sparse.csr_array(
-            votes.matrix @ sparse.kron(sparse.eye(len(votes.annotators)), onto)
-        )
+        for_each_annotator = sparse.kron(sparse.eye(len(votes.annotators)), onto)
+        matrix = sparse.csr_array(votes.matrix @ for_each_annotator)
         truth = None if votes.truth is None else np.append(columns, -1)[votes.truth]
         changed["votes"] = replace(votes, matrix=matrix, classes=model.classes_, truth=truth)
     elif cohort.kind == "candidates" and cohort.target is not None:

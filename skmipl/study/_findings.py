@@ -8,18 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skmipl._labels.scores import chosen_classes, spell_classes
 from skmipl.datasets import Cohort, Splits
 from skmipl.exceptions import ReliabilityWarning
 from skmipl.report import Review
-from skmipl.study._tables import (
-    METRICS,
-    REPORT,
-    about_bags,
-    as_text,
-    by_class,
-    predicted,
-    write_json,
-)
+from skmipl.study._inputs import audit_by_row
+from skmipl.study._tables import METRICS, REPORT, about_bags, by_class, write_json
 from skmipl.uncertainty import estimate_accuracy
 
 _FIGURES = "accuracy", "balanced_accuracy", "auroc"
@@ -47,12 +41,10 @@ class Findings:
     ) -> None:
         self.cohort, self.splits, self.others = cohort, splits, {}
         self.scored = proba if scored is None else scored
-        audited = audit and {row: audit[i] for row, i in enumerate(cohort.ids) if i in audit}
+        about: dict[str, Any] = {"audited": audit_by_row(audit, cohort), "external": scored is None}
 
         def review(proba: Any, **more: Any) -> Review:
-            return Review(
-                model, cohort, proba=proba, audited=audited, external=scored is None, **more
-            )
+            return Review(model, cohort, proba=proba, **about, **more)
 
         self.review = review(proba)
         if splits:
@@ -89,8 +81,9 @@ class Findings:
             fold[:] = None
             for name, (_, test) in list(zip(self.splits.names, self.splits, strict=True))[::-1]:
                 fold[test] = re.sub(r"^splits?_|_bool$", "", name)  # as CLAM numbers its folds
-        chosen = predicted(np.asarray(self.scored), cohort.kind == "multi-label")
-        columns = {"id": cohort.ids, "fold": fold, "predicted": as_text(chosen, cohort.classes)}
+        chosen = chosen_classes(np.asarray(self.scored), cohort.kind == "multi-label")
+        columns = {"id": cohort.ids, "fold": fold}
+        columns["predicted"] = spell_classes(chosen, cohort.classes)
         columns |= by_class(self.scored, cohort.classes) | about_bags(cohort)
         return pd.DataFrame(columns | {"checksum": checksums})
 
@@ -103,9 +96,8 @@ class Findings:
             "left_out_by_codes": len(self.cohort.left_out),
         }
         if self.splits:
-            counts["withheld_from_training"] = (
-                sum(self.splits.withheld) + self.scored.folds.n_withheld
-            )
+            n_withheld = sum(self.splits.withheld) + self.scored.folds.n_withheld
+            counts["withheld_from_training"] = n_withheld
             counts["skipped_ids"] = len(self.splits.skipped)
         return counts
 
@@ -118,9 +110,9 @@ class Findings:
             "skipped_ids": "Ids in the splits that the cohort lacks",
         }
         notes = [f"{text}: {counts[key]:,}." for key, text in sentences.items() if counts.get(key)]
-        return notes + ["Too few labels are exact to fit a model on those alone."] * len(
-            self.lacking
-        )
+        if self.lacking:
+            notes.append("Too few labels are exact to fit a model on those alone.")
+        return notes
 
     def _metrics(self) -> dict[str, Any]:
         if (estimate := self.review.estimate) is None:
@@ -142,15 +134,12 @@ class Findings:
             rows, columns = np.nonzero(~np.isnan(labels) & some)
             if not len(rows):
                 return dict.fromkeys(_FIGURES)
-            chance, answers = (
-                proba[rows, columns],
-                np.eye(2, dtype=int)[labels[rows, columns].astype(int)],
-            )
+            chance = proba[rows, columns]
+            answers = np.eye(2, dtype=int)[labels[rows, columns].astype(int)]
             units = rows if groups is None else groups[rows]
             with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-                return _headline(
-                    estimate_accuracy(answers, np.c_[1 - chance, chance], groups=units)
-                )
+                estimate = estimate_accuracy(answers, np.c_[1 - chance, chance], groups=units)
+            return _headline(estimate)
 
         classes = self.cohort.classes
         return judge(True) | {"by_class": {str(name): judge(classes == name) for name in classes}}

@@ -134,9 +134,8 @@ def fit(
     names = MODEL, REPORT, LABELS, CROSS_VALIDATION, METRICS, "run.json"
     say = lambda text: verbose and print(text, file=sys.stderr)  # noqa: E731
     with writing_run(out, "fit", names, overwrite) as outputs, showing_progress(bool(verbose)):
-        several = (
-            data.kind == "multi-label" if isinstance(data, Cohort) else reading.get("multi_label")
-        )
+        is_cohort = isinstance(data, Cohort)
+        several = data.kind == "multi-label" if is_cohort else reading.get("multi_label")
         chosen = {"device": device, "n_jobs": n_jobs, "random_state": random_state}
         chosen["verbose"] = 1 if verbose else None
         estimator = make_estimator(estimator, params or {}, bool(several), **chosen)
@@ -154,9 +153,8 @@ def fit(
             model, proba = training.model()
             scored = training.on_splits(folds) if splits else proba
         say("Fitting the baselines.")
-        findings = Findings(
-            model, cohort, proba, audited, scored, training.baselines(scored), splits
-        )
+        baselines = training.baselines(scored)
+        findings = Findings(model, cohort, proba, audited, scored, baselines, splits)
 
         say("Writing the report.")
         parts = {"key": cohort.data.key, "features": cohort.feature_names}

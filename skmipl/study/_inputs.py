@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from joblib import parallel_config
 
-from skmipl._utils.messages import name_items, option, warn
+from skmipl._utils.messages import by_reason, name_items, option, warn
 from skmipl._utils.parallel import progress
 from skmipl._utils.writing import write_whole
 from skmipl.bags import Bags
@@ -71,9 +71,8 @@ def open_audit(audit: Any, cohort: Cohort, encoding: str | None) -> dict[str, An
     if audit is None:
         return None
     audited = read_audit(audit, cohort, encoding=encoding)
-    rows = np.array(
-        [row for row in audited if cohort.verified is not None and cohort.verified[row]], int
-    )
+    verified = cohort.verified
+    rows = np.array([row for row in audited if verified is not None and verified[row]], int)
     corrected = cohort.classes[np.asarray(cohort.candidates)[rows].argmax(axis=1)]
     if differ := [row for row, label in zip(rows, corrected, strict=True) if audited[row] != label]:
         raise ValueError(
@@ -82,10 +81,17 @@ def open_audit(audit: Any, cohort: Cohort, encoding: str | None) -> dict[str, An
     return {cohort.ids[row]: label for row, label in audited.items()}
 
 
+def audit_by_row(audit: dict[str, Any] | None, cohort: Cohort) -> dict[int, Any] | None:
+    """Return the true labels of the bags that are still in, by their rows."""
+    if audit is None:
+        return None
+    return {row: audit[name] for row, name in enumerate(cohort.ids) if name in audit}
+
+
 def check_audit(audit: dict[str, Any] | None, cohort: Cohort) -> None:
     """Let an audit that is too small for these bags fail before the work."""
     if audit is not None:
-        audited = {row: audit[name] for row, name in enumerate(cohort.ids) if name in audit}
+        audited = audit_by_row(audit, cohort) or {}
         guess = np.full(cohort.candidates.shape, 1 / len(cohort.classes))
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -101,9 +107,8 @@ def read_once(cohort: Cohort, on_error: str) -> tuple[Cohort, np.ndarray]:
     size = bags.n_instances * prod(bags.instance_shape) * bags.dtype.itemsize
     keeps = bags.is_lazy and 4 * size < psutil.virtual_memory().available
     rows, found = np.arange(len(bags)), []
-    for batch in progress(
-        list(batch_slices(bags.sizes, chunk_size(bags.instance_shape))), "Reading"
-    ):
+    batches = list(batch_slices(bags.sizes, chunk_size(bags.instance_shape)))
+    for batch in progress(batches, "Reading"):
         sound = on_sound_bags(lambda block: block, bags[batch], rows[batch], faults)
         found += [(checksums(block), block if keeps else None) for _, block in sound]
     if faults and (on_error == "raise" or not found):
@@ -166,8 +171,6 @@ def name_faults(cohort: Cohort, faults: Faults) -> dict[str, str]:
 
 def describe_faults(faults: dict[str, str]) -> str:
     """List the first few reasons, each with its bags."""
-    ids: dict[str, list[str]] = {}
-    for name, reason in faults.items():
-        ids.setdefault(reason, []).append(name)
+    ids = by_reason(faults)
     lines = [f"\n- {name_items('id', names)}: {reason}." for reason, names in ids.items()]
     return "".join(lines[:8]) + "\n- and others." * (len(lines) > 8)

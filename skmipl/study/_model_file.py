@@ -128,10 +128,9 @@ def _for_prediction(value: Any) -> Any:
             for name, item in value.__getstate__().items()
             if name.startswith("_") or not name.endswith("_") or name in _NEEDED
         }
+        state |= {name: _NEUTRAL[name] for name in state.keys() & _NEUTRAL}
         copy = object.__new__(type(value))
-        copy.__setstate__(
-            _for_prediction(state | {n: _NEUTRAL[n] for n in state.keys() & _NEUTRAL})
-        )
+        copy.__setstate__(_for_prediction(state))
         return copy
     if type(value) is dict:
         return {name: _for_prediction(item) for name, item in value.items()}

@@ -14,6 +14,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skmipl import __version__
+from skmipl._labels.scores import chosen_classes, spell_classes
 from skmipl._utils.parallel import run_each
 from skmipl._utils.unwrap import is_multi_label, unwrap
 from skmipl._utils.writing import write_whole
@@ -28,7 +29,7 @@ from skmipl.study._inputs import (
     name_faults,
     on_sound_bags,
 )
-from skmipl.study._tables import as_text, by_class, predicted
+from skmipl.study._tables import by_class
 
 _MOST_BAGS = 500  # in a part
 
@@ -58,9 +59,8 @@ class Scoring:
         found = []
         for path, batch in self.parts.items():
             with np.load(path) as part:
-                self.faults |= zip(
-                    batch[part["faulty"]].tolist(), part["why"].tolist(), strict=True
-                )
+                faulty = batch[part["faulty"]].tolist()
+                self.faults |= zip(faulty, part["why"].tolist(), strict=True)
                 if "rows" in part:
                     own = {name: part[name] for name in {*part} - {"faulty", "why", "evidence"}}
                     found.append(own | {"rows": batch[own["rows"]]})
@@ -78,9 +78,8 @@ class Scoring:
         ]
         job = Scoring(self.stored, self.kept, self.with_evidence, self.with_checksums)
         calls, alone = [(part,) for _, part in waiting], []
-        for number, result in run_each(
-            _score_part, [job] * len(calls), calls, n_jobs, "Predicting"
-        ):
+        ended = run_each(_score_part, [job] * len(calls), calls, n_jobs, "Predicting")
+        for number, result in ended:
             if not isinstance(result, Exception):
                 write_whole(waiting[number][0], result)
             elif len(batch := parts.pop(waiting[number][0])) > 1:
@@ -121,12 +120,12 @@ class Scoring:
     def table(self, found: Bunch, ids: np.ndarray) -> Any:
         """Return the table of predictions."""
         model, several = self.stored.model, is_multi_label(self.stored.model)
-        chosen = predicted(found.proba, several)
+        chosen = chosen_classes(found.proba, several)
         sets = chosen if several else model.sets_from_proba(found.proba)
         return pd.DataFrame(
-            {"id": ids[found.rows], "label": as_text(chosen, model.classes_)}
+            {"id": ids[found.rows], "label": spell_classes(chosen, model.classes_)}
             | by_class(found.proba, model.classes_)
-            | {"prediction_set": as_text(sets, model.classes_), "novel": found.get("novel")}
+            | {"prediction_set": spell_classes(sets, model.classes_), "novel": found.get("novel")}
         )
 
 
@@ -136,9 +135,8 @@ def _score_part(job: Scoring, bags: Bags) -> bytes:
     blocks = [found | {"rows": rows} for rows, found in sound]
     if not blocks and len(bags) > 1 and len({*faults.values()}) == 1 and faults[0] != NOT_FINITE:
         raise ValueError(f"{faults[0]}.")  # no bag's own fault, such as features of another kind
-    joined = {
-        name: np.concatenate([own[name] for own in blocks]) for name in next(iter(blocks), ())
-    }
+    names = next(iter(blocks), ())
+    joined = {name: np.concatenate([own[name] for own in blocks]) for name in names}
     faulty, why = np.array(list(faults), int), np.array(list(faults.values()), str)
     np.savez(content := io.BytesIO(), faulty=faulty, why=why, **joined)  # type: ignore[arg-type]
     return content.getvalue()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skmipl._labels.scores import spell_classes
 from skmipl._tables.sheet import Sheet
 from skmipl._utils.files import naming
 from skmipl.model_selection._export import comma_separated
@@ -47,19 +48,6 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2, allow_nan=False), encoding="ascii")
 
 
-def as_text(matrix: np.ndarray, classes: np.ndarray) -> list[str]:
-    """Spell the classes of each row as a sheet of labels does."""
-    names = np.array(list(map(str, classes.tolist())), object)
-    return ["; ".join(names[row > 0]) for row in matrix]
-
-
-def predicted(proba: np.ndarray, is_multi_label: bool) -> np.ndarray:
-    """Return the chosen classes as a boolean matrix. A row of NaN has none."""
-    if is_multi_label:
-        return proba > 0.5
-    return np.eye(proba.shape[1], dtype=bool)[proba.argmax(axis=1)] & ~np.isnan(proba)
-
-
 def by_class(proba: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
     """Return the columns of probabilities, unrounded, so that figures can be recomputed."""
     return {f"p_{name}": column for name, column in zip(classes, np.array(proba).T, strict=True)}
@@ -68,6 +56,6 @@ def by_class(proba: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
 def about_bags(cohort: Any) -> dict[str, Any]:
     """Return the columns that say what is known of each bag."""
     labels = cohort.target if cohort.kind == "multi-label" else cohort.candidates
-    columns = {"given": as_text(labels, cohort.classes)}
+    columns = {"given": spell_classes(labels, cohort.classes)}
     known = {"patient": cohort.groups, "site": cohort.sites}
     return columns | {name: values for name, values in known.items() if values is not None}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skmipl._core.folds import FEWEST_SITES
+from skmipl._core.folds import FEWEST_SITES, count_sites, name_sites
 from skmipl._labels.groups import number_groups
 from skmipl._utils.messages import name_items, option
 from skmipl.crowd import CrowdClassifier
@@ -60,7 +60,7 @@ class Training:
 
     def _check_sites(self) -> None:
         sites = self._known["sites"]
-        if sites is not None and number_groups(sites).max() + 1 >= FEWEST_SITES:
+        if sites is not None and count_sites(name_sites(sites)) >= FEWEST_SITES:
             try:
                 self.folds(5)
             except ValueError as error:
@@ -94,9 +94,8 @@ class Training:
         """Fit once for each split, whose test part then chooses nothing."""
         params = None if self.weight is None else {"sample_weight": self.weight}
         known = {"verified": self.cohort.verified, "cv": folds, "n_jobs": self.n_jobs}
-        return cross_val_proba(
-            self._learner(), self.cohort.data, self.cohort.y, params=params, **known
-        )
+        X, y = self.cohort.data, self.cohort.y
+        return cross_val_proba(self._learner(), X, y, params=params, **known)
 
     def baselines(self, scored: OutOfFold) -> dict[str, OutOfFold | None]:
         """Return the probabilities of the simpler models, on the same folds."""

@@ -239,6 +239,15 @@ def test_a_class_of_one_patient_or_one_site_is_named(sheet, capsys):
     assert "'sarcoma'" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("unknown", ["", None])
+def test_an_unknown_site_is_not_a_third_one(unknown):
+    X, truth = make_bags(36)
+    cohort = Cohort.from_labels(X, truth, sites=["north"] * 12 + ["south"] * 12 + [unknown] * 12)
+    with pytest.raises(ValueError, match="needs at least three sites"):
+        study.fit(cohort, "out", estimator="KernelRidge", split_by="site")
+    assert not study.fit(cohort, "out", estimator="KernelRidge").metrics["new_site"]
+
+
 def test_a_model_of_whole_patients_is_applied_to_whole_patients(sheet, new, capsys):
     for name, table in ("f", sheet), ("new", new):
         labels = table.truth.groupby(table.patient).transform("first")
