@@ -14,9 +14,9 @@ import zlib
 from functools import partial
 from pathlib import Path
 
-import simplejpeg
 import numpy as np
 import openslide
+import simplejpeg
 import tifffile
 import torch
 from lib import ROOT, SOURCES
@@ -27,8 +27,8 @@ from PIL import Image, ImageDraw
 from sklearn.model_selection import StratifiedKFold
 
 from skmipl import KernelRidgeClassifier, MIPLClassifier, Patches
-from skmipl.bag_generators._pretrained import PatchEncoder, has_half
 from skmipl.bag_generators._loading import load_model
+from skmipl.bag_generators._pretrained import PatchEncoder, has_half
 from skmipl.datasets import load_bag_folder
 from skmipl.slides import extract_features
 
@@ -47,7 +47,8 @@ encoder = torch.nn.AdaptiveAvgPool2d(1)
 
 def corners(scan, **options):
     with tempfile.TemporaryDirectory() as out:
-        for name in extract_features(scan, out, encoder, device="cpu", verbose=0, **options).written:
+        result = extract_features(scan, out, encoder, device="cpu", verbose=0, **options)
+        for name in result.written:
             with h5py.File(f"{{out}}/{{name}}.h5") as file:
                 return file["coords"][:].tolist()
     return []
@@ -87,7 +88,8 @@ def corners(scan):
         lazyslide.pp.find_tissues(slide)
         lazyslide.pp.tile_tissues(slide, 224, mpp=0.5)
         options = dict(model_name="dino", transform=transform, device="cpu", pbar=False)
-        lazyslide.tl.feature_extraction(slide, model, amp={amp}, autocast_dtype=torch.bfloat16, **options)
+        options.update(amp={amp}, autocast_dtype=torch.bfloat16)
+        lazyslide.tl.feature_extraction(slide, model, **options)
         slide.write()
         return [0] * len(slide["tiles"])
 """
@@ -151,11 +153,16 @@ def reader():
     names = [*kinds, *(f"{kind}, through OpenSlide alone" for kind in list(kinds)[:2])]
     rows = [
         [name, f"{old:,.0f}", *(f"{new:,.0f} ({new / old:.1f} times)" for new in news)]
-        for name, old, *news in zip(names, [*before, *before[:2]], *np.hstack([now, painted]), strict=True)
+        for name, old, *news in zip(
+            names, [*before, *before[:2]], *np.hstack([now, painted]), strict=True
+        )
     ]
-    table = markdown_table(["Tiles a second", "Earlier release", "One core", "Two cores"][: 2 + len(counts)], rows)
+    table = markdown_table(
+        ["Tiles a second", "Earlier release", "One core", "Two cores"][: 2 + len(counts)], rows
+    )
     table += "\n\nTwo cores are not measured, since the machine was busy." * (len(counts) == 1)
-    return f"{table}\n\nA pyramid of 51,200 pixels a side, with {len(found):,} tiles, peaks at {peak:,.0f} MB."
+    pyramid = f"A pyramid of 51,200 pixels a side, with {len(found):,} tiles"
+    return f"{table}\n\n{pyramid}, peaks at {peak:,.0f} MB."
 
 
 def spoilt(pixels, seed=0):
@@ -227,7 +234,9 @@ def peers():
     }
     with tempfile.TemporaryDirectory() as scratch:
         corner = Path(scratch, "corner.tif")
-        piece = np.pad(real_pixels()[1900:2400, 900:1400], [(99, 99)] * 2 + [(0, 0)], constant_values=243)
+        piece = np.pad(
+            real_pixels()[1900:2400, 900:1400], [(99, 99)] * 2 + [(0, 0)], constant_values=243
+        )
         tifffile.imwrite(corner, piece, tile=(256, 256), **scale(0.499))
         rates = {
             name: speeds([corner, SCAN], checkout, setup=setup, python=python)[0][0]
@@ -263,23 +272,33 @@ def on_gpu():
     for half, size in (False, 32), ("auto", 32), ("auto", 128):
         encoder.mixed_precision = half
         alone(size, 2)
-        add(f"The encoder alone, {encoder.half_type(224) or torch.float32}, {size} at once", partial(alone, size))
+        add(
+            f"The encoder alone, {encoder.half_type(224) or torch.float32}, {size} at once",
+            partial(alone, size),
+        )
     with tempfile.TemporaryDirectory() as scratch:
         scan = write_pyramid(Path(scratch, "a.tif"), 51_200)
-        add("The whole job, with an encoder that costs nothing", partial(whole_job, torch.nn.AdaptiveAvgPool2d(1)))
+        add(
+            "The whole job, with an encoder that costs nothing",
+            partial(whole_job, torch.nn.AdaptiveAvgPool2d(1)),
+        )
         add("The whole job, loading included", partial(whole_job, network))
     expected = encoder.encode_bytes(batch)
     torch.cuda.empty_cache()
     room = torch.cuda.memory_reserved() + 2**27
     torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
     error = np.abs(encoder.encode_bytes(batch) - expected).max()
-    note = f"With 128 MB to spare, the batch shrank from 128 to {encoder._most}, and no feature moved by over {error:.1g}."
+    shrank = f"the batch shrank from 128 to {encoder._most}"
+    note = f"With 128 MB to spare, {shrank}, and no feature moved by over {error:.1g}."
     print(note, flush=True)
     torch.cuda.set_per_process_memory_fraction(1.0)
     encoder = PatchEncoder(encoder.model, cuda, "auto")
     encoder.model.compile()
     waited = seconds(partial(alone, 32, 2), time.perf_counter)
-    add(f"The encoder alone, float16, 32 at once, after {waited:.0f} s of `torch.compile`", partial(alone, 32))
+    add(
+        f"The encoder alone, float16, 32 at once, after {waited:.0f} s of `torch.compile`",
+        partial(alone, 32),
+    )
     return f"{markdown_table([torch.cuda.get_device_name(), 'Tiles a second'], rows)}\n\n{note}"
 
 

@@ -17,7 +17,6 @@ from scans import STAINS, extract, picture, write_tiff
 from torch import nn
 
 from skmipl import Bags
-from skmipl.bags._origin import comparable, describe_origin
 from skmipl.datasets import load_bag_folder
 from skmipl.exceptions import DataWarning
 from skmipl.slides import SlidePictures
@@ -118,5 +117,9 @@ def test_a_stored_pipeline_keeps_its_features(name, expected):
     pytest.importorskip("transformers")
     pipeline = pickle.loads(pickle.dumps(load(f"{name}_pipeline")))
     assert (pipeline[0].recipe, pipeline[0].mixed_precision) == ("stated", False)
-    assert_allclose(pipeline[0].transform(expected["images"])[0], expected[f"{name}_patches"], atol=1e-4)
-    assert_allclose(pipeline.predict_proba(expected["images"]), expected[f"{name}_pipeline"], atol=1e-4)
+    assert_allclose(
+        pipeline[0].transform(expected["images"])[0], expected[f"{name}_patches"], atol=1e-4
+    )
+    assert_allclose(
+        pipeline.predict_proba(expected["images"]), expected[f"{name}_pipeline"], atol=1e-4
+    )

@@ -42,7 +42,11 @@ def write_dicom(path, series, step):
         length = struct.pack("<2xI" if kind in ("OB", "SQ") else "<H", len(value))
         return struct.pack("<HH2s", *divmod(tag, 65536), kind.encode()) + length + value
 
-    pixels, kind, uid = picture()[::step, ::step], "1.2.840.10008.5.1.4.1.1.77.1.6", f"{series}.{step}"
+    pixels, kind, uid = (
+        picture()[::step, ::step],
+        "1.2.840.10008.5.1.4.1.1.77.1.6",
+        f"{series}.{step}",
+    )
     role = r"ORIGINAL\PRIMARY\VOLUME\NONE" if step == 1 else r"DERIVED\PRIMARY\VOLUME\RESAMPLED"
     spacing = element(0x289110, "SQ", element(0x280030, "DS", rf"{step / 2e3}\{step / 2e3}"))
     height, width, _ = pixels.shape
@@ -66,7 +70,14 @@ def write_dicom(path, series, step):
 
 def test_every_slide_is_found_once_and_every_other_file_is_named(tmp_path):
     root = tmp_path / "slides"
-    for name in "a.svs", "0f3e-uuid/b.tif", "x/y/c.qptiff", "d.unusual", "e.v2.OME.TIF", "a_macro.tif":
+    for name in (
+        "a.svs",
+        "0f3e-uuid/b.tif",
+        "x/y/c.qptiff",
+        "d.unusual",
+        "e.v2.OME.TIF",
+        "a_macro.tif",
+    ):
         write_tiff(root / name)
     for step in 1, 4:
         write_dicom(root / "case7" / f"IM{step}", "1.2.3", step)
@@ -123,7 +134,13 @@ FORMS = {
     "JPEG": (picture(), {"compression": "jpeg"}),
     "ImageJ": (
         picture(),
-        {"imagej": True, "tile": None, "mpp": None, "resolution": (2, 2), "metadata": {"unit": "um"}},
+        {
+            "imagej": True,
+            "tile": None,
+            "mpp": None,
+            "resolution": (2, 2),
+            "metadata": {"unit": "um"},
+        },
     ),
     "transparent canvas": (
         np.dstack([picture(glass=77), 255 * (picture(glass=77)[..., 0] != 77)]).astype("u1"),
@@ -206,7 +223,9 @@ def spoil(scan, level, indices):
             file.write(b"\xff\xd9" * 8)
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "jpeg"}, ome("YXS"), ome("YXS") | {"compression": "jpeg"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "jpeg"}, ome("YXS"), ome("YXS") | {"compression": "jpeg"}]
+)
 def test_a_damaged_tile_costs_that_tile(tmp_path, options):
     spoil(scan := write_tiff(tmp_path / "a.tif", NOISY, **options), 0, [8])
     with pytest.warns(DataWarning, match="1 of its 24 tiles are damaged.*x=64, y=32"):
@@ -260,7 +279,9 @@ def test_the_file_wins_over_the_fallback_and_a_table_over_the_file(tmp_path):
     write_tiff(tmp_path / "e.tif", mpp=0.25)
     with pytest.warns(DataWarning, match="no scale that can be believed, but 42.3"):
         extract(tmp_path / "c.tif", tmp_path / "out")
-    with pytest.warns(DataWarning, match=r"(?s)a.svs.*magnification of 40.*b.tif.*0.25.*slide_mpp=0.5"):
+    with pytest.warns(
+        DataWarning, match=r"(?s)a.svs.*magnification of 40.*b.tif.*0.25.*slide_mpp=0.5"
+    ):
         result = extract(tmp_path, tmp_path / "out", slide_mpp=0.5, scales={"e.tif": 1})
     files = [stored(tmp_path / "out" / f"{name}.h5") for name in "abcde"]
     assert [file.patch_size_level0 for file in files] == [64, 64, 32, 32, 16]
@@ -269,7 +290,9 @@ def test_the_file_wins_over_the_fallback_and_a_table_over_the_file(tmp_path):
 
 def test_a_table_of_scales_is_checked(tmp_path):
     scans = [write_tiff(tmp_path / f"{name}.tif") for name in ("007", "b", "c")]
-    (table := tmp_path / "scales.csv").write_text("WSI;MPP;Magnification\n007;0,25;\nb;;10x\nc;NA;\n")
+    (table := tmp_path / "scales.csv").write_text(
+        "WSI;MPP;Magnification\n007;0,25;\nb;;10x\nc;NA;\n"
+    )
     extract(scans, tmp_path / "out", scales=table)
     assert [stored(tmp_path / "out" / f"{s.stem}.h5").slide_mpp for s in scans] == [0.25, 1, 0.5]
     with pytest.warns(DataWarning, match="no slide by the id 'bb'"):

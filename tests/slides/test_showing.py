@@ -90,16 +90,23 @@ def test_polygons_count_from_the_scanned_part_and_coords_from_the_canvas(tmp_pat
     bounds = {"x": "50", "y": "20", "width": "192", "height": "128"}  # as of MRXS and SCN
     usual = openslide.OpenSlide.properties.fget
     added = {f"openslide.bounds-{name}": value for name, value in bounds.items()}
-    monkeypatch.setattr(openslide.OpenSlide, "properties", property(lambda s: {**usual(s), **added}))
-    write_tiff(tmp_path / "s0.tif", np.pad(picture(), [(20, 9), (50, 9), (0, 0)], constant_values=99))
+    monkeypatch.setattr(
+        openslide.OpenSlide, "properties", property(lambda s: {**usual(s), **added})
+    )
+    write_tiff(
+        tmp_path / "s0.tif", np.pad(picture(), [(20, 9), (50, 9), (0, 0)], constant_values=99)
+    )
     extract(tmp_path, tmp_path / "own")
-    assert (corners := stored(tmp_path / "own" / "s0.h5").corners) == [[114, 52], [146, 52]]
+    corners = stored(tmp_path / "own" / "s0.h5").corners
+    assert corners == [[114, 52], [146, 52]]
     own = load_bag_folder(tmp_path / "own", None).data
     model, others = foreign(tmp_path / "others", own[0], corners)
     for bags in own, others:
         (path,) = write_geojson(model, bags, tmp_path, slides=tmp_path, overwrite=True)
         assert read_geojson(path)[0].tolist() == [[32, 64, 64, 96], [32, 96, 64, 128]]
-        assert_array_equal(SlidePictures(bags, tmp_path).tiles([1], None)[0], picture()[32:64, 96:128])
+        assert_array_equal(
+            SlidePictures(bags, tmp_path).tiles([1], None)[0], picture()[32:64, 96:128]
+        )
 
 
 def test_micrometres_are_placed_by_the_scans_scale_or_refused(cohort, tmp_path):
@@ -111,7 +118,9 @@ def test_micrometres_are_placed_by_the_scans_scale_or_refused(cohort, tmp_path):
     write_tiff(tmp_path / "unscaled" / "s0.tif", mpp=None)
     with pytest.raises(ValueError, match="records no scale"):
         write_geojson(model, stamp, tmp_path, slides=tmp_path / "unscaled")
-    assert_array_equal(read_geojson(*write_geojson(model, stamp, tmp_path, slides=folder))[0], boxes)
+    assert_array_equal(
+        read_geojson(*write_geojson(model, stamp, tmp_path, slides=folder))[0], boxes
+    )
     assert SlidePictures(stamp).mpp == pytest.approx(32 / 224)
 
 
@@ -120,7 +129,9 @@ def test_heatmaps_keep_the_stain_and_show_the_best_tiles(cohort, tmp_path):
     style = {"cmap": "Greens", "alpha": 0.3, "limits": (0, 1e-9)}
     display = EvidenceDisplay.from_estimator(model, bags, 2, **style)
     under, over = (image.get_array() for image in display.ax_.images)
-    assert_allclose(under[len(under) // 2, under.shape[1] // 2], pixels[2][300, 450] / 255, atol=0.03)
+    assert_allclose(
+        under[len(under) // 2, under.shape[1] // 2], pixels[2][300, 450] / 255, atol=0.03
+    )
     assert over[..., 3].max() == pytest.approx(0.3)
     top, left, bottom, right = bags.regions[2].boxes[model.instance_scores(bags)[2][:, 0].argmax()]
     best = most_telling_tiles(model, bags, 2)[LABELS[2]][0]
@@ -174,6 +185,9 @@ def test_mistakes_are_named(cohort, tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             write_geojson(*arguments, tmp_path)
-    for bag, message in (list(bags), "lazy"), (load_bag_folder(tmp_path, None).data, "no tile coord"):
+    for bag, message in (
+        (list(bags), "lazy"),
+        (load_bag_folder(tmp_path, None).data, "no tile coord"),
+    ):
         with pytest.raises(ValueError, match=message):
             SlidePictures(bag)
