@@ -299,5 +299,8 @@ def _for_networks(data: TrainingSet, lesson: Lesson, seed: int) -> Bags | None:
     if found.rare or len(data.bags.instance_shape) > 1:  # nothing cheap sees what a CNN does
         return found.bags
     *plain, strongest = (lesson.gain(lesson.scores_by_view(number)) for number in range(3))
-    gains = strongest - 1.2 * max(plain), lesson.gain(own, *found.scores) - 1.1 * lesson.gain(own)
-    return found.bags if max(gains) > BY_CHANCE else None
+    # A needless network costs seconds and a missing one many points, so the bars are low.
+    whole = lesson.gain(own)
+    few_decide = strongest > max(1.1 * max(plain) + BY_CHANCE, 0.95 * whole)
+    counts_add = lesson.gain(own, *found.scores) > 1.03 * whole + BY_CHANCE
+    return found.bags if few_decide or counts_add else None
