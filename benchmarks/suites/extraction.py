@@ -9,9 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import zlib
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +20,6 @@ import torch
 from lib import ROOT, SOURCES
 from lib.pages import markdown_table
 from lib.tasks import tiles
-from lib.timing import seconds
 from PIL import Image, ImageDraw
 from sklearn.model_selection import StratifiedKFold
 
@@ -307,4 +304,4 @@ TABLES = {
     "extraction-reader": reader,
     "extraction-peers": peers,
     "extraction-precision": precision,
-} | ({"extraction-gpu": on_gpu} if torch.cuda.is_available() else {})
+}

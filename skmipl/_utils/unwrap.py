@@ -12,6 +12,7 @@ Role = Literal[
     "stack",  # blends members on folds of its own
     "out_of_fold",  # its fit leaves oof_proba_
     "votes",  # y holds votes, and its fit leaves likelihood_ and confusions_
+    "rehearses",  # its _rehearse gives quick out-of-fold probabilities for other labels
     "multi_label",  # all labels of an example are true
     "wrapper",  # estimator_ does the predicting
 ]

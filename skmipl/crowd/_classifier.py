@@ -231,7 +231,7 @@ class _Learner(BaseEstimator):
 
     def rehearse(self, X: Any, y: np.ndarray, extras: dict[str, Any]) -> Any:
         """Return the model's own quick route from labels to held-out probabilities, or None."""
-        if not hasattr(self.model, "_rehearse"):
+        if not has_role(self.model, "rehearses"):
             return None
         model = clone(self.model).set_params(classes=self.classes)
         with within_a_fold():

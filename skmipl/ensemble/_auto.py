@@ -79,6 +79,7 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
     device: Any = "auto"
     random_state: rule.Seed = None
 
+    _roles: ClassVar = {"rehearses"}
     _rules: ClassVar = {
         "class_weight": rule.instance_of(Mapping, "a dict") | rule.one_of("balanced") | rule.NONE,
         "class_shares": _SHARES | rule.NONE,
