@@ -244,61 +244,6 @@ def peers():
     return f"{table}\n\nThe processor has {'' if has_half(torch.device('cpu')) else 'no '}bfloat16."
 
 
-def on_gpu():
-    """Time a ViT-L/16 with random weights, as UNI is. It needs timm and a CUDA GPU."""
-    import timm
-
-    network = timm.create_model("vit_large_patch16_224", num_classes=0, init_values=0.1)
-    cuda, rows = torch.device("cuda:0"), []
-    batch = np.random.default_rng(0).integers(256, size=(128, 3, 224, 224), dtype=np.uint8)
-
-    def add(name, work):
-        start = time.perf_counter()
-        rows.append([name, f"{work() / (time.perf_counter() - start):,.0f}"])
-        print(rows[-1], flush=True)
-
-    def whole_job(encoder, **options):
-        options |= {"normalization": "imagenet", "overwrite": True, "verbose": 0}
-        extract_features(scan, scratch, encoder, **options)
-        return load_bag_folder(scratch, None).data.n_instances
-
-    def alone(size, rounds=20):
-        return sum(len(encoder.encode_bytes(batch[:size])) for _ in range(rounds))
-
-    encoder = PatchEncoder(load_model(network, "own", "imagenet", False), cuda, "auto")
-    for half, size in (False, 32), ("auto", 32), ("auto", 128):
-        encoder.mixed_precision = half
-        alone(size, 2)
-        add(
-            f"The encoder alone, {encoder.half_type(224) or torch.float32}, {size} at once",
-            partial(alone, size),
-        )
-    with tempfile.TemporaryDirectory() as scratch:
-        scan = write_pyramid(Path(scratch, "a.tif"), 51_200)
-        add(
-            "The whole job, with an encoder that costs nothing",
-            partial(whole_job, torch.nn.AdaptiveAvgPool2d(1)),
-        )
-        add("The whole job, loading included", partial(whole_job, network))
-    expected = encoder.encode_bytes(batch)
-    torch.cuda.empty_cache()
-    room = torch.cuda.memory_reserved() + 2**27
-    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
-    error = np.abs(encoder.encode_bytes(batch) - expected).max()
-    shrank = f"the batch shrank from 128 to {encoder._most}"
-    note = f"With 128 MB to spare, {shrank}, and no feature moved by over {error:.1g}."
-    print(note, flush=True)
-    torch.cuda.set_per_process_memory_fraction(1.0)
-    encoder = PatchEncoder(encoder.model, cuda, "auto")
-    encoder.model.compile()
-    waited = seconds(partial(alone, 32, 2), time.perf_counter)
-    add(
-        f"The encoder alone, float16, 32 at once, after {waited:.0f} s of `torch.compile`",
-        partial(alone, 32),
-    )
-    return f"{markdown_table([torch.cuda.get_device_name(), 'Tiles a second'], rows)}\n\n{note}"
-
-
 TABLES = {
     "extraction-tissue": tissue,
     "extraction-reader": reader,
