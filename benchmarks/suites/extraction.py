@@ -24,10 +24,7 @@ from PIL import Image, ImageDraw
 from sklearn.model_selection import StratifiedKFold
 
 from skmipl import KernelRidgeClassifier, MIPLClassifier, Patches
-from skmipl.bag_generators._loading import load_model
-from skmipl.bag_generators._pretrained import PatchEncoder, has_half
-from skmipl.datasets import load_bag_folder
-from skmipl.slides import extract_features
+from skmipl.bag_generators._pretrained import has_half
 
 SCAN = SOURCES / "slides" / "cmu_small_region.svs"
 DINO = "facebook/dinov2-small"
