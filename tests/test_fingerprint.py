@@ -95,6 +95,7 @@ def test_the_hash_of_older_files_tells_them_apart_too(make):
 def test_what_changes_no_fit_leaves_it_alone():
     shared, values = (1, 2), np.arange(6.0).reshape(2, 3)
     assert fingerprint([shared, shared]) == fingerprint([shared, tuple(range(1, 3))])
+    assert fingerprint(frozenset([0, 8])) == fingerprint(frozenset([8, 0]))  # these collide
     assert fingerprint(Bags([values])) == fingerprint(Bags([np.asfortranarray(values)]))
     elsewhere = PRODENClassifier(device="cuda", verbose=1, batch_size=np.int64(128))
     assert fingerprint(elsewhere) == fingerprint(PRODENClassifier())

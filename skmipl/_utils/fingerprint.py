@@ -37,6 +37,8 @@ class _Hasher(NumpyHasher):
     def save(self, value: Any) -> None:
         if isinstance(value, np.ndarray) and value.dtype == object:
             value = [value.shape, value.tolist()]
+        elif isinstance(value, frozenset):  # joblib sorts only sets
+            value = set(value)
         super().save(value.item() if isinstance(value, np.generic) else value)
 
     def memoize(self, value: Any) -> None:

@@ -103,7 +103,7 @@ class OwnModel(GenericModel):
             self.whole = self.values_only = None
             if needs_processor and self.states_normalisation:
                 warn(
-                    f"The image processor of encoder={name!r} cannot be built, so only its "
+                    f"The image processor of {name!r} cannot be built, so only its "
                     f"image_mean and image_std are applied: {str(error).strip():.500}",
                     SetupWarning,
                 )
@@ -114,7 +114,7 @@ class OwnModel(GenericModel):
                 setattr(self.values_only, step, False)
             if ignored := _unknown_steps(self.whole, self.settings):
                 warn(
-                    f"The image processor of encoder={name!r}, a {type(self.whole).__name__}, "
+                    f"The image processor of {name!r}, a {type(self.whole).__name__}, "
                     f"ignores the {name_items('option', ignored)} in its file. Check its "
                     "image_processor_type.",
                     SetupWarning,
