@@ -79,7 +79,7 @@ def _load(given: str, recipe: str, moments: Moments | None, trust_remote_code: b
             "is granted run 'hf auth login' or set HF_TOKEN."
         )
         raise ValueError(
-            f"Cannot load the encoder {given!r}, which should name a transformers or timm image model, "
+            f"Cannot load encoder {given!r}, which should name a transformers or timm image model, "
             f"or a folder that holds one.{access * (is_gated and not Path(name).is_dir())} "
             f"{error!s:.1200}"
         ) from error
