@@ -50,9 +50,10 @@ def results(model, X):
 
 
 def published_fits():
-    """Return fits whose ``from_paper`` was corrected after format1_published.zip was made."""
+    """Return fits whose ``from_paper`` was corrected after format 1."""
     short = {"max_epochs": 6, "random_state": 0, "device": "cpu"}
     small = short | {"embedding_dim": 4, "dropout": 0.0}
+    tiny = small | {"attention_dim": 4, "auxiliary_dim": 4}
     process = {"max_iter": 6, "update_every": 1, "random_state": 0, "device": "cpu"}
     return {
         "CDL": skmipl.CDLClassifier.from_paper("Birdsong", attention_dim=4, **small),
@@ -62,6 +63,9 @@ def published_fits():
         "RGMIL": skmipl.RGMILClassifier.from_paper("MMNIST", encoder="linear", **small),
         "VALEN": skmipl.VALENClassifier.from_paper("Lost", **short),
         "large sets": skmipl.FastMIPLClassifier(**small),
+        "ProMIPL": skmipl.ProMIPLClassifier.from_paper("Birdsong", **tiny),
+        "ProMIPL, large sets": skmipl.ProMIPLClassifier(**tiny | {"max_epochs": "auto"}),
+        "ELIMIPL on digits": skmipl.ELIMIPLClassifier.from_paper("MNIST", attention_dim=4, **small),
     }
 
 

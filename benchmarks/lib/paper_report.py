@@ -18,7 +18,7 @@ from skmipl.model_selection._records import read_records
 
 FIGURES = json.loads(Path(__file__).with_name("paper_figures.json").read_text(encoding="utf-8"))
 COLUMNS_AT_ONCE = 3  # more would not fit a screen
-N_INDUCING = 1200
+SPARSE = {"n_inducing": 1200, "batch_size": 600}
 FEWEST_TO_TEST = 3  # splits
 NOT_RUN, NOT_HAD = "not run", "cannot be had"
 LEGEND = (
@@ -40,7 +40,9 @@ def estimator_for(table, row, column):
                 raise
         else:
             if isinstance(estimator, MIPLGP):
-                return estimator.set_params(n_inducing=N_INDUCING), f"{N_INDUCING} inducing points"
+                # Birdsong's segments lie hundreds of length scales apart, beyond any such point.
+                estimator.set_params(**SPARSE, standardize=row.startswith("Birdsong"))
+                return estimator, f"{estimator.n_inducing} inducing points"
             return estimator, ""
     return make_estimator(method.defaults, table.rows, (), row), "defaults"
 

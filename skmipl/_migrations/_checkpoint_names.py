@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,16 @@ _CORRECTED: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "CDLClassifier": ({"batch_size": 13, "optimizer": "nesterov"}, {"batch_size": 1}),
     "FastMIPLClassifier": ({"start": "unscaled", "optimizer": "nesterov"}, {"start": None}),
     "MIPLGP": ({"center_classes": False}, {"center_classes": None}),
+    "ProMIPLClassifier": ({"standardize_generator": False}, {"standardize_generator": None}),
     "RGMILClassifier": ({"cumulative": False}, {"cumulative": None}),
     "VALENClassifier": ({"warm_inference": True, "optimizer": "sgd"}, {"warm_inference": None}),
 }
 
 
-def earlier_checkpoints(folder: Path, estimator: Any, identity: tuple[Any, ...]) -> Iterator[Path]:
-    """Yield the files that an earlier release may have written for a fit."""
+def earlier_checkpoints(
+    folder: Path, estimator: Any, identity: tuple[Any, ...]
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield the files that an earlier release may have written for a fit, and settings to keep."""
     name = type(estimator).__name__
     if not any(len(path.stem) < len(name) + 32 for path in folder.glob(f"{name}-*.pt")):
         return  # which saves a pass over the data
@@ -44,19 +48,22 @@ def earlier_checkpoints(folder: Path, estimator: Any, identity: tuple[Any, ...])
     given = {k: v for k, v in old_parameters(estimator).items() if k != "device"}
     if "MIPLGP" in lineage(type(estimator)) and given.get("lr") == 0.1:  # then the default
         del given["lr"]
-    yield from files(given)
-    for now, before in filter(None, map(_CORRECTED.get, lineage(type(estimator)))):
+    is_published_on_images = (given.get("encoder"), given.get("optimizer")) == ("lenet", "nesterov")
+    unscaled = [{"standardize": False}] * (is_published_on_images and "standardize" not in given)
+    corrections = [({}, {}), *filter(None, map(_CORRECTED.get, lineage(type(estimator))))]
+    for kept, (now, before) in product([{}, *unscaled], corrections):
         if all(given.get(key) == value for key, value in now.items()):
             undone = {k: v for k, v in (given | before).items() if k not in before or v is not None}
-            for path in files(undone):
-                if "optimizer" in now:
-                    taken = ", ".join(f"{key}={now[key]!r}" for key in before)
+            taken = [f"{key}={now[key]!r}" for key in before if "optimizer" in now]
+            taken += [f"{key}=True" for key in kept]
+            for path in files(undone | kept):
+                if taken:
                     warn(
-                        f"{path} was begun before from_paper took {taken}. The fit goes on from "
-                        "it. For the corrected method, delete it.",
+                        f"{path} was begun before from_paper took {', '.join(taken)}. The fit goes "
+                        "on from it. For the corrected method, delete it.",
                         SetupWarning,
                     )
-                yield path
+                yield path, kept
 
 
 def _summary(bag: np.ndarray, reduction: str) -> np.ndarray:

@@ -106,10 +106,11 @@ def decay_by_bags(problem: Problem) -> float:
     return 0.05 if problem.images else min(max(50 / problem.n_examples, 0.05), 0.35)
 
 
-def decide(estimator: Any, data: TrainingSet, warm: bool) -> dict[str, Any]:
+def decide(estimator: Any, data: TrainingSet, warm: bool, **others: Choice) -> dict[str, Any]:
     """Return an estimator's parameters without "auto", and what ``Settings`` needs of the data."""
     given = {field.name: getattr(estimator, field.name) for field in fields(estimator)}
-    choices = {k: v for k, v in inherited(type(estimator), "_auto").items() if _is_auto(given, k)}
+    table = inherited(type(estimator), "_auto") | others
+    choices = {name: choice for name, choice in table.items() if _is_auto(given, name)}
     problem = Problem(
         n_examples=len(data.bags),
         shape=data.bags.instance_shape,

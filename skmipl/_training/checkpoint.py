@@ -38,11 +38,12 @@ class CheckpointFile:
         self.fit = fingerprint([changed_parameters(estimator), data, *identity])
         folder, cls = Path(estimator.checkpoint).expanduser(), type(estimator)
         self.path = folder / f"{cls.__name__}-{self.fit}.pt"
+        kept: dict[str, Any] = {}
         if not self.path.exists():
             earlier = earlier_checkpoints(folder, estimator, (data, *identity))
             # The first fit that matches such a file takes it over.
-            ours = (p for p in earlier if (c := _read(p))["format"] < 2 or c["fit"] == self.fit)
-            self.path = next(ours, self.path)
+            ours = (e for e in earlier if (c := _read(e[0]))["format"] < 2 or c["fit"] == self.fit)
+            self.path, kept = next(ours, (self.path, kept))
         self.state: dict[str, Any] = {}
         if self.path.exists():
             content = _read(self.path)
@@ -52,6 +53,7 @@ class CheckpointFile:
                 self.state = upgrade(state, content["format"], names, str(self.path))
             del self.state["fit"]
         self.decided: dict[str, Any] = self.state.pop("decided", {})
+        self.decided.get("settings", {}).update(kept)
         remove_unfinished(self.path)
         # A folder that cannot be written should fail now, and not after a long epoch.
         folder.mkdir(parents=True, exist_ok=True)

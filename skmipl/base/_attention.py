@@ -181,8 +181,7 @@ class BaseAttentionClassifier(BaseBagClassifier, BaseCandidateClassifier):
         The learning rate of the attention network, relative to ``lr``. "auto" is 1, but 24 in
         ELIMIPL on images with large candidate sets, unless you give ``lr``.
     head_lr_factor : float or "auto", default="auto"
-        The same for the last layer. There "auto" is 10 in ELIMIPL and DEMIPL, and on vectors
-        with such sets it is 4 in ProMIPL.
+        The same for the last layer. There "auto" is 10 in ELIMIPL and DEMIPL.
     {inherited parameters}
 
     Other Parameters

@@ -96,7 +96,7 @@ class _EvidenceBound(Objective["FastMIPLClassifier"]):
 def _published(cell: Cell) -> dict[str, Any]:
     lr, n_draws = cell.look_up(_PUBLISHED)
     *hidden, width = _WIDTHS.get(cell.dataset, (512, 256))
-    return neural_settings(cell) | {
+    return neural_settings() | {
         "encoder": "lenet" if cell.images else "linear",
         "hidden_dims": tuple(hidden),
         "embedding_dim": width,
@@ -139,7 +139,8 @@ class FastMIPLClassifier(BaseBagClassifier, BaseCandidateClassifier):
     start : {"scaled", "unscaled"}, default="scaled"
         The posterior starts from a softmax regression on each bag's mean. "unscaled" does as the
         authors' program, on raw embeddings with dropout on, and gives the very large effects that
-        their SGD needs. "scaled" standardises first, which suits Adam.
+        their SGD needs. "scaled" standardises first, which suits Adam, and keeps the effects of
+        common classes from starting so small that the prior shrinks them to nothing.
     n_draws : int, default=4
         The number of draws from the posterior in each step.
     covariance_lr_factor : float, default=0.05

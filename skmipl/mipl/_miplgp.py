@@ -70,6 +70,8 @@ class MIPLGP(BaseCandidateClassifier):
     length_scale : float or "auto", default="auto"
         The length scale to start from. "auto" is the median distance between instances, and
         also starts the means, variance and noise from the targets, instead of from 0, 1 and 1.
+        It then steps on the logarithms of the scales. From a number the steps go through a
+        softplus, since hundreds of them on a logarithm end at a kernel that is far too smooth.
     negative_class : {"always", "training", "never"}, default="always"
         Whether the negative class takes its share of an instance's probability, as in the
         paper; is dropped before the softmax, as in the authors' program; or does not exist.
@@ -215,9 +217,10 @@ class MIPLGP(BaseCandidateClassifier):
         self._moments_ = mean, scale if self.standardize else np.ones_like(scale)
         centred = decided.setdefault("center_classes", self.center_classes)
         lr = decided.setdefault("lr", _CAUTIOUS_LR if self.lr == "auto" else float(self.lr))
+        through_softplus = decided.setdefault("through_softplus", self.length_scale != "auto")
         with trainable():
             fit = Fit(self, data, self._scaling, device, rng)
-            posterior = fit.run(lr, checkpoint)
+            posterior = fit.run(lr, through_softplus, checkpoint)
         n_shared = len(self.classes_) + (self.negative_class == "always")
         self._nu_, self._draws_ = self.nu, rng.standard_normal((self.n_draws, n_shared))
         self._averages_ = self.average_draws

@@ -1,6 +1,7 @@
 """Fit MIPLGP: alternate steps on the hyperparameters with Dirichlet disambiguation."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from math import prod
 from typing import Protocol
 
@@ -15,12 +16,15 @@ from skmipl._training.checkpoint import CheckpointFile
 from skmipl._training.optimizers import OptimizerFactory, cosine, resolve_optimizer
 from skmipl._training.scaling import Scaling
 from skmipl._training.state import capture, restore
+from skmipl._utils.messages import warn
 from skmipl.bags._rows import instances_of
+from skmipl.exceptions import SetupWarning
 from skmipl.nn import _gaussian_process as gp
 from skmipl.nn._devices import free_bytes
 from skmipl.nn._losses import restrict, uniform
 
 _EPSILON = 1e-4  # the Dirichlet parameter of a non-candidate
+_FAR = 50  # length scales, at which the kernel is 0 and has no gradient
 _NOISE_SHARE = 0.4  # from much less, the process settles on memorising each bag's candidates
 
 
@@ -82,7 +86,9 @@ class Fit:
     def _n_inducing(self) -> int:
         return self.settings.n_inducing or self.n
 
-    def run(self, lr: float, checkpoint: CheckpointFile | None = None) -> gp.Posterior:
+    def run(
+        self, lr: float, through_softplus: bool, checkpoint: CheckpointFile | None
+    ) -> gp.Posterior:
         """Learn the hyperparameters, and return the posterior that predicts."""
         settings, first = self.settings, (self.targets, self.noise)
         optimizer = self.optimizer = resolve_optimizer(settings.optimizer, self.device)(
@@ -99,7 +105,8 @@ class Fit:
             rows = self._sample(settings.batch_size or self._n_inducing)
             observed = self.targets[rows], self.noise[rows]
             gp.likelihood_surrogate(self.prior, self._read(rows), *observed).backward()
-            optimizer.step()
+            with self.prior.through_softplus() if through_softplus else nullcontext():
+                optimizer.step()
             if not all(p.abs().max() < 100 for p in self.prior.parameters()):
                 raise ValueError(f"MIPLGP diverged in step {step + 1}. Lower lr (now {lr}).")
             if (step + 1) % settings.update_every == 0 or step + 1 == settings.max_iter:
@@ -151,8 +158,13 @@ class Fit:
     def _start_prior(self) -> gp.Prior:
         length_scale = self.settings.length_scale
         if from_data := length_scale == "auto":
-            distances = torch.pdist(self._read(self._sample(256)))
-            length_scale = distances[distances > 0].median().item() if distances.any() else 1.0
+            length_scale = _usual_distance(self._read(self._sample(256)))
+        elif (usual := _usual_distance(self.points[:256])) > _FAR * float(length_scale):
+            warn(
+                f"The instances lie about {usual:.3g} apart, so at length_scale={length_scale} "
+                "MIPLGP can learn little. Pass standardize=True, or length_scale='auto'.",
+                SetupWarning,
+            )
         prior = gp.Prior(self.targets.shape[1], self.settings.nu, float(length_scale))
         prior.to(self.device, torch.float64)
         if from_data:
@@ -183,6 +195,11 @@ class Fit:
         for start in range(0, self.n, size):
             rows = slice(start, start + size)
             yield rows, self._read(rows, torch.float64 if self.exact else torch.float32)
+
+
+def _usual_distance(points: Tensor) -> float:
+    distances = torch.pdist(points)
+    return distances[distances > 0].median().item() if distances.any() else 1.0
 
 
 def _check_memory(n_points: int, n_outputs: int, device: torch.device, parameter: str) -> None:

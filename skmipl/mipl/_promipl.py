@@ -2,19 +2,20 @@
 
 from itertools import pairwise
 from math import sqrt
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
 
 from skmipl._training import auto
-from skmipl._utils.rules import NON_NEGATIVE, POSITIVE, POSITIVE_INT
+from skmipl._utils.rules import BOOLEAN, NON_NEGATIVE, POSITIVE, POSITIVE_INT
 from skmipl.base import AttentionObjective, BaseAttentionClassifier, Batch, parameters
 from skmipl.base._attention import ANNEALED
 from skmipl.mipl._published import Cell, attention_settings, from_published
 from skmipl.nn._attention import AttentionNetwork
 from skmipl.nn._losses import cross_entropy, uniform
 from skmipl.nn._networks import Output
+from skmipl.nn._standardized import StandardizedHead, Standardizer
 
 _PUBLISHED_LR = {"MNIST": [0.005, 0.005, 0.0085]}
 _CHOSEN_LR = 0.005  # from the paper's grid, for the cells that it does not publish
@@ -41,13 +42,22 @@ class _VariationalLoss(AttentionObjective["ProMIPLClassifier"]):
         self.inference = _perceptron(n_inputs, inner, 2 * inner, inner, n_classes)
         self.generator = _perceptron(n_inputs, inner, 2 * inner, n_classes)
         self.rate_factors["generator.*"] = self.estimator.generator_lr_factor
+        if self.settings.parameters["standardize_generator"]:
+            self.scaling = Standardizer(network.head.in_features)
+            last = cast(nn.Linear, self.generator[-2])
+            # The lower the sigmoid's mean input, the sooner the label weights sharpen. That must
+            # precede memorising on vectors, and must wait for the encoder on images.
+            level = -1.0 if len(self.settings.shape) == 3 else -2.0
+            self.generator[-2] = StandardizedHead(last, torch.full((n_classes,), level))
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
-        weights = self.weights(batch)
-        posterior = self.inference(torch.cat([output.embedding, weights], dim=1)) * weights
+        weights, bags = self.weights(batch), output.embedding
+        if self.settings.parameters["standardize_generator"]:
+            bags = self.scaling(bags)
+        posterior = self.inference(torch.cat([bags, weights], dim=1)) * weights
         q = posterior.clamp(_EPSILON, 1 - _EPSILON)
         label = (1.5 * (q.logit() + torch.rand_like(q).logit(_EPSILON))).sigmoid()
-        generated = self.generator(torch.cat([output.embedding, label], dim=1))
+        generated = self.generator(torch.cat([bags, label], dim=1))
         self.move_weights(batch, uniform(generated.detach().clamp(min=1e-30) * batch.candidates))
 
         fit = cross_entropy(output.logits.log_softmax(dim=1), posterior.detach())
@@ -73,6 +83,7 @@ def _published(cell: Cell) -> dict[str, Any]:
         "reconstruction_weight": 1.0,
         "generator_lr_factor": 1.0,
         "auxiliary_dim": 256,
+        "standardize_generator": False,
         "max_epochs": 100 if cell.images else 300 if cell.crc else 200,
         "temperature": 5.0,
         "min_temperature": 0.5 if cell.crc else 0.05,
@@ -91,11 +102,9 @@ class ProMIPLClassifier(BaseAttentionClassifier):
     paper's cannot be computed as printed, since its attention divides by zero.
 
     The defaults are ours: 16 bags a step, AdamW, gated attention, a plain softmax head and
-    narrow extra networks. On fewer than 600 bags of vectors the automatic learning rate is
-    lowered, or the label weights would lock on to early guesses. So it is on vectors whose sets
-    hold more than 2.5 candidates on average, which also get more steps and a faster last layer.
-    :meth:`from_paper` takes one bag a step for 100 to 300 epochs of SGD,
-    with tied attention weights and a bounded head.
+    narrow, standardised extra networks. On fewer than 600 bags of vectors the automatic learning
+    rate is lowered, or the label weights would lock on to early guesses. :meth:`from_paper` takes
+    one bag a step for 100 to 300 epochs of SGD, with tied attention weights and a bounded head.
 
     Parameters
     ----------
@@ -106,6 +115,11 @@ class ProMIPLClassifier(BaseAttentionClassifier):
         large one lets the encoder memorise the label weights.
     generator_lr_factor : float, default=3.0
         The learning rate of the generator, relative to ``lr``.
+    standardize_generator : bool, default=True
+        Whether the extra networks see the pooled vectors standardised over a batch, and the
+        generator holds each class's mean score low. This scaling is ours. Without it the generator
+        gives every candidate 1, which leaves the label weights uniform, or gives a class 0 in
+        every bag.
     auxiliary_dim : int, default=64
         The width of the inference network and the generator. Their second layers are twice
         as wide.
@@ -138,6 +152,7 @@ class ProMIPLClassifier(BaseAttentionClassifier):
     entropy_weight: float = 0.1
     reconstruction_weight: float = 0.01
     generator_lr_factor: float = 3.0
+    standardize_generator: bool = True
     auxiliary_dim: int = 64
     pooling: str = "annealed"
     temperature: float = 1.0
@@ -147,15 +162,15 @@ class ProMIPLClassifier(BaseAttentionClassifier):
 
     _objective: ClassVar = _VariationalLoss
     _auto: ClassVar = {
-        "max_epochs": auto.if_ambiguous(auto.epochs(30, 1300), vectors=auto.epochs(30, steps=3400)),
-        "lr": auto.if_ambiguous(_learning_rate, vectors=auto.times(0.15, auto.learning_rate)),
-        "head_lr_factor": auto.with_our_rate(1.0, vectors=4.0),
+        "max_epochs": lambda p: (auto.epochs(30, 1300) if p.images else auto.epochs(40, 400))(p),
+        "lr": _learning_rate,
         "weight_decay": auto.decay_by_bags,
     }
     _rules: ClassVar = ANNEALED | {
         "entropy_weight": NON_NEGATIVE,
         "reconstruction_weight": NON_NEGATIVE,
         "generator_lr_factor": POSITIVE,
+        "standardize_generator": BOOLEAN,
         "auxiliary_dim": POSITIVE_INT,
     }
 

@@ -59,8 +59,9 @@ def from_published(settings: Callable[[Cell], dict[str, Any]]) -> FromPaper:
     def from_paper(cls: Any, dataset: str, r: int | None = None, **overrides: Any) -> Any:
         """Return the estimator with its authors' published settings.
 
-        MNIST expects pixels from 0 to 1. The neural methods standardise the other sets, a
-        choice that their papers leave open. The manual lists the values that we had to choose.
+        The neural methods standardise the data, since the published rates need inputs of about
+        that scale. MIPLGP does not, and expects pixels from 0 to 1. The manual lists the values
+        that we had to choose.
 
         Parameters
         ----------
@@ -82,12 +83,11 @@ def from_published(settings: Callable[[Cell], dict[str, Any]]) -> FromPaper:
     return cast(FromPaper, classmethod(from_paper))
 
 
-def neural_settings(cell: Cell) -> dict[str, Any]:
+def neural_settings() -> dict[str, Any]:
     """Return what all the authors' neural programs have in common."""
     return {
         "dropout": 0.5,
         "instance_dropout": 0.0,
-        "standardize": cell.dataset != "MNIST",
         "augmentation": None,
         "optimizer": "nesterov",
         "weight_decay": 1e-4,
@@ -96,7 +96,7 @@ def neural_settings(cell: Cell) -> dict[str, Any]:
 
 def attention_settings(cell: Cell) -> dict[str, Any]:
     """Return the network and schedule of DEMIPL's program and its successors."""
-    return neural_settings(cell) | {
+    return neural_settings() | {
         "encoder": "lenet" if cell.images else "linear",
         "embedding_dim": 512 if cell.crc else 128,
         "attention_network": "tied",

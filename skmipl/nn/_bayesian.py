@@ -10,6 +10,7 @@ from skmipl.nn._networks import Network, Output, log_ratio_to_uniform
 from skmipl.nn._segments import Segments
 
 _JITTER = 1e-4  # added to the diagonal of every posterior covariance
+_LEAST_EFFECT = 1.2  # from less, an effect and its learned prior scale can shrink to 0 together
 
 
 class GaussianWeights(nn.Module):
@@ -119,7 +120,7 @@ def variance_of(values: Tensor) -> Tensor:
 
 
 def initial_effects(embeddings: Tensor, targets: Tensor) -> Tensor:
-    """Return the directions of a softmax regression, each as large as the spread of its logit."""
+    """Return the directions of a softmax regression, each at least as large as its logit varies."""
     inputs = (embeddings - embeddings.mean(dim=0)) * (variance_of(embeddings) + 1e-12).rsqrt()
     inputs /= sqrt(inputs.shape[1])
     effects = inputs.new_zeros(inputs.shape[1], targets.shape[1])
@@ -127,7 +128,9 @@ def initial_effects(embeddings: Tensor, targets: Tensor) -> Tensor:
     for _ in range(1000):
         effects.addmm_(inputs.T, targets - (inputs @ effects).softmax(dim=1), alpha=step)
     effects = effects.T + 1e-6 * torch.randn_like(effects.T)  # equal bags give no direction
-    spread = variance_of(inputs @ effects.T).sqrt().clamp(min=1e-2)
+    shares = targets.mean(dim=0)  # a rare class with a large effect would be predicted too often
+    least = (_LEAST_EFFECT * shares / shares.max()).clamp(min=1e-2)
+    spread = variance_of(inputs @ effects.T).sqrt().maximum(least)
     return spread[:, None] * effects / effects.square().mean(dim=1, keepdim=True).sqrt()
 
 

@@ -4,8 +4,10 @@ The exact posterior and the inducing-point one come out in the same form, so one
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import log, sqrt
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -43,6 +45,18 @@ class Prior(nn.Module):
     def noise(self, variances: Tensor) -> Tensor:
         """Add the learned noise to given variances of shape (n, n_outputs)."""
         return variances + self.log_noise.exp() + _JITTER * self.log_variance.exp().detach()
+
+    @contextmanager
+    def through_softplus(self) -> Iterator[None]:
+        """Let an optimiser step on each scale's inverse softplus, instead of on its logarithm."""
+        scales = self.log_length_scale, self.log_variance, self.log_noise
+        for scale in scales:
+            value = scale.data.exp()
+            slope = -(-value).expm1()
+            scale.data, scale.grad = value + slope.log(), slope / value * cast(Tensor, scale.grad)
+        yield
+        for scale in scales:
+            scale.data = nn.functional.softplus(scale.data).log()
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""A linear layer that trains on standardised inputs, and folds into a plain one."""
+"""Standardising over a batch, and a linear layer that trains so and folds into a plain one."""
 
 import torch
 from torch import Tensor, nn
@@ -7,20 +7,17 @@ _FEWEST = 4  # rows of a batch, below which its own moments say too little
 _EPSILON = 1e-3
 
 
-class StandardizedHead(nn.Module):
-    """Batch normalisation and a linear map, whose mean output is held at ``offset``."""
+class Standardizer(nn.Module):
+    """Batch normalisation that takes the running moments for a batch of very few rows."""
 
     moments: Tensor  # (2, width): the running mean and variance
-    offset: Tensor  # (n_classes,)
 
-    def __init__(self, start: nn.Linear, offset: Tensor) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(start.weight.detach().clone())
-        self.register_buffer("moments", torch.arange(2.0)[:, None].repeat(1, start.in_features))
-        self.register_buffer("offset", offset)
+        self.register_buffer("moments", torch.arange(2.0)[:, None].repeat(1, width))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """Map (n, width) to (n, n_classes), and update the running moments."""
+        """Standardise the columns of (n, width), and update the running moments."""
         if len(inputs) >= _FEWEST:
             variance, mean = torch.var_mean(inputs, dim=0, correction=0)
             seen = torch.stack([mean, variance * len(inputs) / (len(inputs) - 1)])
@@ -28,7 +25,22 @@ class StandardizedHead(nn.Module):
             mean, variance = self.moments.clone()
             seen = torch.stack([inputs.mean(dim=0), (inputs - mean).square().mean(dim=0)])
         self.moments.lerp_(seen.detach(), min(len(inputs) / 160, 0.5))
-        return (inputs - mean) * (variance + _EPSILON).rsqrt() @ self.weight.T + self.offset
+        return (inputs - mean) * (variance + _EPSILON).rsqrt()
+
+
+class StandardizedHead(Standardizer):
+    """A linear map of standardised inputs, whose mean output is held at ``offset``."""
+
+    offset: Tensor  # (n_classes,)
+
+    def __init__(self, start: nn.Linear, offset: Tensor) -> None:
+        super().__init__(start.in_features)
+        self.weight = nn.Parameter(start.weight.detach().clone())
+        self.register_buffer("offset", offset)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Map (n, width) to (n, n_classes)."""
+        return super().forward(inputs) @ self.weight.T + self.offset
 
     @torch.no_grad()
     def fold_into(self, head: nn.Linear) -> None:

@@ -5,7 +5,14 @@ import pytest
 from helpers import quick, small_bags, untrained_net
 from numpy.testing import assert_allclose
 
-from skmipl import MIPLGP, CDLClassifier, ELIMIPLClassifier, FastMIPLClassifier, MIPLMAClassifier
+from skmipl import (
+    MIPLGP,
+    CDLClassifier,
+    ELIMIPLClassifier,
+    FastMIPLClassifier,
+    MIPLMAClassifier,
+    ProMIPLClassifier,
+)
 from skmipl.datasets import make_candidates, make_mipl_bags
 
 TARGET = np.arange(20) % 5
@@ -75,12 +82,11 @@ def test_standardised_logits_keep_the_shares_of_the_classes(class_weight, shares
     assert_allclose(logits.mean(0).softmax(0).detach(), np.divide(shares, sum(shares)), atol=0.02)
 
 
-def test_no_class_loses_all_its_bags():
+@pytest.mark.parametrize("cls", [CDLClassifier, ProMIPLClassifier, FastMIPLClassifier])
+def test_no_class_loses_all_its_bags(cls):
     shape = {"bag_size": (20, 40), "positive_fraction": 0.1, "n_classes": 3, "n_features": 40}
     bags = make_mipl_bags(n_bags=420, random_state=10, **shape)
-    model = CDLClassifier(max_epochs=40, random_state=10).fit(
-        bags.data[:120], bags.candidates[:120]
-    )
+    model = cls(max_epochs=40, random_state=10).fit(bags.data[:120], bags.candidates[:120])
     assert model.score(bags.data[120:], bags.target[120:]) > 0.85
 
 

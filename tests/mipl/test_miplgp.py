@@ -9,6 +9,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from skmipl import MIPLGP, Bags
 from skmipl.datasets import make_mipl_bags
+from skmipl.exceptions import SetupWarning
 from skmipl.mipl._miplgp_fit import log_normal
 from skmipl.nn import _gaussian_process as gp
 
@@ -70,6 +71,29 @@ def test_steps_follow_the_gradient_of_the_marginal_likelihood():
         gp.likelihood_surrogate(prior, inputs, targets, noise),
     )
     torch.testing.assert_close(*(torch.autograd.grad(v, list(prior.parameters())) for v in losses))
+
+
+def test_a_step_through_the_softplus_is_one_on_its_argument():
+    prior, *observed = problem()
+    gp.likelihood_surrogate(prior, *observed).backward()
+    raw = prior.log_noise.detach().exp().expm1().log().requires_grad_()
+    torch.nn.functional.softplus(raw).log().backward(prior.log_noise.grad)
+    with prior.through_softplus():
+        torch.optim.SGD(prior.parameters(), lr=3).step()
+    expected = torch.nn.functional.softplus(raw - 3 * raw.grad)
+    torch.testing.assert_close(prior.log_noise.exp(), expected)
+
+
+def test_the_published_steps_do_not_run_away_to_a_flat_kernel():
+    rng = np.random.default_rng(0)
+    noise = [rng.normal(size=(8, 20)) for _ in S]  # whose likelihood is highest when all is flat
+    model = MIPLGP.from_paper("MNIST", max_iter=200, random_state=0).fit(noise, S)
+    assert model.length_scale_ < 1 + 0.1 * 200 / 2
+
+
+def test_a_length_scale_far_below_the_distances_is_named():
+    with pytest.warns(SetupWarning, match="apart, so at length_scale=1.0 .* standardize=True"):
+        MIPLGP.from_paper("Birdsong", max_iter=1).fit([255 * bag for bag in X], S)
 
 
 @pytest.mark.parametrize("update", ["none", "prior", "posterior"])

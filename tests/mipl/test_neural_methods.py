@@ -100,11 +100,15 @@ def test_cdl_moves_its_weights_and_then_scales_the_loss(competitor, pooling, epo
 
 
 @torch.no_grad()
-def test_promipl_follows_its_generator():
+@pytest.mark.parametrize("standardize", [False, True])
+def test_promipl_follows_its_generator(standardize):
+    weights = {"entropy_weight": 0.5, "reconstruction_weight": 1.5}
     objective, _, batch, output = first_step(
-        ProMIPLClassifier, epoch=1, entropy_weight=0.5, reconstruction_weight=1.5
+        ProMIPLClassifier, epoch=1, standardize_generator=standardize, **weights
     )
     z, w, eps = output.embedding, torch.tensor(W).float(), 2.0**-23
+    if standardize:
+        z = torch.nn.functional.batch_norm(z, None, None, training=True, eps=1e-3)
     with torch.random.fork_rng():
         u = torch.rand(12, 3)
     q = objective.inference(torch.cat([z, w], 1)) * w

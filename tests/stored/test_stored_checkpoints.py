@@ -89,8 +89,8 @@ def test_a_fit_that_had_numbered_its_classes_finishes_with_their_names(tmp_path)
 
 @pytest.mark.parametrize("name", published_fits())
 def test_a_checkpoint_outlives_a_corrected_recipe(name, tmp_path):
-    case = zipfile.Path(Path(__file__).with_name("format1_published.zip")) / name
-    is_corrected = name in ("CDL", "FastMIPL", "VALEN")
+    case = next(case for case in cases_in("format1_published*.zip").values() if case.name == name)
+    is_corrected = name in ("CDL", "FastMIPL", "VALEN", "ELIMIPL on digits")
     with pytest.warns(UserWarning, match="before from_paper") if is_corrected else nullcontext():
         model, X, expected = resume(published_fits()[name], case, tmp_path)
     assert len(list(tmp_path.iterdir())) == 1
