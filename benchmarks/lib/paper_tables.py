@@ -71,8 +71,9 @@ def elimipl():
         "from Table 3 of CDL (Tang et al., TPAMI 2026). Those of the methods on reduced bags are "
         "from MIPLMA (Tang et al., NeurIPS 2024), and those of the ablations from the paper's "
         "Tables 4, 5 and A5.",
-        "MIPLGP keeps inducing points, and takes each of its published steps on as many random "
-        "instances. Its exact form would need from 9 GB on the rebuilt SIVAL to over 200 GB.",
+        "MIPLGP keeps inducing points, and takes each of its published steps on 600 random "
+        "instances. Its exact form would need from 9 GB on the rebuilt SIVAL to over 200 GB. We "
+        "standardise Birdsong for it, and every set for the neural methods.",
         "A rebuilt set has other bags, candidates and splits than the official one, so its scores "
         "are only roughly comparable. With 6 classes, SIVAL is a much easier problem.",
         "The paper sets its parameters cell by cell and states no validation protocol. We search "

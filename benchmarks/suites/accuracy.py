@@ -138,15 +138,6 @@ SUITES = {
         further_tables={"calibration": calibration_table},
     ),
     "mipl-hard": Suite(ALL_MIPL, each(BAGS[:3], "r=3"), n_splits=3),
-    "promipl-weights": Suite(
-        {
-            "Defaults": "ProMIPLClassifier()",
-            "Weights kept uniform": "ProMIPLClassifier(label_update='none')",
-            "Weights from the leave-one-out start": "ProMIPLClassifier(init='leave_one_out')",
-        },
-        each(BAGS[:2], "r=3"),
-        n_splits=1,
-    ),
     "mipl-paper": Suite(
         published("FastMIPL", "ProMIPL", "DEMIPL", "MIPLMA", "CDL")
         | {
