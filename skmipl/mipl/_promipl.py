@@ -45,10 +45,14 @@ class _VariationalLoss(AttentionObjective["ProMIPLClassifier"]):
         if self.settings.parameters["standardize_generator"]:
             self.scaling = Standardizer(network.head.in_features)
             last = cast(nn.Linear, self.generator[-2])
-            # The lower the sigmoid's mean input, the sooner the label weights sharpen. That must
-            # precede memorising on vectors, and must wait for the encoder on images.
-            level = -1.0 if len(self.settings.shape) == 3 else -2.0
-            self.generator[-2] = StandardizedHead(last, torch.full((n_classes,), level))
+            self.generator[-2] = StandardizedHead(last, torch.full((n_classes,), -1.0))
+
+    def before_epoch(self, network: AttentionNetwork) -> None:
+        head = self.generator[-2]
+        # The lower the sigmoid's mean input, the sharper the label weights become. That must
+        # precede memorising on vectors, and must wait for the encoder on images.
+        if isinstance(head, StandardizedHead) and len(self.settings.shape) != 3:
+            head.offset.fill_(-2 - 8 * self.over_training(0, 1) ** 2)
 
     def losses(self, output: Output, batch: Batch) -> Tensor:
         weights, bags = self.weights(batch), output.embedding
@@ -117,9 +121,9 @@ class ProMIPLClassifier(BaseAttentionClassifier):
         The learning rate of the generator, relative to ``lr``.
     standardize_generator : bool, default=True
         Whether the extra networks see the pooled vectors standardised over a batch, and the
-        generator holds each class's mean score low. This scaling is ours. Without it the generator
-        gives every candidate 1, which leaves the label weights uniform, or gives a class 0 in
-        every bag.
+        generator holds each class's mean score low, and on vectors ever lower. This scaling is
+        ours. Without it the generator gives every candidate 1, which leaves the label weights
+        uniform, or gives a class 0 in every bag.
     auxiliary_dim : int, default=64
         The width of the inference network and the generator. Their second layers are twice
         as wide.

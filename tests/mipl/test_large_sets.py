@@ -103,3 +103,11 @@ def test_miplgp_divides_each_class_by_its_geometric_mean(over):
     expected = plain.predict_proba(X) / np.exp(centres)
     assert_allclose(centred.predict_proba(X), expected / expected.sum(1, keepdims=True), atol=1e-4)
     assert np.abs(centred.predict_proba(X) - plain.predict_proba(X)).max() > 1e-3
+
+
+def test_promipl_is_not_timid_where_it_is_right():
+    bags = make_mipl_bags(n_bags=500, n_classes=10, r=2, random_state=0)
+    model = ProMIPLClassifier(random_state=0).fit(bags.data[:300], bags.candidates[:300])
+    confidence = model.predict_proba(bags.data[300:]).max(axis=1).mean()
+    assert model.score(bags.data[300:], bags.target[300:]) > 0.85
+    assert confidence > 0.72
