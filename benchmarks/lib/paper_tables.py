@@ -14,6 +14,8 @@ ABLATIONS = {
     "Mapping alone": "mu=0.0, gamma=0.0",
     "Mapping and sparsity": "gamma=0.0",
     "Mapping and inhibition": "mu=0.0",
+    "Sparsity at a weight of 1": "mu=1.0, gamma=0.0",
+    "Inhibition at a weight of 1": "mu=0.0, gamma=1.0",
 }
 
 
