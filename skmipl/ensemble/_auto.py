@@ -36,8 +36,8 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
     training, in blending and in the labels that it settles on. ``label_process_`` says what it
     found.
 
-    Its member "summaries" is a :class:`SummaryClassifier`. Where single instances tell more than
-    the summaries of a bag, or are images, it also trains "network", a
+    Its member "summaries" is a :class:`SummaryClassifier`. Where the summaries of a bag tell
+    little, or single instances tell more or are images, it also trains "network", a
     :class:`~skmipl.mipl.MIPLClassifier` on each fold. Held-out labels weigh and calibrate them.
 
     Parameters
@@ -186,8 +186,10 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
         members = {"summaries": self._fit_summaries(lesson, folds, weight)}
         likelihood = lesson.reading.likelihood
         taught = replace(data, candidates=likelihood > 0, grades=likelihood, groups=lesson.copies)
-        has_instances = self._kind_ != "vectors"
-        if has_instances and (bags := _for_networks(taught, lesson, self._seed_)) is not None:
+        bags = None
+        if self._kind_ != "vectors":
+            bags = _for_networks(taught, lesson, members["summaries"].scores, self._seed_)
+        if bags is not None:
             from skmipl._evidence.folds import fold_network
 
             network = fold_network(self.max_epochs, self.device, self._seed_)
@@ -198,7 +200,10 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
         known = {"shares": shares, "exactness": lesson.exactness}
         process = account_for(probabilities(logits), data, folds, **known)
         self._levels_ = process.calibration.factors, together(data.labels)
-        offsets = self._offsets_for(logits, lesson.weight, lesson.weight @ lesson.settled)
+        # Counts that are only believed were evened out. A confident network would need huge
+        # offsets to reach them, and lose its commonest class, so it takes two steps their way.
+        n_steps = 2 if shares is None and "network" in members else 20
+        offsets = self._offsets_for(logits, lesson, n_steps)
         # Among recurring sets, few exact labels would decide the offsets, and the rounds have
         # already held the classes to their shares.
         self.intercept_ = offsets * (process.kind != "recurring" or "network" in members)
@@ -210,11 +215,12 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
         self._keep_out_of_fold(members, logits, folds)
         return replace(process, posterior=posterior)
 
-    def _offsets_for(self, logits: np.ndarray, weight: np.ndarray, counts: Any) -> np.ndarray:
-        """Match the believed counts. The labels' own offsets would bring back their habits."""
+    def _offsets_for(self, logits: np.ndarray, lesson: Lesson, n_steps: int) -> np.ndarray:
+        """Near the believed counts. The labels' own offsets would bring back their habits."""
+        weight, counts = lesson.weight, lesson.weight @ lesson.settled
         self.intercept_ = offsets = np.zeros(len(counts))
         plain = self._finished(logits)
-        for _ in range(20):
+        for _ in range(n_steps):
             offsets = offsets + np.log(
                 (counts + 0.5) / (weight @ probabilities(plain + offsets) + 0.5)
             )
@@ -288,20 +294,25 @@ class AutoMIPLClassifier(EvidenceOfBags, Stack):
 _ABOUT_EXAMPLES = "classes_", "_column_names_", "_kind_", "instance_shape_", "n_features_in_"
 
 
-def _for_networks(data: TrainingSet, lesson: Lesson, seed: int) -> Bags | None:
-    """Return the bags, prepared, if single instances seem to tell more than the summaries do."""
+def _for_networks(data: TrainingSet, lesson: Lesson, held_out: Any, seed: int) -> Bags | None:
+    """Return the bags, prepared, if single instances may tell more than the summaries do.
+
+    Their ``held_out`` logits are the fair measure. In those left out one at a time, large
+    candidate sets confirm themselves, so that even useless summaries look good.
+    """
     from skmipl._evidence.survey import survey
 
-    own = lesson.left_out()
-    wrong = ~data.candidates[np.arange(len(own)), own.argmax(axis=1)]
-    if wrong.mean() < 0.02 * (1 - data.candidates.mean()):  # there is nothing left to gain
+    wrong = np.mean(~data.candidates[np.arange(len(held_out)), held_out.argmax(axis=1)])
+    if wrong < 0.02 * (by_guessing := 1 - data.candidates.mean()):  # there is nothing left to gain
         return None
     found = survey(data, seed)
-    if found.rare or len(data.bags.instance_shape) > 1:  # nothing cheap sees what a CNN does
+    are_images = len(data.bags.instance_shape) > 1  # nothing cheap sees what a CNN does
+    if found.rare or are_images or wrong > 0.5 * by_guessing:
         return found.bags
     *plain, strongest = (lesson.gain(lesson.scores_by_view(number)) for number in range(3))
     # A needless network costs seconds and a missing one many points, so the bars are low.
-    whole = lesson.gain(own)
-    few_decide = strongest > max(1.1 * max(plain) + BY_CHANCE, 0.95 * whole)
-    counts_add = lesson.gain(own, *found.scores) > 1.03 * whole + BY_CHANCE
+    own = lesson.left_out()
+    few_decide = strongest > max(1.1 * max(plain) + BY_CHANCE, 0.95 * lesson.gain(own))
+    rival = held_out if data.sites is None else own  # the counts are not judged at new sites
+    counts_add = lesson.gain(rival, *found.scores) > 1.03 * lesson.gain(rival) + BY_CHANCE
     return found.bags if few_decide or counts_add else None

@@ -210,3 +210,22 @@ def test_a_stored_kernel_holds_no_bag_of_one_instance(model):
 def test_the_display_needs_a_stack():
     with pytest.raises(ValueError, match="holds no label_process_"):
         LabelProcessDisplay.from_estimator(KernelRidgeClassifier())
+
+
+def fit_four_of_five_candidates(apart, seed):
+    """Return the recall of each of five uneven classes, which three instances of a bag show."""
+    rng = np.random.default_rng(seed)
+    truth = rng.choice(5, 550, p=[0.4, 0.25, 0.17, 0.11, 0.07])
+    kinds = rng.integers(10, 20, size=(550, 20))
+    kinds[:, :3] = 2 * truth[:, None] + rng.integers(2, size=(550, 3))
+    bags = apart * rng.normal(size=(20, 16))[kinds] + rng.normal(size=(550, 20, 16))
+    model = fit(bags[:250], make_candidates(truth[:250], r=3, random_state=seed), {"device": "cpu"})
+    return recall_score(truth[250:], model.predict(bags[250:]), average=None)
+
+
+def test_confident_networks_do_not_give_up_the_commonest_class():
+    assert fit_four_of_five_candidates(apart=1.1, seed=0)[0] > 0.85
+
+
+def test_large_candidate_sets_do_not_make_weak_summaries_look_sufficient():
+    assert fit_four_of_five_candidates(apart=0.9, seed=6).mean() > 0.75
