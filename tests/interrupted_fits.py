@@ -66,6 +66,9 @@ def published_fits():
         "ProMIPL": skmipl.ProMIPLClassifier.from_paper("Birdsong", **tiny),
         "ProMIPL, large sets": skmipl.ProMIPLClassifier(**tiny | {"max_epochs": "auto"}),
         "ELIMIPL on digits": skmipl.ELIMIPLClassifier.from_paper("MNIST", attention_dim=4, **small),
+        "ELIMIPL on clothes": skmipl.ELIMIPLClassifier.from_paper(
+            "FMNIST", attention_dim=4, **small
+        ),
     }
 
 

@@ -24,6 +24,7 @@ _CORRECTED: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "RGMILClassifier": ({"cumulative": False}, {"cumulative": None}),
     "VALENClassifier": ({"warm_inference": True, "optimizer": "sgd"}, {"warm_inference": None}),
 }
+_SCALED_BEFORE = {True: False, "pixels": True}  # by from_paper, on MNIST and on FMNIST
 
 
 def earlier_checkpoints(
@@ -49,14 +50,17 @@ def earlier_checkpoints(
     if "MIPLGP" in lineage(type(estimator)) and given.get("lr") == 0.1:  # then the default
         del given["lr"]
     is_published_on_images = (given.get("encoder"), given.get("optimizer")) == ("lenet", "nesterov")
-    unscaled = [{"standardize": False}] * (is_published_on_images and "standardize" not in given)
+    scaled = given.get("standardize", True) if is_published_on_images else None
+    rescaled = [{"standardize": _SCALED_BEFORE[scaled]}] if scaled else []
     corrections = [({}, {}), *filter(None, map(_CORRECTED.get, lineage(type(estimator))))]
-    for kept, (now, before) in product([{}, *unscaled], corrections):
+    for kept, (now, before) in product([{}, *rescaled], corrections):
         if all(given.get(key) == value for key, value in now.items()):
             undone = {k: v for k, v in (given | before).items() if k not in before or v is not None}
             taken = [f"{key}={now[key]!r}" for key in before if "optimizer" in now]
-            taken += [f"{key}=True" for key in kept]
-            for path in files(undone | kept):
+            taken += [f"{key}={scaled!r}" for key in kept]
+            if (undone := undone | kept).get("standardize") is True:  # the default had no part
+                del undone["standardize"]
+            for path in files(undone):
                 if taken:
                     warn(
                         f"{path} was begun before from_paper took {', '.join(taken)}. The fit goes "

@@ -128,6 +128,11 @@ def measure(bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]
     return mean.reshape(broadcast), np.where(scale <= rounding, 1, scale).reshape(broadcast)
 
 
+def measure_pixels(bags: Bags, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """Return the mean and spread of every single value of an instance."""
+    return tuple(moment.reshape(shape) for moment in measure(bags, (prod(shape),)))
+
+
 def measure_gently(bags: Bags, shape: tuple[int, ...], by_rank: bool = False) -> tuple[Any, ...]:
     """Tame the tails of narrow vectors by their ranks, or keep some of the spread of wide ones."""
     if len(shape) > 1:

@@ -50,7 +50,7 @@ class Settings:
     encoder: str | nn.Module
     embedding_dim: int
     dropout: float
-    standardize: bool
+    standardize: bool | str
     augmentation: str | Augmentation | None
     max_epochs: int
     batch_size: int

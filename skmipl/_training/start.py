@@ -16,7 +16,7 @@ from skmipl._training.checkpoint import CheckpointFile
 from skmipl._training.class_weight import class_weights
 from skmipl._training.leave_one_out import Guess, leave_one_out_guess
 from skmipl._training.net import PackedNet
-from skmipl._training.scaling import Scaling
+from skmipl._training.scaling import Scaling, measure_pixels
 from skmipl._training.settings import Settings
 from skmipl._training.state import is_data
 from skmipl._utils.fingerprint import CHANGE_NO_RESULT
@@ -71,6 +71,8 @@ def prepare_net(
     settings = Settings._of(model._settings_, seed=seed, warm=earlier is not None)
     if "moments" in kept:
         model._moments_ = kept["moments"]
+    elif not settings.warm and settings.standardize == "pixels":
+        model._moments_ = measure_pixels(train.bags, settings.shape)
     elif not settings.warm:
         model._moments_ = model._measure(train.bags, settings) if settings.standardize else ()
     kept.update(settings=_plain(model._settings_), moments=model._moments_)

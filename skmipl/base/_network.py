@@ -71,9 +71,9 @@ class BaseNetworkClassifier(Classifier):
         The width of that vector. A module of your own sets its own width.
     dropout : float, default=0.2
         The dropout rate after a built-in encoder.
-    standardize : bool, default=True
+    standardize : bool or "pixels", default=True
         Whether to centre and scale each feature, or each channel of images, by the training
-        instances.
+        instances. "pixels" takes each pixel for a feature, which suits aligned images.
     augmentation : str, callable or None, default="auto"
         Random changes to the training data. "shift" moves images by up to 4 % of their side,
         and "distort" also varies their contrast and blanks a patch. "noise" adds slight
@@ -161,7 +161,7 @@ class BaseNetworkClassifier(Classifier):
     encoder: str | nn.Module = "auto"
     embedding_dim: int | str = 64
     dropout: float | str = 0.2
-    standardize: bool = True
+    standardize: bool | str = True
     augmentation: str | Augmentation | None = "auto"
     max_epochs: int | str = "auto"
     batch_size: int = 16
@@ -194,7 +194,7 @@ class BaseNetworkClassifier(Classifier):
         "encoder": rule.one_of(*ENCODERS) | rule.instance_of(nn.Module, "a torch module"),
         "embedding_dim": rule.POSITIVE_INT,
         "dropout": rule.BELOW_ONE,
-        "standardize": rule.BOOLEAN,
+        "standardize": rule.BOOLEAN | rule.one_of("pixels"),
         "augmentation": _AUGMENTATION,
         "strong_augmentation": _AUGMENTATION,
         "max_epochs": rule.POSITIVE_INT,

@@ -98,6 +98,7 @@ def attention_settings(cell: Cell) -> dict[str, Any]:
     """Return the network and schedule of DEMIPL's program and its successors."""
     return neural_settings() | {
         "encoder": "lenet" if cell.images else "linear",
+        "standardize": "pixels" if cell.dataset == "FMNIST" else True,
         "embedding_dim": 512 if cell.crc else 128,
         "attention_network": "tied",
         "attention_dim": 128,

@@ -90,7 +90,7 @@ def test_a_fit_that_had_numbered_its_classes_finishes_with_their_names(tmp_path)
 @pytest.mark.parametrize("name", published_fits())
 def test_a_checkpoint_outlives_a_corrected_recipe(name, tmp_path):
     case = next(case for case in cases_in("format1_published*.zip").values() if case.name == name)
-    is_corrected = name in ("CDL", "FastMIPL", "VALEN", "ELIMIPL on digits")
+    is_corrected = name in ("CDL", "FastMIPL", "VALEN") or name.startswith("ELIMIPL on")
     with pytest.warns(UserWarning, match="before from_paper") if is_corrected else nullcontext():
         model, X, expected = resume(published_fits()[name], case, tmp_path)
     assert len(list(tmp_path.iterdir())) == 1

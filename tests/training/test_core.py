@@ -287,3 +287,14 @@ def test_torchs_global_modes_do_not_matter():
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_each_pixel_can_be_standardised_like_a_feature():
+    rng = np.random.default_rng(0)
+    images, (offset, spread) = rng.normal(size=(12, 3, 1, 8, 8)), rng.uniform(1, 9, (2, 8, 8))
+    images[..., 0, 0] = 0  # a corner that is always blank
+    plain, uneven = (
+        quick(ELIMIPLClassifier, standardize="pixels").fit(bags, S).predict_proba(bags)
+        for bags in (images, images * spread + offset)
+    )
+    assert_allclose(uneven, plain, atol=1e-4)
