@@ -92,7 +92,7 @@ def test_rebuilt_fits_are_kept_apart_from_official_ones(command, official, tmp_p
     write_sival(rebuilt := tmp_path / "rebuilt" / "seed0" / "SIVAL6_MIPL")
     (rebuilt / "SIVAL_MIPL_r1.mat").rename(rebuilt / "SIVAL6_MIPL_r1.mat")
     choice = "elimipl", "--rows", "SIVAL r=1", "--columns", "RC linear, mean", "--splits", "1"
-    assert "No official files for SIVAL r=1" in command(*choice)
+    assert "For the official SIVAL r=1" in command(*choice)
     write_sival(official / "SIVAL_MIPL")
     output = command(*choice)
     assert "(1/10, official, defaults); " in output

@@ -165,10 +165,10 @@ def missing_files(table, official):
         source = find_data(row, official)[0]
         if source is None:
             wanted = "; or else ".join(each.wanted(official) for each in row.sources)
-            lacking.setdefault(("Nothing here for", wanted), []).append(name)
+            lacking.setdefault(("To run", wanted), []).append(name)
         elif source is not row.sources[0]:
             wanted = row.sources[0].wanted(official)
-            lacking.setdefault(("No official files for", wanted), []).append(name)
+            lacking.setdefault(("For the official", wanted), []).append(name)
     lines = [f"- {what} {', '.join(rows)}: {wanted}" for (what, wanted), rows in lacking.items()]
     heading = "Files wanted:" if official else "Files wanted, in a folder given as --official DIR:"
     return ["\n".join([heading, "", *lines])] if lines else []

@@ -75,7 +75,9 @@ def elimipl():
         "Tables 4, 5 and A5.",
         "MIPLGP keeps inducing points, and takes each of its published steps on 600 random "
         "instances. Its exact form would need from 9 GB on the rebuilt SIVAL to over 200 GB. We "
-        "standardise Birdsong for it, and every set for the neural methods.",
+        "standardise Birdsong for it, and every set for the neural methods, FMNIST by pixel.",
+        "The ablations keep the full recipe's loss weights of 10, at which sparsity and inhibition "
+        "only work together. So we also give each of them alone at a weight of 1.",
         "A rebuilt set has other bags, candidates and splits than the official one, so its scores "
         "are only roughly comparable. With 6 classes, SIVAL is a much easier problem.",
         "The paper sets its parameters cell by cell and states no validation protocol. We search "
