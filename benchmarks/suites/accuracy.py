@@ -44,7 +44,7 @@ ALL_MIPL = defaults("ELIMIPL", "DEMIPL", "MIPLMA", "ProMIPL", "FastMIPL", "CDL")
     "MIPLGP": "MIPLGP()"
 }
 MIPL_GRID = {
-    f"{name}, {setting}": f"{name}Classifier.from_paper(*paper, {setting}, max_epochs=20)"
+    f"{name}, {setting}": f"{name}Classifier.from_paper(*paper, {setting})"
     for name, settings in {
         "DEMIPL": [f"lr={lr}, attention_weight={w}" for lr in (0.01, 0.05) for w in (1e-4, 1e-3)],
         "MIPLMA": ["lr=0.01", "lr=0.05"],
